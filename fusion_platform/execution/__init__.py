@@ -2,6 +2,6 @@
 
 from fusion_platform.execution.process import Lost, watched
 from fusion_platform.execution.settings import worker_count
-from fusion_platform.execution.spreading import guarded, in_processes, in_threads, largest_first
+from fusion_platform.execution.spreading import guarded, guarded_here, in_processes, in_threads, largest_first
 
-__all__ = ["Lost", "guarded", "in_processes", "in_threads", "largest_first", "watched", "worker_count"]
+__all__ = ["Lost", "guarded", "guarded_here", "in_processes", "in_threads", "largest_first", "watched", "worker_count"]

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from fusion_platform.execution.executor import Outcomes
 from fusion_platform.execution.process import Task, run_apart
-from fusion_platform.execution.settings import worker_count
+from fusion_platform.execution.settings import process_count, worker_count
 
 _Runner = Callable[[Task, Event], Any]
 
@@ -23,13 +23,14 @@ _Runner = Callable[[Task, Event], Any]
 class LocalCores:
     def run(self, tasks: Sequence[Task], gpu: bool, sizes: Sequence[int] | None) -> Outcomes:
         cores, numbered = worker_count(), list(enumerate(tasks))
+        lanes = process_count(max(task.memory for task in tasks))
         if gpu and (cards := visible_gpus()):
-            lanes = min(len(cards), len(tasks), cores)
+            lanes = min(len(cards), len(tasks), lanes)
             yield from _side_by_side(numbered, lanes, partial(_on_a_gpu, cards, cores // lanes))
             return
         wide = outsized(sizes, cores) if sizes else 0
         yield from _side_by_side(numbered[:wide], 1, partial(_on_cores, cores))
-        yield from _side_by_side(numbered[wide:], cores, partial(_on_cores, 1))
+        yield from _side_by_side(numbered[wide:], lanes, partial(_on_cores, cores // lanes if sizes else 1))
 
 
 def outsized(sizes: Sequence[int], cores: int) -> int:

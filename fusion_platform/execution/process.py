@@ -47,6 +47,8 @@ class Lost:
 @dataclass(frozen=True)
 class Task:
     call: Callable[[], Any]
+    memory: int = 0
+    """About how many bytes of data it holds at its peak."""
     # Processes are reused, and on a cluster they serve several launches, so each task brings its launch's settings.
     home: Path = field(default_factory=fusion_home)
     folder: Path = field(default_factory=Path.cwd)

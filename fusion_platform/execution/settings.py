@@ -3,6 +3,7 @@
 import os
 
 from fusion_platform.errors import FusionError
+from fusion_platform.execution.memory import tasks_that_fit
 
 STALL_SECONDS = 900
 
@@ -12,6 +13,11 @@ def worker_count() -> int:
     import joblib
 
     return _whole_number("FUSION_WORKERS") or int(joblib.cpu_count())
+
+
+def process_count(task_bytes: int) -> int:
+    """How many tasks of that size may run at once: one a core, if the memory allows. FUSION_WORKERS overrules that."""
+    return _whole_number("FUSION_WORKERS") or min(worker_count(), tasks_that_fit(task_bytes))
 
 
 def stall_seconds() -> int:

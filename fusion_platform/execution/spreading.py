@@ -1,30 +1,36 @@
 """The ways in which the platform maps a function over items. None of them lets the number of workers show."""
 
+import multiprocessing
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from threading import Lock
 from typing import Any, TypeVar
 
 from fusion_platform.errors import FusionError
 from fusion_platform.execution.executor import Executor
 from fusion_platform.execution.local import LocalCores
-from fusion_platform.execution.process import Lost, Task, is_apart
+from fusion_platform.execution.memory import DECODING_BYTES
+from fusion_platform.execution.process import Lost, Task, is_apart, run_apart
 from fusion_platform.execution.settings import cluster_address, worker_count
 from fusion_platform.progress import console, track
 
 T = TypeVar("T")
 R = TypeVar("R")
+_all_cores = Lock()
 
 
-def in_processes(function: Callable[[T], R], items: Sequence[T], description: str, *, gpu: bool = False) -> list[R]:
+def in_processes(
+    function: Callable[[T], R], items: Sequence[T], description: str, *, gpu: bool = False, memory: int = 0
+) -> list[R]:
     """For work that holds the interpreter lock, and of which every result is needed. Both arguments must pickle.
 
-    `gpu` says that the function uses one if it finds one.
+    `gpu` says that the function uses one if it finds one. `memory` is about how many bytes a call holds at its peak.
     """
     if is_apart() or not (gpu or cluster_address() or (len(items) > 1 and worker_count() > 1)):
         return list(track((_on_one_thread(function, item) for item in items), len(items), description))
-    results = _spread(function, items, description, gpu, None)
+    results = _spread(function, items, description, gpu, memory, None)
     for result in results:
         if isinstance(result, Lost):
             raise FusionError(f"{description}: {result.reason}. Finished work is kept.")
@@ -39,8 +45,16 @@ def guarded(
     The function never runs in this process. It may use `worker_count()` threads, and `watched()` to have hangs caught.
     """
     items = largest_first(sizes)
-    results = _spread(function, items, description, gpu, [sizes[item] for item in items])
+    results = _spread(function, items, description, gpu, DECODING_BYTES, [sizes[item] for item in items])
     return dict(zip(items, results, strict=True))
+
+
+def guarded_here(call: Callable[[], R]) -> R | Lost:
+    """As `guarded` for one file, but tried once and never on a cluster. A server's threads take turns."""
+    if multiprocessing.current_process().daemon:  # a worker of the caller's own pool, which may have no children
+        return call()
+    with _all_cores:
+        return run_apart(Task(call), worker_count(), None, lambda: False)
 
 
 def largest_first(sizes: Mapping[T, int]) -> list[T]:
@@ -55,11 +69,16 @@ def in_threads(function: Callable[[T], R], items: Sequence[T], description: str)
 
 
 def _spread(
-    function: Callable[[T], R], items: Sequence[T], description: str, gpu: bool, sizes: Sequence[int] | None
+    function: Callable[[T], R],
+    items: Sequence[T],
+    description: str,
+    gpu: bool,
+    memory: int,
+    sizes: Sequence[int] | None,
 ) -> list[Any]:
     if not items:
         return []
-    executor, tasks = _executor(), [Task(partial(_on_one_thread, function, item)) for item in items]
+    executor, tasks = _executor(), [Task(partial(_on_one_thread, function, item), memory) for item in items]
     with closing(executor.run(tasks, gpu, sizes)) as outcomes:
         results = dict(track(outcomes, len(tasks), description))
     lost = [place for place in range(len(tasks)) if isinstance(results[place], Lost)]

@@ -9,8 +9,9 @@ import psutil
 import pytest
 
 from fusion_platform.errors import FusionError
-from fusion_platform.execution import Lost, guarded, in_processes, worker_count
+from fusion_platform.execution import Lost, guarded, in_processes, memory, worker_count
 from fusion_platform.execution.local import outsized
+from fusion_platform.execution.settings import process_count
 from fusion_platform_tests.support.tasks import decode, is_gone, surroundings, tries
 from fusion_platform_tests.support.web_ui import wait_for
 
@@ -61,6 +62,25 @@ def test_threads_add_up_to_the_cores(home, two_cores):
     assert {name: facts["threads"] for name, facts in seen.items()} == {"large": 2, "small": 1, "other": 1}
     assert seen["large"]["span"][1] <= min(seen["small"]["span"][0], seen["other"]["span"][0])
     assert [(facts["library threads"], facts["home"]) for facts in seen.values()] == [({1}, str(home))] * 3
+
+
+@pytest.mark.parametrize(
+    ("membership", "limit"),
+    [("0::/job/step", "job/memory.max"), ("4:memory:/container", "memory/memory.limit_in_bytes")],
+)
+def test_tasks_take_turns_where_memory_is_short(home, tmp_path, monkeypatch, membership, limit):
+    (tmp_path / "cgroup").write_text(f"1:cpu:/\n{membership}\n")
+    (tmp_path / limit).parent.mkdir()
+    (tmp_path / limit).write_text(f"{psutil.Process().memory_info().rss + 1_400_000_000}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    monkeypatch.delenv("FUSION_WORKERS")
+    assert [process_count(size) for size in (0, 10**9, 10**12)] == [2, 1, 1]
+    first, second = in_processes(surroundings, range(2), "Looking", memory=10**9)
+    assert first["span"][1] <= second["span"][0]
+    monkeypatch.setenv("FUSION_WORKERS", "3")
+    assert process_count(10**12) == 3
 
 
 @pytest.mark.parametrize(("sizes", "cores", "wide"), [([5], 4, 1), ([5], 1, 0), ([9, 2, 2], 2, 1), ([3, 3, 3], 2, 0)])
