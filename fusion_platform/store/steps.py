@@ -17,6 +17,8 @@ class Step:
     """Must pickle. It runs the steps that it depends on."""
     about: str
     """Whose work this is, for error messages: `rna, fold 3`."""
+    memory: int = 0
+    """About how many bytes it holds at its peak, so that not too many run at once."""
 
     def run(self) -> Path:
         try:
@@ -34,5 +36,6 @@ class StepError(FusionError):
 def complete(steps: Sequence[Step], description: str, *, gpu: bool = False) -> list[Path]:
     """Run the unfinished steps in parallel. With `gpu`, they take turns on each GPU that there is."""
     unfinished = {step.path: step for step in steps if not step.store.has(step.path)}
-    in_processes(Step.run, list(unfinished.values()), description, gpu=gpu)
+    memory = max((step.memory for step in unfinished.values()), default=0)
+    in_processes(Step.run, list(unfinished.values()), description, gpu=gpu, memory=memory)
     return [step.path for step in steps]
