@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from fusion_platform.errors import FusionError
-from fusion_platform.omics.normalizer import Normalizer
+from fusion_platform.omics.normalizer import FaultySample, Normalizer
 
 RATIO_TRIM, ABUNDANCE_TRIM = 0.3, 0.05
 
@@ -34,11 +34,9 @@ class CountNormalizer(Normalizer):
 
     def _kept_counts(self, values: np.ndarray) -> np.ndarray:
         counts = values.take(self.kept_, axis=1).astype(np.float32, copy=False)
-        if (counts.min(axis=1) < 0).any():
-            raise FusionError("a sample has negative values, where read counts are expected")
+        _refuse(counts.min(axis=1) < 0, "negative values, where read counts are expected")
         np.fmax(counts, 0, out=counts)
-        if not counts.any(axis=1).all():
-            raise FusionError("a sample has no reads in any of the expressed features")
+        _refuse(~counts.any(axis=1), "no reads in any of the expressed features")
         return counts
 
     def _logarithms(self, counts: np.ndarray, depths: np.ndarray) -> np.ndarray:
@@ -146,12 +144,12 @@ class MedianOfRatios(CountNormalizer):
         return self
 
     def depths(self, counts: np.ndarray) -> np.ndarray:
-        return np.array([self._size_factor(row[self.common_]) for row in counts])
+        common = counts.take(self.common_, axis=1)
+        _refuse(~common.any(axis=1), "no reads in the features that every training sample has")
+        return np.array([self._size_factor(row) for row in common])
 
     def _size_factor(self, counts: np.ndarray) -> float:
         seen = counts > 0
-        if not seen.any():
-            raise FusionError("a sample has no reads in the features that every training sample has")
         return float(np.exp(np.median(np.log(counts[seen] / self.geometric_means_[seen]))))
 
 
@@ -198,6 +196,11 @@ def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
         return bool(cut + 1 <= rank <= len(values) - cut)
 
     return (values >= low if stays(low) else values > low) & (values <= high if stays(high) else values < high)
+
+
+def _refuse(faulty: np.ndarray, fault: str) -> None:
+    if faulty.any():
+        raise FaultySample(int(faulty.argmax()), fault)
 
 
 def _totals(counts: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What every normaliser offers, and those for values that need no scaling between samples."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -11,6 +13,25 @@ from fusion_platform.omics.blocks import column_blocks
 from fusion_platform.part import Part
 
 NORMAL_SCORES = np.linspace(-2.5, 2.5, 11)
+
+
+class FaultySample(FusionError):
+    """One row of the values cannot be normalised. Whoever knows the rows' ids names it, with `naming_samples`."""
+
+    def __init__(self, row: int, fault: str) -> None:
+        super().__init__(row, fault)
+        self.row, self.fault = row, fault
+
+    def __str__(self) -> str:
+        return f"a sample has {self.fault}"
+
+
+@contextmanager
+def naming_samples(ids: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except FaultySample as error:
+        raise FusionError(f"{ids[error.row]} has {error.fault}. Correct its data, or remove its label.") from None
 
 
 class Normalizer(Part):

@@ -7,7 +7,7 @@ from fusion_platform.errors import FusionError
 from fusion_platform.omics.anova import ClassMeans
 from fusion_platform.omics.counts import MedianOfRatios, ReferenceTmm, Tmm
 from fusion_platform.omics.methods import NORMALIZATIONS, SELECTIONS
-from fusion_platform.omics.normalizer import FilledValues, NormalScores
+from fusion_platform.omics.normalizer import FilledValues, NormalScores, naming_samples
 from fusion_platform.omics.rankings import CorrelationMrmr, FTest, LimmaMrmr, Mrmr
 from fusion_platform.omics.units import settle_units
 from fusion_platform.part import build
@@ -49,9 +49,11 @@ def test_depth_and_one_dominant_gene_leave_the_other_genes_alone(normalizer):
 
 
 @pytest.mark.parametrize(("value", "message"), [(0, "no reads"), (-1, "negative")])
-def test_a_sample_that_is_not_counts_is_refused(value, message):
-    with pytest.raises(FusionError, match=message):
-        Tmm().fit(counts(), Y).transform(np.full((1, 300), value, np.float32))
+def test_a_sample_that_is_not_counts_is_refused_by_name(value, message):
+    values = counts()[:3]
+    values[1] = value
+    with pytest.raises(FusionError, match=f"^S2 has {message}"), naming_samples(["S1", "S2", "S3"]):
+        Tmm().fit(counts(), Y).transform(values)
 
 
 def test_count_normalisers_say_why_they_cannot_fit():
