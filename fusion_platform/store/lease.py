@@ -5,8 +5,10 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from fusion_platform.errors import FusionError
+from fusion_platform.home import study_folder
 from fusion_platform.store.objects import Store
 
 
@@ -29,6 +31,11 @@ def sole_use(store: Store) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def piecemeal_mark(cancer_type: str) -> Path:
+    """Exists while a study has assets that were materialized singly since its last whole run. No stage lists them."""
+    return study_folder(cancer_type) / "piecemeal.json"
 
 
 def _open_lock(store: Store) -> int:
