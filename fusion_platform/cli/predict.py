@@ -40,21 +40,23 @@ def predict(
     from fusion_platform.progress import console
     from fusion_platform.registry.lookup import load_model
     from fusion_platform.serving.batch_sheet import read_batch
-    from fusion_platform.serving.case_report import write_case_reports
+    from fusion_platform.serving.case_report import CaseReports
     from fusion_platform.serving.gathering import gather
 
     model = load_model(cancer_type, version)
     with ExitStack() as stack:
         gathered = read_batch(model, batch) if batch else stack.enter_context(gather(model, paths, sample_id, mpp))
-        answers = model.answer(gathered.cases)
         for note in gathered.notes:
             console.print(note)
-        _print(answers, csv)
-        if report:
-            pages = write_case_reports(model, gathered.cases, answers, report)
-            console.print(f"Case reports: {pages[0] if len(pages) == 1 else report}")
+        reports = report and CaseReports(model, report, len(gathered.cases))
+        answers = model.answer(gathered.cases, reports.write if reports else None)
+    _print(answers, csv)
+    if report:
+        console.print(f"Case reports: {report}")
     if model.bundle.synthetic:
         console.print("This model was trained on synthetic data.")
+    if unscored := answers["set_aside"].count():
+        raise FusionError(f"{unscored} of {len(answers)} samples could not be scored.")
 
 
 def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
@@ -71,7 +73,7 @@ def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
 
 
 def _print(answers: "pd.DataFrame", as_csv: bool) -> None:
-    details = ("score_", "far_", "synthetic")
+    details = ("score_", "far_", "set_aside", "synthetic")
     shown = [name for name in answers if as_csv or name == "far_from_training" or not name.startswith(details)]
     table = answers.assign(conformal_set=answers["conformal_set"].str.join("|"))[shown]
     print_table(shown, (list(row.values()) for row in table.to_dict("records")), as_csv)

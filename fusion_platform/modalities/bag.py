@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 from sklearn.base import clone
@@ -162,10 +163,11 @@ class BagModality(Modality):
                 )
                 for name in items
             )
+            probabilities = model.over_all_classes(scores.probabilities, len(fold.classes))
             samples.append(
                 positions.with_columns(
                     sample_id=pl.lit(sample_id),
-                    probabilities=pl.Series(model.over_all_classes(scores.probabilities, len(fold.classes))),
+                    probabilities=pl.Series(probabilities.astype(np.float32)),
                     attention=pl.lit(scores.attention).cast(pl.Float32),
                 ).collect()
             )

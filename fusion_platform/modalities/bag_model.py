@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from fusion_platform.errors import FusionError
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 from fusion_platform.learners.bags import ArrayBag, Bag, PooledBag, means
-from fusion_platform.modalities.base import ModalityModel
+from fusion_platform.modalities.base import ModalityModel, Unread
 from fusion_platform.sources.bags import BagFile, as_tiles, read_bag
 
 
@@ -31,13 +32,17 @@ class BagModel(ModalityModel):
         self.classes_ = learner.classes_
 
     def read(self, path: Path) -> dict[str, Any]:
+        return {path.stem: Unread(partial(self.read_embeddings, path))}
+
+    def read_embeddings(self, path: Path) -> BagFile:
         try:
             bag = read_bag(path)
             if bag.encoder and self.encoder_name and bag.encoder != self.encoder_name:
                 raise FusionError(f"made by the encoder {bag.encoder}, but the model learned from {self.encoder_name}")
+            self.bag_of(bag)
         except FusionError as error:
             raise FusionError(f"{path.name}: {error}.") from None
-        return {path.stem: bag}
+        return bag
 
     def pool(self, raws: Sequence[Any]) -> Any:
         return SeveralSlides([slide for raw in raws for slide in _slides(raw)])
@@ -66,12 +71,6 @@ class BagModel(ModalityModel):
 
     def represent(self, values: Sequence[Bag]) -> np.ndarray:
         return means(values)
-
-    def over_all_classes(self, probabilities: np.ndarray, class_count: int) -> np.ndarray:
-        """The learner's tile probabilities, with NaN for the study's classes that it never saw."""
-        spread = np.full((len(probabilities), class_count), np.nan, dtype=np.float32)
-        spread[:, self.classes_] = probabilities
-        return spread
 
     def heatmaps(self, raw: Any, classes: list[str]) -> list[Heatmap]:
         """One for each of a sample's slides whose tiles have positions, if the learner scores tiles."""

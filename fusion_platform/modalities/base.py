@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -25,6 +26,18 @@ MAIN = ""
 """The variant that the registered model uses. Others, such as other signature sizes, are only evaluated."""
 
 
+@dataclass(frozen=True)
+class Unread:
+    """Raw input that is large or slow to read, such as a slide. A cohort's are read one at a time."""
+
+    load: Callable[[], Any]
+    """Returns the raw input, or raises a FusionError that says why the file cannot be used."""
+
+
+def loaded(raw: Any) -> Any:
+    return raw.load() if isinstance(raw, Unread) else raw
+
+
 class ModalityModel(Part):
     """Everything fitted for one modality, from raw input to class probabilities. Evaluated and served alike."""
 
@@ -32,11 +45,11 @@ class ModalityModel(Part):
     """The numbers of the classes that it saw."""
 
     def read(self, path: Path) -> dict[str, Any]:
-        """The raw input in a file, by sample id."""
+        """The raw input in a file, by sample id. It may be `Unread`."""
         raise NotImplementedError
 
     def prepare(self, inputs: Sequence[Any]) -> Any:
-        """Raw inputs, from `read` or given directly, in the form that `predict_proba` takes."""
+        """Raw inputs, read from a file or given directly, in the form that `predict_proba` takes."""
         raise NotImplementedError
 
     def predict_proba(self, values: Any) -> np.ndarray:
@@ -65,8 +78,10 @@ class ModalityModel(Part):
         """Called on a registered model once it is loaded, with the folder that `export` filled."""
 
     def score(self, values: Any, class_count: int) -> np.ndarray:
+        return self.over_all_classes(self.predict_proba(values), class_count)
+
+    def over_all_classes(self, seen: np.ndarray, class_count: int) -> np.ndarray:
         """Probabilities over all of the study's classes, NaN for those that this model never saw."""
-        seen = self.predict_proba(values)
         scores = np.full((len(seen), class_count), np.nan)
         scores[:, self.classes_] = seen
         return scores

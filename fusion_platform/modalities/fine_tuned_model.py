@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,6 @@ from fusion_platform.slides.errors import UnusableSlide
 from fusion_platform.slides.recipe import Recipe
 from fusion_platform.sources.records import Unavailable
 from fusion_platform.store.bags import StoredBag
-
-
-@dataclass(frozen=True)
-class NewPixels(SlideBag):
-    votes: dict[Any, np.ndarray] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -59,12 +53,8 @@ class StoredSample(StoredBag):
 class FineTunedModel(SlideModel):
     """Raw input is a slide: embeddings have already passed the stage that was trained."""
 
-    def read(self, path: Path, mpp: float | None = None) -> dict[str, Any]:
-        found = super().read(path, mpp)
-        return {name: NewPixels(**vars(raw)) if isinstance(raw, SlideBag) else raw for name, raw in found.items()}
-
     def bag_of(self, raw: Any) -> Bag:
-        if not isinstance(raw, NewPixels):
+        if not isinstance(raw, SlideBag):
             raise FusionError("this model was fine-tuned on pixels, so it needs the slide's own file, not embeddings")
         return raw
 

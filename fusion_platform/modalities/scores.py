@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
@@ -35,7 +36,7 @@ class ScoresModel(ModalityModel):
         }
 
     def prepare(self, inputs: Sequence[Mapping[str, float]]) -> np.ndarray:
-        if any(not isinstance(given, Mapping) or set(given) != set(self.names) for given in inputs):
+        if any(not isinstance(given, Mapping | pd.Series) or set(given.keys()) != set(self.names) for given in inputs):
             raise FusionError(f"scores are needed for exactly these classes: {', '.join(self.names)}")
         try:
             values = np.array([[given[name] for name in self.names] for given in inputs], dtype=float)
@@ -43,7 +44,7 @@ class ScoresModel(ModalityModel):
             raise FusionError("scores must be numbers") from None
         if values.ndim != 2 or not ((values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=0.02)):
             raise FusionError("scores must be probabilities that sum to 1")
-        return values
+        return values / values.sum(axis=1, keepdims=True)  # as a file's are, which may have been rounded
 
     def example(self) -> dict[str, float]:
         return dict.fromkeys(self.names, 1 / len(self.names))
@@ -67,19 +68,19 @@ class GivenScores(Modality):
             scores.rows.hstack(pl.DataFrame(scores.probabilities, scores.classes, orient="row")).write_parquet(path)
 
         path = self.store.ensure(self.store.path("given_scores", key), write)
-        table = pl.read_parquet(path)
+        table = pl.read_parquet(path, glob=False)
         items = [Item(name, name) for name in table["sample_id"].unique(maintain_order=True)]
         return FeatureSet(key, items, table.width - 3, [path], details={"classes": table.columns[3:]})
 
-    def load(self, features: FeatureSet, samples: Samples) -> pl.DataFrame:
-        """Every fold's rows for these samples."""
-        return pl.read_parquet(features.outputs[0]).filter(pl.col("sample_id").is_in([i[0] for i in samples.items]))
+    def load(self, features: FeatureSet, samples: Samples) -> np.ndarray:
+        """Averaged over the folds, where the scores came with any."""
+        return _by_sample(_rows(features, samples), samples, features.details["classes"])
 
     def settings(self, variant: str) -> Any:
         return None
 
     def is_tied_to_folds(self, features: FeatureSet) -> bool:
-        return pl.read_parquet(features.outputs[0], columns=["fold"])["fold"].is_not_null().any()
+        return pl.read_parquet(features.outputs[0], columns=["fold"], glob=False)["fold"].is_not_null().any()
 
     def scores(self, fold: Fold, variant: str, side: Side) -> Step:
         # Which rows are read depends on the fold's name, which no trained modality's scores do.
@@ -93,26 +94,36 @@ class GivenScores(Modality):
         return ScoresModel(names, np.array([fold.classes.index(name) for name in names]))
 
     def predict(self, fold: Fold, variant: str, samples: Samples) -> np.ndarray:
-        model = self.fit(fold, variant)
-        rows = self.load(fold.features, samples)
-        if rows["fold"].null_count() < len(rows):
-            rows = self._rows_of_fold(rows, fold, model.names)
-        wanted = pl.DataFrame({"sample_id": [items[0] for items in samples.items]})
-        values = wanted.join(rows, on="sample_id", how="left", maintain_order="left").select(model.names).to_numpy()
-        return model.score(values, len(fold.classes))
+        model, rows = self.fit(fold, variant), _rows(fold.features, samples)
+        if rows["fold"].count():
+            rows = self._rows_of_fold(rows, fold)
+        return model.score(_by_sample(rows, samples, model.names), len(fold.classes))
 
-    def _rows_of_fold(self, rows: pl.DataFrame, fold: Fold, classes: list[str]) -> pl.DataFrame:
+    def _rows_of_fold(self, rows: pl.DataFrame, fold: Fold) -> pl.DataFrame:
         if fold.name == FINAL or fold.scheme == "external":
-            if seen := set(self.load(fold.features, fold.test).filter(part="train")["sample_id"]):
+            if seen := set(_rows(fold.features, fold.test).filter(part="train")["sample_id"]):
                 raise FusionError(f"{self.spec.path}: that model trained on {some_of(seen, 3)} of the external cohort.")
             # The other model has no final fold. The mean over its folds stands in: in-sample, to weigh the modality.
             in_sample = rows.filter(part="train")
-            return (in_sample if len(in_sample) else rows).group_by("sample_id").agg(pl.col(classes).mean())
+            return in_sample if len(in_sample) else rows
         this_fold = pl.col("fold").cast(pl.String) == fold.name
-        held_out = self.load(fold.features, fold.test).filter(this_fold, part="test")["sample_id"]
+        held_out = _rows(fold.features, fold.test).filter(this_fold, part="test")["sample_id"]
         if misplaced := {items[0] for items in fold.test.items} - set(held_out):
             raise FusionError(
                 f"{self.spec.path} has no held-out score in this fold for {some_of(misplaced, 3)}. "
                 "Set evaluation.folds to the fold file that the other model was trained with."
             )
         return rows.filter(this_fold)
+
+
+def _rows(features: FeatureSet, samples: Samples) -> pl.DataFrame:
+    """Every fold's rows for these samples."""
+    wanted = pl.col("sample_id").is_in([items[0] for items in samples.items])
+    return pl.read_parquet(features.outputs[0], glob=False).filter(wanted)
+
+
+def _by_sample(rows: pl.DataFrame, samples: Samples, classes: list[str]) -> np.ndarray:
+    """The mean of each sample's rows; NaN for one that has none."""
+    wanted = pl.DataFrame({"sample_id": [items[0] for items in samples.items]})
+    means = rows.group_by("sample_id").agg(pl.col(classes).mean())
+    return wanted.join(means, on="sample_id", how="left", maintain_order="left").select(classes).to_numpy()

@@ -2,53 +2,38 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fusion_platform.errors import FusionError
-from fusion_platform.execution import worker_count
+from fusion_platform.execution import Lost, guarded_here, watched, worker_count
 from fusion_platform.heatmaps.heatmap import Layout
 from fusion_platform.learners.bags import ArrayBag, Bag
 from fusion_platform.modalities.bag_model import BagModel
+from fusion_platform.modalities.base import Unread
 from fusion_platform.slides.encoders import Encoder, encoder_cache
 from fusion_platform.slides.errors import UnusableSlide
 from fusion_platform.slides.recipe import Recipe, check_scale
-from fusion_platform.sources.bags import BAG_SUFFIXES
+from fusion_platform.sources.bags import BAG_SUFFIXES, BagFile
 
 if TYPE_CHECKING:
     from fusion_platform.slides.embedding import Embedding
 
 
 @dataclass(frozen=True)
-class SlideBag:
-    """A new slide, encoded when its features are first asked for."""
+class SlideBag(ArrayBag):
+    """A new slide, encoded."""
 
     path: Path
     recipe: Recipe
     encoder: Encoder
-    default_mpp: float | None = None
-
-    @cached_property
-    def embedding(self) -> "Embedding":
-        from fusion_platform.slides.embedding import embed_slide
-
-        try:
-            return embed_slide(self.path, self.recipe, self.encoder, None, worker_count(), default_mpp=self.default_mpp)
-        except UnusableSlide as error:
-            raise FusionError(f"{self.path.name}: {error}.") from None
-
-    def features(self) -> np.ndarray:
-        return self.embedding.features
-
-    def mean(self) -> np.ndarray:
-        return ArrayBag(self.features()).mean()
-
-    def sample(self, count: int, seed: int) -> np.ndarray:
-        return ArrayBag(self.features()).sample(count, seed)
+    embedding: "Embedding"
+    votes: dict[Any, np.ndarray] = field(default_factory=dict)
+    """As on `learners.bag_fine_tuning.PixelBag`."""
 
     def pixels(self) -> Iterator[np.ndarray]:
         from fusion_platform.slides.tiling import read_tiles
@@ -95,18 +80,30 @@ class SlideModel(BagModel):
 
     def read(self, path: Path, mpp: float | None = None) -> dict[str, Any]:
         """`mpp` serves if the slide has no plausible scale of its own."""
-        if path.suffix.lower() not in BAG_SUFFIXES:
-            return {path.stem: SlideBag(path, Recipe(**self.recipe_settings), self.open_encoder(), check_scale(mpp))}
-        found = super().read(path)
+        if path.suffix.lower() in BAG_SUFFIXES:
+            return super().read(path)
+        return {path.stem: Unread(partial(self._encode, path, check_scale(mpp)))}
+
+    def read_embeddings(self, path: Path) -> BagFile:
+        bag = super().read_embeddings(path)
         if path.suffix.lower() in (".h5", ".hdf5"):
             self._check_made_alike(path)
-        return found
+        return bag
 
     def bag_of(self, raw: Any) -> Bag:
         return raw if isinstance(raw, SlideBag) else super().bag_of(raw)
 
     def layout_of(self, raw: Any) -> Layout | None:
         return raw.layout() if isinstance(raw, SlideBag) else super().layout_of(raw)
+
+    def _encode(self, path: Path, mpp: float | None) -> SlideBag:
+        recipe, encoder = Recipe(**self.recipe_settings), self.open_encoder()
+        made = guarded_here(partial(embed_watched, path, recipe, encoder, None, mpp))
+        if isinstance(made, Lost):
+            raise FusionError(f"{path.name}: the process that read it {made.reason}.")
+        if isinstance(made, UnusableSlide):
+            raise FusionError(f"{path.name}: {made}.")
+        return SlideBag(made.features, path, recipe, encoder, made)
 
     def _check_made_alike(self, path: Path) -> None:
         """A file from `fusion embed` says how it was made."""
@@ -122,3 +119,16 @@ class SlideModel(BagModel):
                     f"{path.name} was made with {name} {facts.get(name)}, but the model learned with {expected}. "
                     "Give the slide itself, or embed it with the study's settings."
                 )
+
+
+def embed_watched(
+    path: Path, recipe: Recipe, encoder: Encoder, mpp: float | None, default_mpp: float | None
+) -> "Embedding | UnusableSlide":
+    """For a guarded process. The fault is returned, since raising it would end the process."""
+    from fusion_platform.slides.embedding import embed_slide
+
+    with watched() as progress:
+        try:
+            return embed_slide(path, recipe, encoder, mpp, worker_count(), default_mpp=default_mpp, progress=progress)
+        except UnusableSlide as fault:
+            return fault

@@ -6,18 +6,18 @@ from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 from PIL import Image
 
-from fusion_platform.execution import Lost, guarded, in_threads, largest_first, watched, worker_count
+from fusion_platform.execution import Lost, guarded, in_threads, largest_first
 from fusion_platform.heatmaps.heatmap import Layout
 from fusion_platform.modalities import stored_slides
 from fusion_platform.modalities.bag import BagModality, scan_slides, slide_id
 from fusion_platform.modalities.data import FeatureSet, Fold, Picture
-from fusion_platform.modalities.slide_model import SlideModel
+from fusion_platform.modalities.slide_model import SlideModel, embed_watched
 from fusion_platform.modalities.stored_slides import SetAside, StoredSlide
 from fusion_platform.progress import console
 from fusion_platform.slides.encoders import Encoder, EncoderRequest, prepare_encoder
@@ -29,9 +29,6 @@ from fusion_platform.sources.records import Exclusion, Item, SourceFile, Unavail
 from fusion_platform.store.digests import digests
 from fusion_platform.store.keys import key_of
 from fusion_platform.study.slides import SlidesSpec
-
-if TYPE_CHECKING:
-    from fusion_platform.slides.embedding import Embedding
 
 PICTURES = 4
 
@@ -179,8 +176,10 @@ class Slides(BagModality):
     def _embed(self, task: _Task) -> StoredSlide | SetAside:
         try:
             with task.file.on_disk() as path:
-                made = self._embedding(task, path)
+                made = embed_watched(path, self.recipe, self.encoder, task.mpp, self.default_mpp)
                 task.file.check_unchanged()
+                if isinstance(made, RefusedByOpenSlide):
+                    raise made
                 if isinstance(made, UnusableSlide):
                     return stored_slides.set_aside(self.store, self._keys(task)[0], made)
                 key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
@@ -189,25 +188,6 @@ class Slides(BagModality):
                 return slide
         except (Unavailable, RefusedByOpenSlide) as error:  # not stored, so the next run tries again
             return SetAside(str(error))
-
-    def _embedding(self, task: _Task, path: Path) -> "Embedding | UnusableSlide":
-        from fusion_platform.slides.embedding import embed_slide
-
-        with watched() as progress:
-            try:
-                return embed_slide(
-                    path,
-                    self.recipe,
-                    self.encoder,
-                    task.mpp,
-                    worker_count(),
-                    default_mpp=self.default_mpp,
-                    progress=progress,
-                )
-            except RefusedByOpenSlide:
-                raise
-            except UnusableSlide as fault:
-                return fault
 
 
 def _item(file: SourceFile) -> Item:

@@ -3,6 +3,7 @@
 import re
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import mlflow
 from mlflow.models import Model, ModelSignature
@@ -50,18 +51,20 @@ def _signature(bundle: Bundle) -> ModelSignature:
     classes, modalities = bundle.model.classes, bundle.model.modalities
     inputs = [ColSpec(DataType.string, "sample_id", required=False)]
     inputs += [ColSpec(AnyType(), name, required=False) for name in modalities]
+    answer: dict[str, Any] = {"predicted": DataType.string} | {
+        f"probability_{name}": DataType.double for name in classes
+    }
+    answer |= {"conformal_set": Array(DataType.string), "far_from_training": DataType.boolean}
+    for modality in modalities:
+        answer |= {f"score_{modality}_{name}": DataType.double for name in classes}
+        answer |= {f"weight_{modality}": DataType.double, f"far_{modality}": DataType.boolean}
     outputs = [
         ColSpec(DataType.string, "sample_id"),
-        ColSpec(DataType.string, "predicted"),
-        *(ColSpec(DataType.double, f"probability_{name}") for name in classes),
-        ColSpec(Array(DataType.string), "conformal_set"),
-        ColSpec(DataType.boolean, "far_from_training"),
+        *(ColSpec(kind, name, required=False) for name, kind in answer.items()),
+        ColSpec(DataType.string, "set_aside", required=False),
+        ColSpec(DataType.long, "model_version"),
+        ColSpec(DataType.boolean, "synthetic"),
     ]
-    for modality in modalities:
-        outputs += [ColSpec(DataType.double, f"score_{modality}_{name}", required=False) for name in classes]
-        outputs.append(ColSpec(DataType.double, f"weight_{modality}"))
-        outputs.append(ColSpec(DataType.boolean, f"far_{modality}", required=False))
-    outputs += [ColSpec(DataType.long, "model_version"), ColSpec(DataType.boolean, "synthetic")]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
 
 

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,11 @@ from typing import Any
 import pandas as pd
 
 from fusion_platform.errors import FusionError, some_of
+from fusion_platform.modalities.base import Unread
+from fusion_platform.serving.bundle import Intake
 from fusion_platform.serving.predictor import Case, Predictor, blamed_on
 from fusion_platform.serving.reading import contradict
+from fusion_platform.slides.formats import slides_among
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.joining import Offer, join
@@ -71,23 +75,43 @@ def _find(
             yield Found(str(sample_id), pd.Series(row, table.columns, copy=False))
         return
     path, intake, reader = Path(source).expanduser(), predictor.bundle.intakes[name], predictor.reader(name)
-    files: dict[Path, str | None] = {path: None}
-    if path.is_dir() or (path.is_file() and is_archive(path)):
-        listing = list_files(
-            name,
-            SourceSpec(kind=intake.kind, path=path),
-            tuple(intake.suffixes),
-            lambda archive: unpack(archive, Path(tempfile.mkdtemp(dir=scratch), "cart")),
-        )
-        files = {file.path: file.source_id for file in listing.files}
-        skipped += listing.left_out
+    is_collection = path.is_dir() or (path.is_file() and is_archive(path))
+    files = _listed(name, intake, path, scratch, skipped) if is_collection else {path: None}
     for file, listed_as in files.items():
-        samples = reader.read({"path": file, "mpp": mpp} if mpp and intake.kind == "slides" else file)
+        try:
+            samples = reader.read({"path": file, "mpp": mpp} if mpp and intake.kind == "slides" else file)
+        except FusionError as error:
+            if len(files) == 1:
+                raise
+            # One bad file among many costs only the sample that it belongs to.
+            samples = {file.stem: Unread(partial(_refuse, str(error)))}
         for source_id, raw in samples.items():
             if len(samples) == 1 and file.name.startswith(source_id):
                 source_id = listed_as or source_id
             stated = bool(parse_barcode(source_id)) or not file.name.startswith(source_id)
             yield Found(source_id, raw, stated, file)
+
+
+def _listed(name: str, intake: Intake, path: Path, scratch: Path, skipped: list[Exclusion]) -> dict[Path, str | None]:
+    """The files in a folder or cart, each with the id that its sheet or its name gives."""
+    listing = list_files(
+        name,
+        SourceSpec(kind=intake.kind, path=path),
+        (*intake.suffixes, ".h5") if intake.kind == "slides" else tuple(intake.suffixes),
+        lambda archive: unpack(archive, Path(tempfile.mkdtemp(dir=scratch), "cart")),
+    )
+    skipped += listing.left_out
+    ids = {file.path: file.source_id for file in listing.files}
+    if intake.kind != "slides":
+        return ids
+    # `fusion embed` writes a picture of the masks beside each `.h5`. Those embeddings serve where there is no slide.
+    embeddings = [file for file in ids if file.suffix.lower() == ".h5"]
+    slides = slides_among([file for file in ids if not file.name.lower().endswith((".h5", ".masks.jpg"))])
+    return {file: ids[file] for file in slides or embeddings}
+
+
+def _refuse(reason: str) -> None:
+    raise FusionError(reason)
 
 
 def _as_one(predictor: Predictor, found: dict[str, list[Found]], sample_id: str) -> Gathered:

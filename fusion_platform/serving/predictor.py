@@ -1,6 +1,6 @@
 """The one code path from raw input to answers, behind Python, the command line and REST."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.fusion.model import Answers
-from fusion_platform.progress import console
+from fusion_platform.modalities.base import Unread, loaded
+from fusion_platform.progress import console, track
+from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.reading import Locate, Reader, anywhere, is_absent
 
@@ -23,10 +24,22 @@ _BATCH = 64  # keeps whole-genome input within the processor's cache, and memory
 
 @dataclass(frozen=True)
 class Case:
-    """A sample whose files have been read."""
-
     sample_id: str
     inputs: dict[str, Any]
+    """Raw input by modality."""
+
+    def has_read(self, name: str) -> bool:
+        return name in self.inputs and not isinstance(self.inputs[name], Unread)
+
+    def loaded(self) -> "Case":
+        inputs = {}
+        for name, raw in self.inputs.items():
+            with blamed_on(f"{name} of sample {self.sample_id}"):
+                inputs[name] = loaded(raw)
+        return Case(self.sample_id, inputs)
+
+
+OnAnswer = Callable[[Case, dict[str, Any]], object]
 
 
 class Predictor:
@@ -80,25 +93,52 @@ class Predictor:
             cases.append(case)
         return cases
 
-    def answer(self, cases: Sequence[Case]) -> pd.DataFrame:
+    def answer(self, cases: Sequence[Case], on_answer: OnAnswer | None = None) -> pd.DataFrame:
+        """`on_answer` is called with each case that gets one, while its slides are in memory."""
         takes = f"Each sample needs at least one of: {', '.join(self.modalities)}."
         if not cases:
             raise FusionError(f"No sample was given. {takes}")
         if empty := [case.sample_id for case in cases if not case.inputs]:
             raise FusionError(f"No modality was given for sample {some_of(empty)}. {takes}")
-        batches = [self._batch(cases[start : start + _BATCH]) for start in range(0, len(cases), _BATCH)]
-        return self._table(cases, *_joined(batches))
+        if on_answer or any(isinstance(raw, Unread) for case in cases for raw in case.inputs.values()):
+            return self._one_by_one(cases, on_answer)
+        return answer_table(self.bundle, [case.sample_id for case in cases], list(map(self._score, _batches(cases))))
 
-    def _batch(self, cases: Sequence[Case]) -> tuple[Answers, np.ndarray]:
-        given = {}
-        for name in self.modalities:
-            if rows := [row for row, case in enumerate(cases) if name in case.inputs]:
-                given[name] = rows, self._prepare(name, [cases[row] for row in rows])
+    def _one_by_one(self, cases: Sequence[Case], on_answer: OnAnswer | None) -> pd.DataFrame:
+        """A sample with a file that cannot be used gets no answer, rather than one from the rest of its input."""
+        for batch in _batches(cases):
+            self._prepared(batch)  # so that a mistake in any other input shows before hours of encoding
+        ids, scored, faults = [case.sample_id for case in cases], [], {}
+        for row, case in enumerate(track(cases, len(cases), "Scoring")):
+            try:
+                whole = case.loaded()
+            except FusionError as error:
+                faults[row] = str(error)
+                continue
+            scored.append(self._score([whole]))
+            if on_answer:
+                on_answer(whole, answer_table(self.bundle, [case.sample_id], scored[-1:]).to_dict("records")[0])
+        if not scored:
+            raise FusionError(faults[0] + f" None of the {len(cases)} samples can be scored." * (len(cases) > 1))
+        for fault in faults.values():
+            console.print(f"Not scored: {fault}")
+        return answer_table(self.bundle, ids, scored, faults)
+
+    def _score(self, cases: Sequence[Case]) -> Scored:
+        given = self._prepared(cases)
         answers = self.bundle.model.answer(given, len(cases))
         gaps = np.isnan(answers.probabilities).any(axis=1)
         if unanswered := [case.sample_id for case, gap in zip(cases, gaps, strict=True) if gap]:
             raise FusionError(f"The model cannot answer for sample {some_of(unanswered)} from the input given.")
-        return answers, self._far(given, len(cases))
+        return Scored(answers, self._far(given, len(cases)))
+
+    def _prepared(self, cases: Sequence[Case]) -> dict[str, tuple[list[int], Any]]:
+        """By modality, the rows of the cases whose input has been read, and its prepared values."""
+        given = {}
+        for name in self.modalities:
+            if rows := [row for row, case in enumerate(cases) if case.has_read(name)]:
+                given[name] = rows, self._prepare(name, [cases[row] for row in rows])
+        return given
 
     def _prepare(self, name: str, cases: list[Case]) -> Any:
         model = self.bundle.model.modalities[name]
@@ -119,31 +159,9 @@ class Predictor:
                 flags[rows] = self.bundle.familiarity[name].is_far(model.represent(values))
         return far
 
-    def _table(self, cases: Sequence[Case], answers: Answers, far: np.ndarray) -> pd.DataFrame:
-        classes = np.array(self.classes, dtype=object)
-        columns: dict[str, Any] = {
-            "sample_id": [case.sample_id for case in cases],
-            "predicted": classes[answers.predicted].tolist(),
-            **{f"probability_{name}": answers.probabilities[:, number] for number, name in enumerate(classes)},
-            "conformal_set": [classes[members].tolist() for members in answers.sets],
-            "far_from_training": (far == 1).any(axis=0),
-        }
-        # Nullable columns, because MLflow would send NaN, which is not JSON.
-        for layer, modality in enumerate(self.modalities):
-            for name, scores in zip(classes, answers.scores[layer].T, strict=True):
-                columns[f"score_{modality}_{name}"] = pd.arrays.FloatingArray(scores, np.isnan(scores))
-            columns[f"weight_{modality}"] = np.nan_to_num(answers.weights[layer])
-            columns[f"far_{modality}"] = pd.arrays.BooleanArray(far[layer] == 1, np.isnan(far[layer]))
-        columns["model_version"] = pd.array([self.version] * len(cases), "Int64")
-        columns["synthetic"] = np.full(len(cases), self.bundle.synthetic)
-        return pd.DataFrame(columns)
 
-
-def _joined(batches: list[tuple[Answers, np.ndarray]]) -> tuple[Answers, np.ndarray]:
-    answers, far = zip(*batches, strict=True)
-    sample_axes = {"probabilities": 0, "predicted": 0, "sets": 0, "scores": 1, "weights": 1}
-    whole = {name: np.concatenate([getattr(one, name) for one in answers], axis) for name, axis in sample_axes.items()}
-    return Answers(**whole), np.concatenate(far, axis=1)
+def _batches(cases: Sequence[Case]) -> list[Sequence[Case]]:
+    return [cases[start : start + _BATCH] for start in range(0, len(cases), _BATCH)]
 
 
 @contextmanager

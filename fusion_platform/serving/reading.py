@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.modalities.base import ModalityModel
+from fusion_platform.modalities.base import ModalityModel, Unread, loaded
 from fusion_platform.sources.barcodes import id_key, is_tumour, parse_barcode, patient_in
 
 INPUT_ROOT = "FUSION_INPUT_ROOT"
@@ -62,7 +62,11 @@ class Reader:
         return given
 
     def pooled(self, inputs: list[Any]) -> Any:
-        return inputs[0] if len(inputs) == 1 else self.model.pool(inputs)
+        if len(inputs) == 1:
+            return inputs[0]
+        if any(isinstance(raw, Unread) for raw in inputs):
+            return Unread(lambda: self.model.pool(list(map(loaded, inputs))))
+        return self.model.pool(inputs)
 
     def read(self, given: str | Path | Mapping[str, Any]) -> dict[str, Any]:
         """Every sample in a file."""

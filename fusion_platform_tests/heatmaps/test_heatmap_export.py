@@ -75,7 +75,7 @@ def test_the_report_gets_a_heatmap_of_each_class_and_a_new_sample_gets_its_own(h
     assert [Image.open(picture.path).format for picture in pictures] == ["JPEG", "JPEG"]
 
     model = results.final_model().modalities["slide"]
-    (raw,) = model.read(tmp_path / "bags" / "p1.h5").values()
+    raw = model.read(tmp_path / "bags" / "p1.h5")["p1"].load()
     assert Image.open(BytesIO(model.picture(raw, 1))).format == "PNG"
     assert model.picture(raw.features, 1) is None
 

@@ -100,7 +100,7 @@ def test_stored_votes_are_those_of_the_whole_network_and_of_the_served_model(stu
     assert reads[name] == ([8, 12, 6] if sample < TILES else [TILES])
 
     model = modality.for_serving(fold)
-    (raw,) = model.read(folder / "slides" / name).values()
+    raw = model.read(folder / "slides" / name)[name.removesuffix(".svs")].load()
     network = load_network(modality.encoder)
     pretrained = network.layer4[0].conv1.weight.clone()
     tail = split_resnet(modality.encoder, True).trained_tail(model.learner.weights_).cpu()

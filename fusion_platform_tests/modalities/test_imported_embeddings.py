@@ -54,14 +54,14 @@ def test_a_slide_in_two_formats_counts_once_and_in_two_versions_is_refused(study
 def test_the_model_pools_slides_and_refuses_what_it_did_not_learn_from(study, tmp_path):
     write_h5(study.parent / "bags" / "p0.h5", TILES, encoder="uni")
     model = results_of(study).final_model().modalities["slide"]
-    (first,), (second,) = (model.read(study.parent / "bags" / name).values() for name in ("p0.h5", "p1.h5"))
+    first, second = (model.read_embeddings(study.parent / "bags" / name) for name in ("p0.h5", "p1.h5"))
     joined = np.concatenate([first.features, second.features]).tolist()
     pooled, whole = model.predict_proba(model.prepare([model.pool([first, second]), joined]))
     assert pooled == pytest.approx(whole)
 
     write_h5(tmp_path / "new.h5", TILES, encoder="conch")
     with pytest.raises(FusionError, match=r"new\.h5: made by the encoder conch, but the model learned from uni"):
-        model.read(tmp_path / "new.h5")
+        model.read_embeddings(tmp_path / "new.h5")
     for raw, reason in [([[1.0] * 7], "tiles x 12"), ([[None] * 12], "not numbers"), ([[1], [1, 2]], "in length")]:
         with pytest.raises(FusionError, match=reason):
             model.prepare([raw])

@@ -137,7 +137,7 @@ def test_the_model_scores_a_slide_as_in_training_with_only_its_exported_files(st
     served = persistence.load(modality.model(fold).path)
     served.attach(tmp_path / "shipped")
     for path in (slide, tmp_path / "alike" / f"{slide.stem}.h5"):
-        [raw] = served.read(path).values()
+        raw = served.read(path)[slide.stem].load()
         [bag] = served.prepare([raw])
         np.testing.assert_array_equal(bag.features(), stored.features())
         assert served.predict_proba([bag]).argmax() == fold.test.y[0]
@@ -145,8 +145,8 @@ def test_the_model_scores_a_slide_as_in_training_with_only_its_exported_files(st
     assert not (tmp_path / "elsewhere").exists()
 
     with pytest.raises(FusionError, match="made with remove_pen False, but the model learned with True"):
-        served.read(tmp_path / "unlike" / f"{slide.stem}.h5")
+        served.read_embeddings(tmp_path / "unlike" / f"{slide.stem}.h5")
     unscaled = write_slide(tmp_path / "new.svs", tissue(512, 512), mpp=None)
     with pytest.raises(FusionError, match=r"new\.svs: it records no scale"):
-        served.predict_proba(served.prepare([served.read(unscaled)["new"]]))
-    assert served.read(unscaled, mpp=0.5)["new"].features().shape == (1, 512)
+        served.read(unscaled)["new"].load()
+    assert served.read(unscaled, mpp=0.5)["new"].load().features().shape == (1, 512)

@@ -82,6 +82,19 @@ def test_a_cart_is_unpacked_and_named_by_its_sheet(new):
     assert table("--input", "rna=cart.tar.gz")["predicted"].to_dict() == {f"{ONE}-01A": "LUSC", f"{OTHER}-01A": "LUAD"}
 
 
+def test_a_folder_with_a_bad_file_is_scored_but_for_that_sample_and_the_command_fails(new):
+    (new / "rna").mkdir()
+    shutil.copy("counts a.tsv", "rna/scan_a.tsv")
+    (new / "rna" / "scan_b.tsv").write_text("")
+    arguments = ["--input", "rna=rna", "slide=scan_a.h5", "slide=scan_b.h5", "--report", "out", "--csv"]
+    result = CliRunner().invoke(app, ["predict", "nsclc", "--version", "1", *arguments])
+    assert result.exit_code and "1 of 2 samples could not be scored" in str(result.exception)
+    assert "Not scored: rna of sample scan_b" in result.stderr
+    answers = pd.read_csv(io.StringIO(result.stdout), index_col="sample_id")
+    assert answers["predicted"].fillna("").to_dict() == {"scan_a": "LUSC", "scan_b": ""}
+    assert [path.name for path in (new / "out").iterdir()] == ["scan_a.html"]
+
+
 def test_a_batch_sheet_scores_as_at_training_time(served, new, monkeypatch):
     (new / "batch.csv").write_text(
         "Sample ID;RNA;slide;clinical;Clinical.Sample ID;comment\n"
@@ -105,7 +118,7 @@ def test_a_batch_sheet_scores_as_at_training_time(served, new, monkeypatch):
         (["--input", "dna=counts a.tsv"], "no modality 'dna'"),
         (["--input", "rna=gone.tsv"], "rna: gone.tsv is not a file"),
         (["--input", "rna=clinical.csv"], "rna"),
-        (["--input", "slide=counts a.tsv"], "slide: counts a.tsv"),
+        (["--input", "slide=counts a.tsv"], "slide of sample counts a: counts a.tsv"),
         (["--batch", "clinical.csv"], "no column 'sample_id'"),
         (["--input", "rna=counts a.tsv", "--version", "9"], "nsclc has no version 9"),
     ],

@@ -134,6 +134,25 @@ def test_a_samples_slides_pool(served, files, values):
     assert pooled == concatenated != alone
 
 
+def test_a_bad_file_costs_only_its_own_sample_and_is_never_passed_over(served, pyfunc, files, tmp_path):
+    (cut := tmp_path / "cut.h5").write_bytes(files["slide"].read_bytes()[:500])
+    sound = {"sample_id": SAMPLE, **files}
+    bad = {"sample_id": "bad", "rna": files["rna"], "slide": [files["slide"], cut]}
+    answers = pyfunc.predict([bad, sound])
+    assert probabilities(answers.iloc[[1]]) == pytest.approx(served.expected.loc[[SAMPLE]].to_numpy())
+    unscored, scored = json.loads(json.dumps(answers.to_dict("records"), allow_nan=False))
+    assert scored == served.model.predict(sound).to_dict("records")[0] and scored["set_aside"] is None
+    assert "slide of sample bad: cut.h5: not a readable" in unscored["set_aside"]
+    assert {name for name, value in unscored.items() if value} == {
+        "sample_id",
+        "set_aside",
+        "model_version",
+        "synthetic",
+    }
+    with pytest.raises(FusionError, match="not a readable"):
+        served.model.predict(bad)
+
+
 def test_every_row_of_a_frame_is_scored_even_a_repeated_aliquot(served, files, values):
     ids = [f"{SAMPLE}-11R-A001-07", f"{SAMPLE}-11R-A002-07", "lab-7"]
     answers = served.model.predict_all(rna=pd.DataFrame([values["rna"]] * 3, ids), slide=files["slide"])

@@ -1,0 +1,62 @@
+"""The table in which a model answers."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fusion_platform.fusion.model import Answers
+from fusion_platform.serving.bundle import Bundle
+
+
+class Scored(NamedTuple):
+    answers: Answers
+    far: np.ndarray
+    """Modalities x samples: 1 or 0, and NaN where there is nothing to judge."""
+
+
+def answer_table(
+    bundle: Bundle, sample_ids: list[str], batches: Sequence[Scored], faults: Mapping[int, str] | None = None
+) -> pd.DataFrame:
+    """`batches` holds the samples in order, less the rows in `faults`, which get only their reason.
+
+    Columns with gaps are nullable, because MLflow would send NaN, which is not JSON.
+    """
+    rows, faults = range(len(sample_ids)), faults or {}
+    columns = _columns(bundle, batches)
+    if faults:
+        numbers = count()
+        places = [-1 if row in faults else next(numbers) for row in rows]
+        sets = [[] if place < 0 else columns["conformal_set"][place] for place in places]
+        columns = {
+            name: sets if name == "conformal_set" else pd.array(column).take(places, allow_fill=True)
+            for name, column in columns.items()
+        }
+    about = {
+        "set_aside": pd.array([faults.get(row) for row in rows], "string"),
+        "model_version": pd.array([bundle.version] * len(rows), "Int64"),
+        "synthetic": np.full(len(rows), bundle.synthetic),
+    }
+    return pd.DataFrame({"sample_id": sample_ids} | columns | about)
+
+
+def _columns(bundle: Bundle, batches: Sequence[Scored]) -> dict[str, Any]:
+    def joined(field: str, sample_axis: int = 0) -> np.ndarray:
+        return np.concatenate([getattr(batch.answers, field) for batch in batches], sample_axis)
+
+    classes, far = np.array(bundle.model.classes, dtype=object), np.hstack([batch.far for batch in batches])
+    columns = {
+        "predicted": classes[joined("predicted")].tolist(),
+        **{f"probability_{name}": column for name, column in zip(classes, joined("probabilities").T, strict=True)},
+        "conformal_set": [classes[members].tolist() for members in joined("sets")],
+        "far_from_training": (far == 1).any(axis=0),
+    }
+    layers = zip(bundle.model.modalities, joined("scores", 1), joined("weights", 1), far, strict=True)
+    for modality, scores, weights, flags in layers:
+        for name, column in zip(classes, scores.T, strict=True):
+            columns[f"score_{modality}_{name}"] = pd.arrays.FloatingArray(column, np.isnan(column))
+        columns[f"weight_{modality}"] = np.nan_to_num(weights)
+        columns[f"far_{modality}"] = pd.arrays.BooleanArray(flags == 1, np.isnan(flags))
+    return columns
