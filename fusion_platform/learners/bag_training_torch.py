@@ -1,4 +1,4 @@
-"""What the tile networks' training loops share."""
+"""What the networks' training loops share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

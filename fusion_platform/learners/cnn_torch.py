@@ -6,26 +6,22 @@ import numpy as np
 import torch
 from torch import nn
 
+from fusion_platform.learners.bag_training_torch import reproducible
+
 Layers = list[tuple[np.ndarray, np.ndarray]]
 
 
 def train(cnn: Any, values: np.ndarray, y: np.ndarray) -> nn.Sequential:
     """Fit the network that a `Cnn` describes, with Adam. It is small enough to stay on the processor."""
     inputs, targets = torch.as_tensor(values, dtype=torch.float32)[:, None], torch.as_tensor(y, dtype=torch.long)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # folds run side by side, and threads would sum in another order
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(cnn.seed)
-            network = _network(cnn, inputs[:1], int(y.max()) + 1)
-            optimizer = torch.optim.Adam(network.parameters(), cnn.learning_rate)
-            for _ in range(cnn.epochs):
-                for batch in torch.randperm(len(y)).split(cnn.batch_size):
-                    optimizer.zero_grad()
-                    nn.functional.cross_entropy(network(inputs[batch]), targets[batch]).backward()
-                    optimizer.step()
-    finally:
-        torch.set_num_threads(threads)
+    with reproducible(cnn.seed):
+        network = _network(cnn, inputs[:1], int(y.max()) + 1)
+        optimizer = torch.optim.Adam(network.parameters(), cnn.learning_rate)
+        for _ in range(cnn.epochs):
+            for batch in torch.randperm(len(y)).split(cnn.batch_size):
+                optimizer.zero_grad()
+                nn.functional.cross_entropy(network(inputs[batch]), targets[batch]).backward()
+                optimizer.step()
     return network.eval()
 
 

@@ -1,6 +1,5 @@
 """Modalities whose samples are bags of tiles."""
 
-import pkgutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -13,8 +12,6 @@ import pyarrow.parquet as pq
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from fusion_platform import persistence
-from fusion_platform.errors import FusionError
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 from fusion_platform.learners.bags import BAG_LEARNERS, Bag, TileScores
 from fusion_platform.modalities.bag_model import BagModel
@@ -27,7 +24,8 @@ from fusion_platform.store.objects import Store
 from fusion_platform.store.steps import Step, complete
 from fusion_platform.study.bag_kinds import BagSpec
 
-PIXEL_LEARNERS = {"finetune": "fusion_platform.modalities.fine_tuned:FineTunedSlides"}
+TILES_IN_MEMORY = 128
+"""Of each training sample: about the most that a learner holds on its defaults."""
 
 
 class BagModality(Modality):
@@ -36,14 +34,6 @@ class BagModality(Modality):
     family = "tiles"
     pools = True
     spec: BagSpec
-
-    def __new__(cls, name: str = "", spec: Any = None, *_: Any) -> "BagModality":
-        """A learner that needs pixels brings its own subclass. Unpickling calls this with no arguments."""
-        if spec and spec.learner.method in PIXEL_LEARNERS:
-            if spec.kind != "slides":
-                raise FusionError(f'modalities.{name}: {spec.learner.method} needs pixels, so kind = "slides".')
-            return super().__new__(pkgutil.resolve_name(PIXEL_LEARNERS[spec.learner.method]))
-        return super().__new__(cls)
 
     def __init__(self, name: str, spec: BagSpec, store: Store, seed: int) -> None:
         super().__init__(name, spec, store, seed)
@@ -67,6 +57,9 @@ class BagModality(Modality):
         if has_fit_parameter(self.learner, "reference"):
             given.append([StoredBag([fold.features.details["bags"][name]]) for name in fold.unlabelled])
         return clone(self.learner).fit(*given)
+
+    def memory(self, fold: Fold) -> int:
+        return TILES_IN_MEMORY * super().memory(fold)
 
     def validation_patients(self, fold: Fold) -> set[str]:
         train = fold.train
@@ -154,7 +147,7 @@ class BagModality(Modality):
         return self.step("heatmaps", key_of(self.tile_scores(fold).path.stem, name, class_number), ".jpg", fold, write)
 
     def _write_tile_scores(self, fold: Fold, path: Path) -> None:
-        model = persistence.load(self.model(fold).run())
+        model = self.load_model(fold)
         samples = []
         for sample_id, items, scores in zip(fold.test.ids, fold.test.items, self.score_tiles(fold, model), strict=True):
             positions = pl.concat(

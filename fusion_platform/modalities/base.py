@@ -141,7 +141,11 @@ class Modality(ABC):
 
     def for_serving(self, fold: Fold) -> ModalityModel:
         """The fold's model, with whatever more it needs to take raw input."""
-        return persistence.load(self.model(fold).run())
+        return self.load_model(fold)
+
+    def memory(self, fold: Fold) -> int:
+        """About how many bytes a fit holds at its peak: the training values, normalised, and a working copy."""
+        return 3 * 4 * len(fold.train) * fold.features.dimensions
 
     def validation_patients(self, fold: Fold) -> set[str]:
         """The training patients that a costly learner kept out of its fit."""
@@ -173,6 +177,10 @@ class Modality(ABC):
     def model(self, fold: Fold, variant: str = MAIN) -> Step:
         return self.fitted("models", fold, self.settings(variant), partial(self.fit, fold, variant))
 
+    def load_model(self, fold: Fold, variant: str = MAIN) -> Any:
+        """The fold's `ModalityModel`, which is fitted now if it is not stored."""
+        return persistence.load(self.model(fold, variant).run())
+
     def samples(self, fold: Fold, side: Side) -> Samples:
         return fold.train.of_patients(self.validation_patients(fold)) if side == "validation" else getattr(fold, side)
 
@@ -183,8 +191,7 @@ class Modality(ABC):
         return self.step("scores", key, ".parquet", fold, partial(self._write_scores, fold, variant, samples))
 
     def predict(self, fold: Fold, variant: str, samples: Samples) -> np.ndarray:
-        model = persistence.load(self.model(fold, variant).run())
-        return model.score(self.load(fold.features, samples), len(fold.classes))
+        return self.load_model(fold, variant).score(self.load(fold.features, samples), len(fold.classes))
 
     def fitted(self, kind: str, fold: Fold, settings: Any, fit: Callable[[], Any]) -> Step:
         """A step that stores what `fit` learns from the fold's training samples."""
@@ -192,7 +199,8 @@ class Modality(ABC):
         return self.step(kind, key, ".skops", fold, lambda path: persistence.save(fit(), path))
 
     def step(self, kind: str, key: str, suffix: str, fold: Fold, write: Callable[[Path], object]) -> Step:
-        return Step(self.store, self.store.path(kind, key, suffix), write, f"{self.name}, fold {fold.name}")
+        path = self.store.path(kind, key, suffix)
+        return Step(self.store, path, write, f"{self.name}, fold {fold.name}", self.memory(fold))
 
     def _write_scores(self, fold: Fold, variant: str, samples: Samples, path: Path) -> None:
         scores = self.predict(fold, variant, samples) if samples else np.empty((0, len(fold.classes)))

@@ -7,17 +7,19 @@ import numpy as np
 import polars as pl
 
 from fusion_platform import persistence
+from fusion_platform.errors import FusionError
 from fusion_platform.learners.variable_importance import out_of_bag_importance
 from fusion_platform.modalities.clinical_columns import choose_variables
 from fusion_platform.modalities.clinical_model import ClinicalModel, ClinicalValues, Variables, encode, layout
-from fusion_platform.modalities.data import FeatureSet, Fold, Samples
-from fusion_platform.modalities.table import TableModality
+from fusion_platform.modalities.data import FINAL, FeatureSet, Fold, Samples
+from fusion_platform.modalities.table import Recipe, TableModality
 from fusion_platform.omics.normalizer import Normalizer
 from fusion_platform.sources.clinical import read_clinical
 from fusion_platform.sources.matrices import Matrix
 from fusion_platform.sources.records import Exclusion, Item, SourceFile
 from fusion_platform.store.keys import key_of
 from fusion_platform.store.matrices import StoredMatrix
+from fusion_platform.study.fields import Choice
 from fusion_platform.study.patient_kinds import ClinicalSpec
 
 PRUNING_FOREST = {"n_estimators": 300, "min_samples_leaf": 5}
@@ -75,6 +77,14 @@ class Clinical(TableModality):
         spec = self.spec
         return super().settings(variant), spec.prune, spec.missing, spec.sample_column, spec.patient_column
 
+    def recipe_in(self, fold: Fold, variant: str) -> Recipe:
+        """A rare value may be wholly held out. The default learner then gives everyone the classes' shares."""
+        if persistence.load(self.normalizer(fold).run()).varies_:
+            return self.recipes[variant]
+        if fold.name == FINAL:
+            raise FusionError("no clinical variable varies among the patients. Take the modality out of the study.")
+        return Recipe(None, None, Choice(method="logistic"))
+
     def fit(self, fold: Fold, variant: str) -> ClinicalModel:
         table = super().fit(fold, variant)
         model = ClinicalModel(table.features, table.normalizer, table.columns, table.learner)
@@ -91,7 +101,7 @@ class Clinical(TableModality):
         rows = [
             {"fold": fold.name, "rank": rank, "feature": name, "symbol": name}
             for fold in folds
-            for model in [persistence.load(self.model(fold).run())]
+            for model in [self.load_model(fold)]
             for rank, name in enumerate(sorted(model.used, key=model.importances_.get, reverse=True), start=1)
         ]
         return tables | {"signatures": pl.LazyFrame(rows)}
@@ -107,5 +117,5 @@ class Clinical(TableModality):
         kept = [name for name, gain in gains.items() if gain > 0] or [max(gains, key=gains.__getitem__)]
         if len(kept) < len(gains):
             model.columns = np.flatnonzero(np.isin(owners, kept))
-            learner = self.make_learner(self.recipes[variant])
+            learner = self.make_learner(self.recipe_in(fold, variant))
             model.learner = learner.fit(values[:, model.columns], train.y, train.patients)

@@ -32,15 +32,18 @@ def encode(table: pl.DataFrame, variables: Variables) -> np.ndarray:
 
 
 class ClinicalValues(Normalizer):
-    """Keeps the amounts and levels that vary in training. A gap gets the median, or each level's frequency."""
+    """Keeps the amounts and levels that vary in training, or all that are known if none does.
+
+    A gap gets the median, or each level's frequency.
+    """
 
     def __init__(self, is_level: np.ndarray) -> None:
         self.is_level = is_level
 
     def fit(self, values: np.ndarray, y: np.ndarray) -> Self:
-        self.kept_ = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
-        if not len(self.kept_):
-            raise FusionError("no clinical variable varies among the training samples")
+        varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+        self.varies_ = bool(varies.any())
+        self.kept_ = np.flatnonzero(varies if self.varies_ else ~np.isnan(values).all(axis=0))
         kept = values[:, self.kept_]
         self.fills_ = np.where(self.is_level[self.kept_], np.nanmean(kept, axis=0), np.nanmedian(kept, axis=0))
         return self

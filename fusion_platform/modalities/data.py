@@ -8,11 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fusion_platform.sources.records import Exclusion, Item
+from fusion_platform.sources.records import Exclusion, Item, SourceFile
 from fusion_platform.store.keys import code_key, key_of
 
 FINAL = "final"
 """The fold that trains on all patients, and whose model is registered."""
+
+
+def item_of(file: SourceFile) -> Item:
+    """For a file that holds one measurement."""
+    return Item(file.name, file.source_id or Path(file.name).stem, file.patient_id)
 
 
 @dataclass(frozen=True)

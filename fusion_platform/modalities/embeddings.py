@@ -10,9 +10,9 @@ from fusion_platform.errors import FusionError
 from fusion_platform.execution import in_threads
 from fusion_platform.modalities.bag import BagModality, slide_id
 from fusion_platform.modalities.bag_model import BagModel
-from fusion_platform.modalities.data import FeatureSet, Fold
+from fusion_platform.modalities.data import FeatureSet, Fold, item_of
 from fusion_platform.sources.bags import BAG_SUFFIXES, read_bag
-from fusion_platform.sources.records import Exclusion, Item, SourceFile
+from fusion_platform.sources.records import Exclusion, SourceFile
 from fusion_platform.store.bags import write_bag
 from fusion_platform.store.keys import key_of
 
@@ -42,7 +42,7 @@ class Embeddings(BagModality):
         bags = {file.name: paths[file] for file in kept}
         return FeatureSet(
             key=key_of({name: path.stem for name, path in bags.items()}),
-            items=[Item(file.name, file.source_id or file.path.stem, file.patient_id) for file in kept],
+            items=[item_of(file) for file in kept],
             dimensions=int(facts[kept[0]][b"dimensions"]) if kept else 0,
             outputs=list(bags.values()),
             left_out=[Exclusion(self.name, file.name, why) for file, why in faults.items()],

@@ -37,6 +37,8 @@ from fusion_platform.store.objects import Store
 from fusion_platform.store.steps import complete
 from fusion_platform.study.slides import SlidesSpec
 
+NETWORK_BYTES = 1_500_000_000
+"""About what a task holds: PyTorch, the networks and a batch. Tiles stay on disk."""
 STRETCH = 512
 """The tiles that one thread votes on at a time."""
 SMALLEST_TILE_BYTES = 20_000
@@ -59,7 +61,9 @@ class FineTunedSlides(Slides):
         activations.trim(slides.values())
         if lacking := [slide for slide in slides.values() if activations.missing(slide)]:
             with fetched_ahead(slide.file for slide in lacking):
-                in_processes(self._store_sample, lacking, f"Sampling {self.name}", gpu=_may_use_gpu())
+                in_processes(
+                    self._store_sample, lacking, f"Sampling {self.name}", gpu=_may_use_gpu(), memory=NETWORK_BYTES
+                )
         blocks = {name: list(activations.blocks(slide)) for name, slide in slides.items()}
         return replace(
             features,
@@ -95,6 +99,9 @@ class FineTunedSlides(Slides):
         self.store.has(checkpoint)  # one that was cut short is moved aside
         learner = clone(self.learner).fit(activations, train.y, train.patients, self.encoder, self.exact, checkpoint)
         return FineTunedModel.of(learner, self.recipe, self.encoder)
+
+    def memory(self, fold: Fold) -> int:
+        return NETWORK_BYTES
 
     def fit_all(self, folds: Sequence[Fold]) -> list[Path]:
         return complete([self.model(fold) for fold in folds], f"Training {self.name}", gpu=_may_use_gpu())
@@ -137,7 +144,7 @@ class FineTunedSlides(Slides):
             activations, ballots = details["activation_store"], [(details["slides"][n], missing[n]) for n in missing]
             with fetched_ahead(slide.file for slide, _ in ballots if not activations.is_whole(slide)):
                 vote = partial(self._vote_on_slide, activations)
-                in_processes(vote, ballots, f"Voting on {self.name}", gpu=_may_use_gpu())
+                in_processes(vote, ballots, f"Voting on {self.name}", gpu=_may_use_gpu(), memory=NETWORK_BYTES)
         return paths
 
     def _vote_on_slide(self, activations: ActivationStore, ballot: tuple[StoredSlide, dict[Path, Path]]) -> None:

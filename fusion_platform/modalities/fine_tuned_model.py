@@ -40,7 +40,7 @@ class StoredPixels:
         coords = pl.read_parquet(self.slide.bag, columns=["x", "y"], glob=False).to_numpy()
         try:
             with self.slide.file.on_disk() as path:
-                yield lambda rows: read_tiles(path, self.recipe, coords[rows], self.slide.stated_mpp)
+                yield lambda rows: read_tiles(path, self.recipe, coords[rows], self.slide.facts["scan_mpp"])
         except (Unavailable, UnusableSlide) as error:
             raise FusionError(f"finetune has to read {self.slide.file.name} again, but cannot: {error}.") from None
 

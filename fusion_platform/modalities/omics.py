@@ -9,11 +9,11 @@ import numpy as np
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.learners.nested import NestedChoice
 from fusion_platform.modalities.base import MAIN
-from fusion_platform.modalities.data import FeatureSet, Fold
+from fusion_platform.modalities.data import FeatureSet, Fold, Samples
 from fusion_platform.modalities.table import TableModality
 from fusion_platform.omics.counts import ReferenceTmm
 from fusion_platform.omics.methods import NORMALIZATIONS
-from fusion_platform.omics.normalizer import Normalizer
+from fusion_platform.omics.normalizer import Normalizer, naming_samples
 from fusion_platform.omics.rankings import CorrelationMrmr
 from fusion_platform.sources.matrices import READER_VERSION, Matrix
 from fusion_platform.sources.panels import Panel, read_panel
@@ -84,7 +84,12 @@ class OmicsModality(TableModality):
             if not fold.unlabelled:
                 raise FusionError('tmm-reference needs samples of patients with no label, and has none. Use "tmm".')
             normalizer.with_references(self.stored(fold.features).rows(fold.unlabelled))
-        return normalizer.fit(self.load(fold.features, fold.train), fold.train.y)
+        with naming_samples(fold.train.ids):
+            return normalizer.fit(self.load(fold.features, fold.train), fold.train.y)
+
+    def predict(self, fold: Fold, variant: str, samples: Samples) -> np.ndarray:
+        with naming_samples(samples.ids):
+            return super().predict(fold, variant, samples)
 
     def preparation(self) -> Any:
         return self.spec.normalization, self.panel

@@ -10,7 +10,7 @@ import polars as pl
 
 from fusion_platform.errors import FusionError
 from fusion_platform.execution import Lost, guarded, watched
-from fusion_platform.modalities.data import FeatureSet, Fold, Picture
+from fusion_platform.modalities.data import FeatureSet, Fold, Picture, item_of
 from fusion_platform.modalities.radiograph_model import RadiographModel
 from fusion_platform.modalities.table import TableModality
 from fusion_platform.omics.normalizer import FilledValues, Normalizer
@@ -20,7 +20,7 @@ from fusion_platform.radiographs.markings import MarkFinder, Marks, is_mask_besi
 from fusion_platform.radiographs.outlines import VERSION, outline
 from fusion_platform.sources.listing import walk
 from fusion_platform.sources.matrices import Matrix
-from fusion_platform.sources.records import Exclusion, Item, SourceFile
+from fusion_platform.sources.records import Exclusion, SourceFile
 from fusion_platform.store.digests import digests, stamp
 from fusion_platform.store.keys import key_of
 from fusion_platform.store.matrices import StoredMatrix
@@ -67,7 +67,7 @@ class Radiographs(TableModality):
         if not usable:
             return FeatureSet("", [], 0, [], left_out)
 
-        items = [Item(file.name, file.source_id or file.path.stem, file.patient_id) for file in usable]
+        items = [item_of(file) for file in usable]
         stored = StoredMatrix(self.store, key_of(items, [keys[file] for file in usable]))
         if not stored.exists():
             values = np.stack([pl.read_parquet(table, glob=False)["value"].to_numpy() for table, _ in usable.values()])

@@ -16,7 +16,7 @@ from fusion_platform.execution import Lost, guarded, in_threads, largest_first
 from fusion_platform.heatmaps.heatmap import Layout
 from fusion_platform.modalities import stored_slides
 from fusion_platform.modalities.bag import BagModality, scan_slides, slide_id
-from fusion_platform.modalities.data import FeatureSet, Fold, Picture
+from fusion_platform.modalities.data import FeatureSet, Fold, Picture, item_of
 from fusion_platform.modalities.slide_model import SlideModel, embed_watched
 from fusion_platform.modalities.stored_slides import SetAside, StoredSlide
 from fusion_platform.progress import console
@@ -25,7 +25,7 @@ from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
 from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
 from fusion_platform.slides.recipe import VERSION, Recipe
 from fusion_platform.slides.runners import may_use_gpu
-from fusion_platform.sources.records import Exclusion, Item, SourceFile, Unavailable, fetched_ahead
+from fusion_platform.sources.records import Exclusion, SourceFile, Unavailable, fetched_ahead
 from fusion_platform.store.digests import digests
 from fusion_platform.store.keys import key_of
 from fusion_platform.study.slides import SlidesSpec
@@ -83,7 +83,7 @@ class Slides(BagModality):
         slides = list(_parts(files))
         faults = dict(zip(slides, in_threads(fault_of, slides, f"Opening {self.name}"), strict=True))
         left_out = [Exclusion(self.name, file.name, fault) for file, fault in faults.items() if fault]
-        return FeatureSet("", [_item(file) for file in slides if not faults[file]], 0, [], left_out)
+        return FeatureSet("", [item_of(file) for file in slides if not faults[file]], 0, [], left_out)
 
     def extract(self, files: list[SourceFile]) -> FeatureSet:
         tasks = self._tasks(files)
@@ -96,7 +96,7 @@ class Slides(BagModality):
         records = [stored_slides.record_path(self.store, key) for task in faults for key in self._keys(task)]
         return FeatureSet(
             key=key_of({name: [slide.bag.stem, slide.facts["precision"]] for name, slide in slides.items()}),
-            items=[_item(slide.file) for slide in slides.values()],
+            items=[item_of(slide.file) for slide in slides.values()],
             dimensions=self.encoder.dimensions,
             outputs=[path for slide in slides.values() for path in slide.outputs()] + [*filter(Path.exists, records)],
             left_out=[Exclusion(self.name, task.file.name, fault.reason) for task, fault in faults.items()],
@@ -117,7 +117,8 @@ class Slides(BagModality):
         assert layout is not None
         with Image.open(slide.thumbnail) as picture:
             thumbnail = np.asarray(picture)
-        return replace(layout, size=slide.tile_extent, thumbnail=thumbnail, extent=(slide.width, slide.height))
+        extent = slide.facts["width"], slide.facts["height"]
+        return replace(layout, size=slide.facts["tile_extent"], thumbnail=thumbnail, extent=extent)
 
     def notes(self, features: FeatureSet) -> list[dict[str, Any]]:
         """Slides and tiles by the scan's scale and the precision used."""
@@ -188,10 +189,6 @@ class Slides(BagModality):
                 return slide
         except (Unavailable, RefusedByOpenSlide) as error:  # not stored, so the next run tries again
             return SetAside(str(error))
-
-
-def _item(file: SourceFile) -> Item:
-    return Item(file.name, file.source_id or slide_id(file.name), file.patient_id)
 
 
 def _parts(files: list[SourceFile]) -> dict[SourceFile, list[Path]]:

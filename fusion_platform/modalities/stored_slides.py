@@ -34,23 +34,6 @@ class StoredSlide:
     facts: dict[str, Any]
     """As in `slides.embedding.Embedding`."""
 
-    @property
-    def stated_mpp(self) -> float:
-        """The scale to give `slides.tiling.read_tiles`."""
-        return self.facts["scan_mpp"]
-
-    @property
-    def width(self) -> int:
-        return self.facts["width"]
-
-    @property
-    def height(self) -> int:
-        return self.facts["height"]
-
-    @property
-    def tile_extent(self) -> int:
-        return self.facts["tile_extent"]
-
     def outputs(self) -> list[Path]:
         return [self.bag, self.index, self.thumbnail, self.masks, self.record]
 
@@ -60,10 +43,7 @@ def record_path(store: Store, key: str) -> Path:
 
 
 def find(store: Store, key: str, file: SourceFile) -> StoredSlide | SetAside | None:
-    try:
-        record = read_json(record_path(store, key))
-    except ValueError:  # cut short, so it is made again
-        return None
+    record = read_json(record_path(store, key))
     if record is None:
         return None
     if "reason" in record:

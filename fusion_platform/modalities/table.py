@@ -107,7 +107,7 @@ class TableModality(Modality):
         return self.make_normalizer(fold.features).fit(self.load(fold.features, fold.train), fold.train.y)
 
     def fit(self, fold: Fold, variant: str) -> TableModel:
-        recipe = self.recipes[variant]
+        recipe = self.recipe_in(fold, variant)
         ranked = persistence.load(self.ranking(fold).run()).ranking_ if recipe.size else None
         normalizer, columns, values = self._normalized(fold)
         if recipe.size and ranked is not None:
@@ -122,19 +122,22 @@ class TableModality(Modality):
             columns = _within(columns, learner.narrow())
         return TableModel(self.stored(fold.features).names(), normalizer, columns, learner)
 
+    def recipe_in(self, fold: Fold, variant: str) -> Recipe:
+        return self.recipes[variant]
+
     def count(self, size: int | str, available: int) -> int:
         return size if isinstance(size, int) else max(1, round(available * float(size.rstrip("%")) / 100))
 
     def for_serving(self, fold: Fold) -> TableModel:
-        model = persistence.load(self.model(fold).run())
+        model = self.load_model(fold)
         features, values = self.stored(fold.features).features(), self.load(fold.features, fold.train)
         return model.expect(features, values, getattr(self.spec, "column", None))
 
     def signature(self, fold: Fold) -> pl.DataFrame:
         """The fold's ranked features."""
         if self.selector is None:  # the learner chose them
-            model = persistence.load(self.model(fold).run())
-            return self._listed(fold, model.normalizer.kept_[model.columns])
+            model = self.load_model(fold)
+            return self._listed(fold, model.positions)
         normalizer = persistence.load(self.normalizer(fold).run())
         ranked = persistence.load(self.ranking(fold).run()).ranking_
         return self._listed(fold, normalizer.kept_[_within(self.candidates(fold.features, normalizer), ranked)])
@@ -145,7 +148,7 @@ class TableModality(Modality):
             if self.selector or isinstance(self.learner, NestedChoice):
                 parts["signatures"].append(self.signature(fold))
             for variant in self.variants_in(fold):
-                model = persistence.load(self.model(fold, variant).run())
+                model = self.load_model(fold, variant)
                 parts["training_times"].append(self._training_time(fold, variant, model))
                 if variant == MAIN and hasattr(model.learner, "importances_"):
                     parts["importances"].append(self._importances(fold, model))
@@ -154,7 +157,7 @@ class TableModality(Modality):
     def _importances(self, fold: Fold, model: TableModel) -> pl.DataFrame:
         importances = model.learner.importances_.astype(np.float64)
         top = np.argsort(-importances, kind="stable")[: min(IMPORTANCES_SHOWN, np.count_nonzero(importances))]
-        listed = self._listed(fold, model.normalizer.kept_[_within(model.columns, top)])
+        listed = self._listed(fold, model.positions[top])
         return listed.with_columns(importance=importances[top])
 
     def _training_time(self, fold: Fold, variant: str, model: TableModel) -> pl.DataFrame:

@@ -45,10 +45,14 @@ class TableModel(ModalityModel):
         self.classes_ = learner.classes_
 
     @property
+    def positions(self) -> np.ndarray:
+        """The features that the learner sees."""
+        return self.normalizer.kept_ if self.columns is None else self.normalizer.kept_[self.columns]
+
+    @property
     def needed(self) -> np.ndarray:
         """The features that a new sample must have."""
-        kept = self.normalizer.kept_
-        return kept[self.columns] if self.columns is not None and self.normalizer.per_feature else kept
+        return self.positions if self.normalizer.per_feature else self.normalizer.kept_
 
     def expect(self, features: pl.DataFrame, values: np.ndarray, file_column: str | None = None) -> Self:
         """Learn what input looks like, from the stored features' `symbol` and `units` and the training values.

@@ -1,6 +1,5 @@
 """Runs the audit's checks on a study."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -13,7 +12,7 @@ from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, aucs_from_group
 from fusion_platform.pipeline.candidates import FUSED
 from fusion_platform.pipeline.cohort import FEWEST_PATIENTS, patient_of
 from fusion_platform.pipeline.evaluating import Evaluation
-from fusion_platform.pipeline.inspection import closest_to_label, profiles, slide_preparation
+from fusion_platform.pipeline.inspection import Inspection, inspect, slide_preparation
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.sources.barcodes import id_key
 
@@ -21,11 +20,12 @@ from fusion_platform.sources.barcodes import id_key
 def audit_cohort(run: StudyRun) -> list[Check]:
     """The checks that need no model."""
     patterns = run.cohort.table.select(run.cohort.pattern(run.trained)).to_series()
+    inspections = {name: inspect(run, name) for name in run.trained}
     return [
         _patient_overlap(run),
-        _duplicates(run),
+        _duplicates(run, inspections),
         _class_size(run),
-        _label_as_feature(run),
+        _label_as_feature(inspections),
         _files_set_aside(run),
         _shortcut(run, "site_alone", site_word(run), run.cohort.table["site"]),
         _shortcut(run, "preparation_alone", "slide preparation", _preparations(run)),
@@ -59,10 +59,10 @@ def _patient_overlap(run: StudyRun) -> Check:
     return judge("patient_overlap", len(split), finding if split else "Each patient stays on one side of every split.")
 
 
-def _duplicates(run: StudyRun) -> Check:
+def _duplicates(run: StudyRun, inspections: dict[str, Inspection]) -> Check:
     owners: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for name in run.trained:
-        for content, patient, sample_id in _contents(run, name):
+    for name, inspection in inspections.items():
+        for content, patient, sample_id in _contents(run, name, inspection):
             owners[name, content][patient] = sample_id
     copies = {
         f"{name}: {' = '.join(sorted(found.values()))}"
@@ -73,15 +73,12 @@ def _duplicates(run: StudyRun) -> Check:
     return judge("duplicates", len(copies), finding if copies else "No file or profile is shared across a split.")
 
 
-def _contents(run: StudyRun, name: str) -> Iterator[tuple[str, str, str]]:
+def _contents(run: StudyRun, name: str, inspection: Inspection) -> Iterator[tuple[str, str, str]]:
     """A hash of each file and profile of each sample, with the patient and the sample."""
     samples, md5 = run.cohort.samples(name), {file.name: file.md5 for file in run.files[name].files}
-    values = profiles(run, name)
-    for row, (sample_id, patient) in enumerate(zip(samples.ids, samples.patients.tolist(), strict=True)):
-        hashes = [found for item in samples.items[row] if (found := md5.get(item))]
-        if values is not None:
-            hashes.append(hashlib.sha256(values[row].tobytes()).hexdigest())
-        yield from ((content, patient, sample_id) for content in hashes)
+    for sample_id, patient, items in zip(samples.ids, samples.patients.tolist(), samples.items, strict=True):
+        hashes = [*map(md5.get, items), inspection.profiles.get(sample_id)]
+        yield from ((content, patient, sample_id) for content in hashes if content)
 
 
 def _are_split(run: StudyRun, patients: set[str]) -> bool:
@@ -91,14 +88,16 @@ def _are_split(run: StudyRun, patients: set[str]) -> bool:
 def _class_size(run: StudyRun) -> Check:
     sizes = run.cohort.internal.group_by("label").agg(pl.col("patient_id").n_unique())
     name, patients = sizes.sort("patient_id", "label").row(0)
-    folds = sum(split.scheme == "cv" and bool(split.test) for split in run.splits)
+    folds = len(run.own_splits) - 1
     needed = int(np.clip(folds, FEWEST_PATIENTS, QUESTIONS["class_size"].threshold))
     advice = f" These splits need {needed}: add patients, use fewer folds, or merge classes." * (patients < needed)
     return judge("class_size", patients, f"The smallest class, {name}, has {patients} patients.{advice}", needed)
 
 
-def _label_as_feature(run: StudyRun) -> Check:
-    found = [(share, feature, name) for name in run.trained for feature, share in closest_to_label(run, name).items()]
+def _label_as_feature(inspections: dict[str, Inspection]) -> Check:
+    found = [
+        (share, feature, name) for name, one in inspections.items() for feature, share in one.closest_to_label.items()
+    ]
     if not found:
         return judge("label_as_feature", None, f"No modality has named features and {FEWEST_SAMPLES} samples.")
     share, feature, name = max(found)
@@ -141,8 +140,7 @@ def _shortcut(run: StudyRun, check: str, what: str, groups: pl.Series) -> Check:
     patients = samples["patient_id"]
     sides = (
         (patients.is_in(list(split.train)).to_numpy(), patients.is_in(list(split.test)).to_numpy())
-        for split in run.splits
-        if split.scheme == "cv"
+        for split in run.own_splits
     )
     splits = [(train, test) for train, test in sides if train.any() and test.any()]
     areas = aucs_from_groups(samples["group"].to_numpy(), samples["y"].to_numpy(), splits) if splits else np.nan
@@ -168,7 +166,11 @@ def _site_drop(evaluation: Evaluation) -> Check:
     model = max(areas, key=lambda name: areas[name][0] - areas[name][1])
     usual, apart = areas[model]
     finding = f"With whole {word}s held out, the AUC of {model} goes from {usual:.3f} to {apart:.3f}"
-    rest = "." if model == FUSED else ", and of fusion from {:.3f} to {:.3f}.".format(*areas[FUSED])
+    rest = (
+        "."
+        if model == FUSED or len(evaluation.run.trained) == 1
+        else ", and of fusion from {:.3f} to {:.3f}.".format(*areas[FUSED])
+    )
     return judge("site_drop", usual - apart, finding + rest)
 
 

@@ -56,4 +56,5 @@ def _measured_alike(model: TableModel, modality: TableModality) -> bool:
 def _encoded_alike(model: BagModel, modality: BagModality, features: FeatureSet) -> bool:
     if isinstance(model, SlideModel) and isinstance(modality, Slides):
         return (model.encoder_digest, model.recipe_settings) == (modality.encoder.digest, asdict(modality.recipe))
-    return not isinstance(model, SlideModel) and model.dimensions == features.dimensions
+    named = {model.encoder_name, features.details.get("encoder")} - {None}
+    return not isinstance(model, SlideModel) and model.dimensions == features.dimensions and len(named) < 2

@@ -10,6 +10,8 @@ from fusion_platform.pipeline.candidates import FUSED, Candidate
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.store.tables import SCHEMAS
 
+ENOUGH_PATIENTS = 50
+"""For a modality to count as the best. Half of the largest modality's patients are enough too."""
 AGE_GROUPS = {"under 50": 50, "50 to 59": 60, "60 to 69": 70, "70 and over": float("inf")}
 
 
@@ -35,7 +37,11 @@ class Evaluation:
 
     @cached_property
     def best_single(self) -> str:
-        return max(self.run.trained, key=lambda name: self.pooled(name, "auc")["value"] or 0)
+        """By AUC, among the modalities whose AUC is not that of a lucky few."""
+        patients = {name: self.rows(name)["patient_id"].n_unique() for name in self.run.trained}
+        enough = min(ENOUGH_PATIENTS, max(patients.values()) / 2)
+        rivals = [name for name, count in patients.items() if count >= enough]
+        return max(rivals, key=lambda name: self.pooled(name, "auc")["value"] or 0)
 
     @cached_property
     def comparisons(self) -> pl.DataFrame:

@@ -44,7 +44,7 @@ class Fusing:
 
     def score(self, splits: list[Split]) -> list[Path]:
         outputs = [path for name in self.run.trained for path in self.score_modality(name, splits)]
-        inner = [other for split in splits for other in self.run.inner_splits(split) if self._needs_inner_folds]
+        inner = [other for split in splits for other in self._inner_splits(split)]
         joints = [step for c in self.candidates.values() for step in self._joint_scores(c, splits + inner).steps]
         return outputs + complete(joints, "Early fusion")
 
@@ -53,8 +53,7 @@ class Fusing:
         if split not in self._fitted:
             run, candidates = self.run, self._candidates_in(split)
             samples = self._samples(split.train)
-            singles = {single for candidate in candidates.values() for single in candidate.variants.items()}
-            in_sample = {single: scores_of(run, *single, [split], "train") for single in sorted(singles)}
+            in_sample = {single: scores_of(run, *single, [split], "train") for single in _singles(candidates)}
             unseen = {n: out_of_fold(run, n, split) if self._needs_inner_folds else Scores([]) for n in run.trained}
             key = key_of(
                 [scores.key for scores in (*in_sample.values(), *unseen.values())],
@@ -82,8 +81,7 @@ class Fusing:
     def predictions(self, split: Split) -> Step:
         """A row per model and held-out sample. `probabilities` and `in_set` follow the order of the classes."""
         candidates, samples = self._candidates_in(split), self._samples(split.test)
-        singles = sorted({single for candidate in candidates.values() for single in candidate.variants.items()})
-        held_out = {single: scores_of(self.run, *single, [split], "test") for single in singles}
+        held_out = {single: scores_of(self.run, *single, [split], "test") for single in _singles(candidates)}
         upstream = [self.fitted(split).path.stem, *(scores.key for scores in held_out.values())]
         key = key_of(upstream, split.scheme, split.name, samples.rows())
 
@@ -114,30 +112,17 @@ class Fusing:
         unseen: dict[str, np.ndarray],
     ) -> tuple[Rule | None, Decision]:
         """A variant, such as a signature, borrows its modality's out-of-fold scores rather than refit."""
-        y, patients = samples["y"].to_numpy(), samples["patient_id"].to_numpy()
         scores = np.stack([unseen[name] for name in candidate.variants])
         members = (self.run.cohort.members[n] if self.run.folds(n, [split]) else {} for n in candidate.variants)
         has = np.stack([samples["sample_id"].is_in(list(found)).to_numpy() for found in members])
         # Only samples scored in all that they have look like the held-out ones.
         usable = has.any(axis=0) & (is_scored(scores) == has).all(axis=0)
-        rule = clone(candidate.rule) if candidate.rule else None
-        # Holding a site out can take whole modalities with it, and leave nothing to weigh them by.
-        if rule and not usable.any() and (type(rule) is AutoRule or not has.any()):
-            rule = MeanRule()
-        if rule and rule.learns_from == "out-of-fold":
-            if not usable.any():
-                raise FusionError("no training sample has out-of-fold scores to fit the rule on")
-            rule.fit(scores[:, usable], y[usable], patients[usable])
-        elif rule and rule.learns_from == "in-sample":
-            own = [in_sample[single].of(samples, scores.shape[2]) for single in candidate.variants.items()]
-            if (is_scored(np.stack(own)).any(axis=1) != has.any(axis=1)).any():
-                raise FusionError("the rule needs each modality's scores on training samples (`part` = train)")
-            rule.fit(np.stack(own), y, patients)
-        elif rule:
-            rule.fit(np.full_like(scores, np.nan), y, patients)
-        inner = self.run.inner_splits(split) if self._needs_inner_folds else []
-        probabilities = np.nan_to_num(self._fuse(candidate, rule, scores, samples, inner))
-        return rule, clone(self._decision).fit(probabilities[usable], y[usable])
+        rule = None
+        if candidate.rule:
+            own = [in_sample[single] for single in candidate.variants.items()]
+            rule = _fit_rule(clone(candidate.rule), samples, has, usable, scores, own)
+        probabilities = np.nan_to_num(self._fuse(candidate, rule, scores, samples, self._inner_splits(split)))
+        return rule, clone(self._decision).fit(probabilities[usable], samples["y"].to_numpy()[usable])
 
     def _fuse(
         self, candidate: Candidate, rule: Rule | None, scores: np.ndarray, samples: pl.DataFrame, splits: list[Split]
@@ -170,6 +155,9 @@ class Fusing:
         spec = self.run.study.evaluation
         return bool(spec.coverage or spec.threshold) or self._learns_from("out-of-fold")
 
+    def _inner_splits(self, split: Split) -> list[Split]:
+        return self.run.inner_splits(split) if self._needs_inner_folds else []
+
     def _learns_from(self, scores: str) -> bool:
         return any(c.rule.learns_from == scores for c in self.candidates.values() if c.rule)
 
@@ -191,3 +179,28 @@ class Fusing:
 
     def _step(self, kind: str, key: str, suffix: str, split: Split, write: Callable[[Path], None]) -> Step:
         return Step(self.run.store, self.run.store.path(kind, key, suffix), write, f"fusion, fold {split.name}")
+
+
+def _singles(candidates: dict[str, Candidate]) -> list[tuple[str, str]]:
+    """Each modality and variant that any of them uses."""
+    return sorted({single for candidate in candidates.values() for single in candidate.variants.items()})
+
+
+def _fit_rule(
+    rule: Rule, samples: pl.DataFrame, has: np.ndarray, usable: np.ndarray, unseen: np.ndarray, in_sample: list[Scores]
+) -> Rule:
+    """`has` is modalities x training samples. `usable` marks those whose out-of-fold scores, `unseen`, are whole."""
+    y, patients = samples["y"].to_numpy(), samples["patient_id"].to_numpy()
+    # Holding a site out can take whole modalities with it, and leave nothing to weigh them by.
+    if not usable.any() and (type(rule) is AutoRule or not has.any()):
+        rule = MeanRule()
+    if rule.learns_from == "nothing":
+        return rule.fit(np.full_like(unseen, np.nan), y, patients)
+    if rule.learns_from == "in-sample":
+        own = np.stack([scores.of(samples, unseen.shape[2]) for scores in in_sample])
+        if (is_scored(own).any(axis=1) != has.any(axis=1)).any():
+            raise FusionError("the rule needs each modality's scores on training samples (`part` = train)")
+        return rule.fit(own, y, patients)
+    if not usable.any():
+        raise FusionError("no training sample has out-of-fold scores to fit the rule on")
+    return rule.fit(unseen[:, usable], y[usable], patients[usable])

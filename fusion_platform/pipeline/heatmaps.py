@@ -58,6 +58,9 @@ def _export(task: tuple[HeldOutSlide, Path, float | None]) -> str:
     if heatmap is None:
         return "nothing, as the file does not say where its tiles are"
     folder = out / slide.modality.name
+    if stored := slide.fold.features.details.get("slides"):
+        with atomic((folder / slide.name).with_suffix(".masks.jpg")) as temporary:
+            temporary.write_bytes(stored[slide.name].masks.read_bytes())
     with atomic((folder / slide.name).with_suffix(".jpg")) as temporary:
         temporary.write_bytes(draw(heatmap, slide.class_number, "jpeg"))
     try:

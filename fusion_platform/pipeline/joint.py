@@ -51,11 +51,12 @@ class Joint:
     def _joined(self, complete: list[Samples]) -> np.ndarray:
         return np.hstack(
             [
-                persistence.load(modality.model(fold).run()).represent(modality.load(fold.features, samples))
+                modality.load_model(fold).represent(modality.load(fold.features, samples))
                 for (modality, fold), samples in zip(self.sides, complete, strict=True)
             ]
         )
 
     def _step(self, kind: str, key: str, suffix: str, write: Any) -> Step:
-        modality, fold = self.sides[0]
-        return Step(modality.store, modality.store.path(kind, key, suffix), write, f"early fusion, fold {fold.name}")
+        store, name = self.sides[0][0].store, self.sides[0][1].name
+        memory = sum(modality.memory(fold) for modality, fold in self.sides)
+        return Step(store, store.path(kind, key, suffix), write, f"early fusion, fold {name}", memory)

@@ -4,10 +4,10 @@ from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 from fusion_platform.errors import FusionError
-from fusion_platform.modalities.data import FeatureSet
+from fusion_platform.modalities.data import FeatureSet, item_of
 from fusion_platform.pipeline import ingest
 from fusion_platform.pipeline.run import StudyRun
-from fusion_platform.sources.records import Exclusion, Item, Listing, SourceFile
+from fusion_platform.sources.records import Exclusion, Listing, SourceFile
 
 
 @runtime_checkable
@@ -40,7 +40,7 @@ class Preview(StudyRun):
     def features(self, name: str) -> FeatureSet:
         if name in self.unread and name not in self._features:
             modality, files = self.modalities[name], self.files[name].files
-            items = [Item(file.name, file.source_id or file.path.stem, file.patient_id) for file in files]
+            items = [item_of(file) for file in files]
             found = modality.preview(files) if isinstance(modality, _Previews) else FeatureSet("", items, 0, [])
             self._features[name] = found
             if not found.items:

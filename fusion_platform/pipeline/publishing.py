@@ -1,10 +1,8 @@
 """A run's last steps: the registered model, its promotion, and the pointer that makes it all visible."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -70,7 +68,7 @@ def _provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:
         features = run.features(name)
         bags = features.details.get("bags", {})
         roles = dict.fromkeys(features.outputs, "features")
-        for path in _paths_in([features.details, run.files[name].files]):
+        for path in stages.paths_in([features.details, run.files[name].files]):
             roles.setdefault(path, "other")
         in_bags = set(bags.values())
         rows += [(name, "bag", item, path) for item, path in bags.items()]
@@ -81,13 +79,3 @@ def _provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:
         "stored_files": pl.LazyFrame(stored, runs.RUN_SCHEMAS["stored_files"], orient="row"),
         "training_patients": pl.LazyFrame({"patient_id": sorted(run.splits[-1].train)}),
     }
-
-
-def _paths_in(value: Any) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif is_dataclass(value):
-        yield from _paths_in([getattr(value, field.name) for field in fields(value)])
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths_in(item)

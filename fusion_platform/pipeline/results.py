@@ -108,8 +108,7 @@ class Results:
 
     def _modality_tables(self, name: str) -> dict[str, pl.LazyFrame]:
         run, features, samples = self.run, self.run.features(name), self.run.cohort.samples(name)
-        own_splits = [split for split in run.splits if split.scheme == "cv"]
-        found = run.trained[name].tables(features, run.folds(name, own_splits)) if name in run.trained else {}
+        found = run.trained[name].tables(features, run.folds(name, run.own_splits)) if name in run.trained else {}
         if "signatures" in found:
             signatures = found["signatures"].collect()
             shared = consensus(signatures.filter(pl.col("fold") != FINAL)).with_columns(fold=pl.lit("consensus"))

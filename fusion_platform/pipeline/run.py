@@ -1,12 +1,11 @@
 """A study's cohort stage. Each part is worked out when first asked for, from the store where it is there already."""
 
-import pkgutil
 from functools import cached_property
 
 from fusion_platform.errors import FusionError
 from fusion_platform.modalities.base import Family, Modality
 from fusion_platform.modalities.data import FeatureSet, Fold
-from fusion_platform.modalities.kinds import KINDS
+from fusion_platform.modalities.kinds import make_modality
 from fusion_platform.pipeline import ingest
 from fusion_platform.pipeline.cohort import Cohort, assemble
 from fusion_platform.pipeline.splitting import Split, inner_splits_of, make_splits
@@ -26,9 +25,8 @@ class StudyRun:
         self.study = study_file.study
         self.store = Store.open()
         lease(self.store, self)
-        self.modalities: dict[str, Modality] = {
-            name: pkgutil.resolve_name(KINDS[spec.kind])(name, spec, self.store, self.study.seed)
-            for name, spec in self.study.modalities.items()
+        self.modalities = {
+            name: make_modality(name, spec, self.store, self.study.seed) for name, spec in self.study.modalities.items()
         }
         self._features: dict[str, FeatureSet] = {}
         self._folds: dict[tuple[str, Split], Fold] = {}
@@ -97,6 +95,11 @@ class StudyRun:
     def splits(self) -> list[Split]:
         by_site = self.study.evaluation.by_site and not self.tied_to_folds
         return make_splits(self.study, self.cohort, by_site, self.remembers_folds)
+
+    @property
+    def own_splits(self) -> list[Split]:
+        """Those of the scheme `cv`, with the final one last."""
+        return [split for split in self.splits if split.scheme == "cv"]
 
     def inner_splits(self, split: Split) -> list[Split]:
         if split not in self._inner:

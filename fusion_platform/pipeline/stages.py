@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -46,7 +47,7 @@ def fingerprint(study: Study) -> str:
 
 def local_files(study: Study) -> list[Path]:
     # A token and gdc-client's copies are ways to the GDC's files, not sources.
-    paths = _paths_in(study.model_dump(exclude={"gdc"}))
+    paths = paths_in(study.model_dump(exclude={"gdc"}))
     # A user's data folder in the studies folder may be the very one in which the study's state is kept.
     state = study_folder(study.cancer_type)
     return [
@@ -136,12 +137,14 @@ def _record(cancer_type: str, stage: str) -> Path:
     return study_folder(cancer_type) / f"stage-{stage}.json"
 
 
-def _paths_in(value: Any) -> Iterator[Path]:
+def paths_in(value: Any) -> Iterator[Path]:
     if isinstance(value, Path):
         yield value
+    elif is_dataclass(value):
+        yield from paths_in([getattr(value, field.name) for field in fields(value)])
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths_in(item)
+            yield from paths_in(item)
 
 
 def _files_behind(path: Path) -> list[Path]:

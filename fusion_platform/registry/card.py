@@ -11,6 +11,7 @@ import polars as pl
 from fusion_platform import __version__
 from fusion_platform.evaluation.figures import POOLED
 from fusion_platform.part import Part
+from fusion_platform.pipeline.candidates import FUSED
 from fusion_platform.pipeline.results import Results
 from fusion_platform.serving.bundle import Bundle
 
@@ -29,7 +30,7 @@ def model_card(results: Results, bundle: Bundle, fingerprint: str) -> str:
         }
         for name, model in bundle.model.modalities.items()
     ]
-    pooled = results.figures.filter(pl.col("model").is_in(["fused", *bundle.intakes]), fold=POOLED)
+    pooled = results.figures.filter(pl.col("model").is_in([FUSED, *bundle.intakes]), fold=POOLED)
     figures = {
         key: {row["metric"]: row for row in rows.to_dicts()}
         for key, rows in pooled.group_by("scheme", "model", maintain_order=True)

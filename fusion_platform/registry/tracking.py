@@ -13,6 +13,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import Model
 
 from fusion_platform.evaluation.figures import POOLED
+from fusion_platform.pipeline.candidates import FUSED
 from fusion_platform.pipeline.results import Results
 from fusion_platform.registry import settings
 from fusion_platform.registry.card import model_card
@@ -74,7 +75,7 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
     _log_figures(client, results, experiment, run_id, model.model_id)
     client.set_terminated(run_id)
 
-    fused = results.metrics.filter(scheme="cv", model="fused", fold=POOLED).row(0, named=True)
+    fused = results.metrics.filter(scheme="cv", model=FUSED, fold=POOLED).row(0, named=True)
     figures = {
         f"fusion.{name}": f"{fused[name]:g}" for name in ("samples", "accuracy", "auc") if fused[name] is not None
     }
@@ -97,7 +98,7 @@ def _fingerprint(results: Results) -> str:
 
 def _held_out(results: Results) -> pl.DataFrame:
     """Kept with the run, so that a version can be compared from any machine."""
-    scored = results.tables["predictions"].filter("scored", scheme="cv", model="fused")
+    scored = results.tables["predictions"].filter("scored", scheme="cv", model=FUSED)
     samples = results.tables["samples"].select("sample_id", "patient_id", "label")
     joined = samples.join(scored.select("sample_id", "class", "probability"), on="sample_id", how="left")
     return joined.sort(pl.all()).collect()
@@ -118,7 +119,7 @@ def _log_figures(client: mlflow.MlflowClient, results: Results, experiment: str,
     params = {"modalities": ", ".join(study.modalities), "fusion": study.fusion.rule.method, "seed": study.seed}
     client.log_batch(
         run_id,
-        _metrics(pooled.filter(model="fused"), model_id) + _metrics(pooled.filter(pl.col("model") != "fused")),
+        _metrics(pooled.filter(model=FUSED), model_id) + _metrics(pooled.filter(pl.col("model") != FUSED)),
         [Param(name, str(value)) for name, value in params.items()],
     )
     folds = results.metrics.filter(pl.col("fold") != POOLED, scheme="cv").partition_by("fold")

@@ -103,11 +103,10 @@ def doubtful_samples(results: Results) -> list[Block]:
 
 def pictures(results: Results) -> list[Block]:
     run = results.run
-    own = [split for split in run.splits if split.scheme == "cv"]
     return [
         Image(picture.caption, picture.path.read_bytes(), str(mimetypes.guess_type(picture.path)[0]), True)
         for name, modality in run.trained.items()
-        for picture in islice(modality.pictures(run.features(name), run.folds(name, own)), MOST_PICTURES)
+        for picture in islice(modality.pictures(run.features(name), run.folds(name, run.own_splits)), MOST_PICTURES)
     ]
 
 

@@ -131,8 +131,8 @@ def _setting(value: Any) -> str:
 
 
 def _design(results: Results) -> str:
-    spec, splits = results.run.study.evaluation, results.run.splits
-    count = sum(split.scheme == "cv" and bool(split.test) for split in splits)
+    spec, splits = results.run.study.evaluation, results.run.own_splits
+    count = len(splits) - 1
     if spec.holdout:
         own = f"{count} stratified hold-out{'s' * (count > 1)} of {spec.holdout:.0%} of the patients"
     elif spec.folds == "leave-one-out":
@@ -141,9 +141,9 @@ def _design(results: Results) -> str:
         own = f"{count}-fold cross-validation by {site_word(results.run)}"
     else:
         own = f"{count}-fold cross-validation, {'stratified, ' * isinstance(spec.folds, int)}by patient"
-    if isinstance(spec.folds, int) and len({split.train | split.test for split in splits if split.scheme == "cv"}) > 1:
+    if isinstance(spec.folds, int) and len({split.train | split.test for split in splits}) > 1:
         own += ", with the classes in training kept in the same numbers"
-    by_site = sum(split.scheme == "site" for split in splits)
+    by_site = sum(split.scheme == "site" for split in results.run.splits)
     return own + f", and again by {by_site} folds that hold whole {site_word(results.run)}s out" * bool(by_site)
 
 

@@ -128,6 +128,24 @@ def test_pruning_keeps_what_matters_and_asks_for_no_more(run_of):
     assert set(ranked["signatures"].collect()["feature"][:2]) == {"Age", "Receptor"}
 
 
+@pytest.mark.parametrize(
+    "settings",
+    ["prune = true", 'reduction = "pls"', 'learner = "nested"', 'selection = { method = "mrmr", size = 1 }'],
+)
+def test_a_fold_in_which_nothing_varies_gives_the_classes_shares(run_of, settings):
+    table = patients(30).with_columns(rare=(pl.int_range(30) == 0).cast(int))
+    run = run_of(table, f'columns = ["rare"]\n{settings}')
+    [fold] = run.folds("clinic", [split for split in run.own_splits if "P000" in split.test])
+    modality = run.modalities["clinic"]
+    assert modality.predict(fold, "", fold.test) == pytest.approx(np.full((10, 2), 0.5))
+    assert modality.tables(fold.features, [fold])
+
+
+def test_a_table_in_which_nothing_varies_is_refused(run_of):
+    with pytest.raises(FusionError, match="no clinical variable varies"):
+        model_of(run_of(patients().with_columns(Age=60), 'columns = ["age"]'))
+
+
 def test_the_served_model_takes_a_file_or_raw_values(run_of, tmp_path):
     model, stored = model_of(run_of(patients()))
     np.testing.assert_array_equal(model.prepare(list(model.read(tmp_path / "clinical.csv").values())), stored)

@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from fusion_platform.errors import FusionError
+from fusion_platform.modalities.bag_model import BagModel
+from fusion_platform.pipeline.champion_inputs import values_for
 from fusion_platform_tests.support.bags import bag_study, write_h5, write_stamp
 from fusion_platform_tests.support.running import results_of
 
@@ -65,6 +69,16 @@ def test_the_model_pools_slides_and_refuses_what_it_did_not_learn_from(study, tm
     for raw, reason in [([[1.0] * 7], "tiles x 12"), ([[None] * 12], "not numbers"), ([[1], [1, 2]], "in length")]:
         with pytest.raises(FusionError, match=reason):
             model.prepare([raw])
+
+
+def test_an_earlier_model_refuses_stored_features_of_another_encoder_of_the_same_width(study):
+    write_h5(study.parent / "bags" / "p0.h5", TILES, encoder="uni")
+    run = results_of(study).run
+    today = run.modalities["slide"], run.features("slide"), run.files["slide"], run.cohort.samples("slide")
+    learner = SimpleNamespace(classes_=[0, 1])
+    assert len(values_for(BagModel(12, learner, "uni"), *today)) == 12
+    with pytest.raises(FusionError, match="now made in another way"):
+        values_for(BagModel(12, learner, "conch"), *today)
 
 
 def test_the_tile_index_has_every_slides_tiles_whatever_its_format(study):

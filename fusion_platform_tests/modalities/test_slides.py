@@ -75,7 +75,7 @@ def test_faulty_slides_are_set_aside_once_and_the_rest_go_on(study):
 @pytest.mark.usefixtures("faulty")
 def test_stating_a_scale_encodes_only_the_slides_that_it_concerns(study, capsys):
     def extents(run):
-        return {name: slide.tile_extent for name, slide in run.features("slide").details["slides"].items()}
+        return {name: slide.facts["tile_extent"] for name, slide in run.features("slide").details["slides"].items()}
 
     assert extents(study(SMALL).run) == {"s0.svs": 128}
     for scales, again, expected in [
@@ -132,6 +132,9 @@ def test_the_model_scores_a_slide_as_in_training_with_only_its_exported_files(st
     invoke("embed", slide, "--out", tmp_path / "unlike", "--keep-pen")
     (tmp_path / "shipped").mkdir()
     trained.export(tmp_path / "shipped")
+    invoke("heatmaps", tmp_path / "study.toml", "--out", tmp_path / "maps", "--slide", slide.stem)
+    written = {path.name.removeprefix(slide.stem) for path in (tmp_path / "maps" / "slide").iterdir()}
+    assert written == {".jpg", ".masks.jpg", ".geojson"}
 
     monkeypatch.setenv("FUSION_HOME", str(tmp_path / "elsewhere"))
     served = persistence.load(modality.model(fold).path)

@@ -151,6 +151,14 @@ def test_fusion_that_adds_nothing(tmp_path):
     assert "its best modality, one" in failed(study.results(tmp_path).checks)["fusion_gain"].finding
 
 
+def test_a_modality_that_a_handful_of_patients_have_is_not_the_best(tmp_path):
+    study = Planted.make(shift=0.5)
+    study.tables["two"] = Planted.make(12, shift=5).tables["two"]
+    evaluation = study.results(tmp_path).evaluation
+    assert evaluation.pooled("two", "auc")["value"] > evaluation.pooled("one", "auc")["value"]
+    assert evaluation.best_single == "one"
+
+
 def test_a_blocked_study_is_reported_as_a_failed_asset_check_and_not_promoted(tmp_path):
     from dagster import AssetCheckKey, AssetKey
 
