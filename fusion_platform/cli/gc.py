@@ -33,7 +33,10 @@ def gc(
     with sole_use(store):
         shown = find()
     if not unfinished and (stopped := _unfinished_studies()):
-        print(f"The last run of {', '.join(stopped)} did not finish, so newer work is kept. --unfinished frees it.")
+        print(
+            f"The last run of {', '.join(stopped)} did not finish, or was of single assets, so newer work is kept. "
+            "--unfinished frees it."
+        )
     if not shown:
         print("Nothing to free.")
         return
@@ -56,6 +59,11 @@ def gc(
 def _unfinished_studies() -> list[str]:
     from fusion_platform.home import study_folder
     from fusion_platform.pipeline.stages import STAGES
+    from fusion_platform.store.lease import piecemeal_mark
     from fusion_platform.study.loading import recorded_keys
 
-    return [key for key in recorded_keys() if len(list(study_folder(key).glob("stage-*.json"))) < len(STAGES)]
+    return [
+        key
+        for key in recorded_keys()
+        if len(list(study_folder(key).glob("stage-*.json"))) < len(STAGES) or piecemeal_mark(key).exists()
+    ]

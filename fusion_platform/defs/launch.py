@@ -14,6 +14,7 @@ from fusion_platform.files import naming_a_full_disk
 from fusion_platform.home import fusion_home
 from fusion_platform.pipeline import stages
 from fusion_platform.store.digests import stamp
+from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -37,6 +38,7 @@ def launch(study_file: StudyFile, instance: dg.DagsterInstance, say: Callable[[s
             with _unchanged(sources):
                 _execute(stage, key, studies, instance)
             stages.remember(key, stage, fingerprint, studies.outputs)
+        piecemeal_mark(key).unlink(missing_ok=True)
 
 
 def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from fusion_platform.files import write_json
+from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile, load_recorded
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ class Studies:
 
         if cancer_type not in self._results:
             study_file = self._files.get(cancer_type) or load_recorded(cancer_type)
+            if cancer_type not in self._files:  # outside a launch, so `fusion gc` finds this work listed nowhere
+                write_json(piecemeal_mark(cancer_type), True)
             self._results[cancer_type] = Results(StudyRun(study_file))
         return self._results[cancer_type]
 
