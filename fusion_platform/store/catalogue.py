@@ -12,7 +12,6 @@ from fusion_platform.store.objects import Store
 _PACKAGED_VIEWS = Path(__file__).with_name("sql")
 VIEWS = _PACKAGED_VIEWS if _PACKAGED_VIEWS.is_dir() else Path(__file__).parents[2] / "sql"
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
-_FIRST = ("studies", "versions")  # the others join on these
 
 
 def connect(store: Store) -> duckdb.DuckDBPyConnection:
@@ -24,7 +23,7 @@ def refresh(store: Store) -> Path:
     for folder in ("tables/*", "current", "champion_predictions"):
         for table in store.root.glob(f"{folder}/*.parquet"):
             store.has(table)  # one truncated file would break every query on its table
-    views = {path.stem: path.read_text(encoding="utf-8") for path in sorted(VIEWS.glob("*.sql"))}
+    views = {path.stem: path.read_text(encoding="utf-8") for path in sorted(VIEWS.rglob("*.sql"))}
     catalogue, built_from = store.root / "catalogue.duckdb", store.root / "catalogue.json"
     source = [str(store.root), code_key(), views]
     if not store.has(catalogue) or read_json(built_from) != source:
@@ -38,10 +37,9 @@ def _build(store: Store, views: dict[str, str], catalogue: Path) -> None:
 
     runs.write_empty_tables(store)
     champion_predictions.write_empty(store)
-    current, history = ((VIEWS / "templates" / f"{name}.sql").read_text("utf-8") for name in ("current", "history"))
-    views = {table: current.replace("{table}", table) for table in runs.all_schemas()} | views
-    statements = [views[name] for name in sorted(views, key=lambda name: name not in _FIRST)]
-    statements += [history.replace("{table}", table) for table in runs.all_schemas()]
+    statements = [text for text in views.values() if "{table}" not in text]  # first, since the others join on these
+    for template in (text for text in views.values() if "{table}" in text):
+        statements += [template.replace("{table}", table) for table in runs.all_schemas()]
     root = "".join(f"[{letter}]" if letter in "[*?" else letter for letter in store.root.as_posix()).replace("'", "''")
     with atomic(catalogue) as temporary, duckdb.connect(temporary, config=_OFFLINE) as connection:
         for statement in statements:
