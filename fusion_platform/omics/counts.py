@@ -198,7 +198,7 @@ def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
     return (values >= low if stays(low) else values > low) & (values <= high if stays(high) else values < high)
 
 
-def _refuse(faulty: np.ndarray, fault: str) -> None:
+def _refuse(faulty: np.ndarray | np.bool_, fault: str) -> None:
     if faulty.any():
         raise FaultySample(int(faulty.argmax()), fault)
 

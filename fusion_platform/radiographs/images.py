@@ -10,6 +10,7 @@ from pydicom.pixels import apply_modality_lut
 
 from fusion_platform.errors import FusionError
 from fusion_platform.radiographs import dicom_codecs  # noqa: F401  # registers its decoders
+from fusion_platform.sources.read_errors import cause_of
 
 PICTURE_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 IMAGE_SUFFIXES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
@@ -34,7 +35,9 @@ class Radiograph:
         extent = np.multiply(self.pixels.shape, self.spacing or 1)
         rows, columns = np.round(extent / (mm_per_pixel or extent.max() / size)).astype(int).tolist()
         if min(rows, columns) < 16 or max(rows, columns) > LONGEST_WORKING_SIDE:
-            raise FusionError(f"the image would be resampled to {columns} x {rows}; a side must be 16 to 4096 pixels")
+            raise FusionError(
+                f"resampled, the image would be {columns} x {rows}; a side must be 16 to {LONGEST_WORKING_SIDE} pixels"
+            )
         return rows, columns
 
     def standardised(self, shape: tuple[int, int]) -> np.ndarray:
@@ -98,4 +101,4 @@ def _check_size(width: int, height: int) -> None:
 
 
 def _why(error: Exception) -> str:
-    return "unknown format" if isinstance(error, Image.UnidentifiedImageError) else str(error).partition("\n")[0]
+    return "unknown format" if isinstance(error, Image.UnidentifiedImageError) else cause_of(error)

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from fusion_platform.errors import FusionError
 from fusion_platform.sources.limits import MAX_ARCHIVE_FILES, check_count, check_expansion
+from fusion_platform.sources.read_errors import cause_of
 
 ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".zip")
 
@@ -28,7 +29,7 @@ def unpack(archive: Path, folder: Path) -> Path:
         try:
             (_unzip if archive.suffix.lower() == ".zip" else _untar)(archive, staging)
         except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise FusionError(f"Cannot unpack {archive}: {str(error).splitlines()[0]}. Download it again.") from None
+            raise FusionError(f"Cannot unpack {archive}: {cause_of(error)}. Download it again.") from None
         if not folder.exists():
             staging.rename(folder)
     return folder

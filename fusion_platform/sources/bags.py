@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusion_platform.errors import FusionError, some_of
+from fusion_platform.sources.read_errors import cause_of
 
 BAG_SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
 """Where one slide comes in several formats, the first is used: `.h5` files know where their tiles are."""
@@ -35,8 +36,7 @@ def read_bag(path: Path) -> BagFile:
     except pickle.UnpicklingError:
         raise FusionError("not a plain tensor or array; other objects are not loaded, as they can run code") from None
     except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, EOFError) as error:
-        cause = str(error).partition("\n")[0] or "the file ends early"
-        raise FusionError(f"not a readable {path.suffix} file ({cause})") from None
+        raise FusionError(f"not a readable {path.suffix} file ({cause_of(error)})") from None
 
     name = next((name for name in FEATURE_NAMES if name in arrays), None)
     if name is None:

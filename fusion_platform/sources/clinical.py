@@ -1,6 +1,5 @@
 """Brings clinical tables of any origin to one form: text, with `sample_id` and `patient_id` first."""
 
-import json
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
@@ -13,10 +12,9 @@ from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.cells import as_numbers, plain, without_missing
-from fusion_platform.sources.grids import PATIENT_COLUMNS, SAMPLE_COLUMNS
-from fusion_platform.sources.limits import MAX_FILE_BYTES, check_count
+from fusion_platform.sources.headings import PATIENT_COLUMNS, SAMPLE_COLUMNS
 from fusion_platform.sources.tables import REPEAT_MARK, as_text, find_column, read_table, require_column, text_column
-from fusion_platform.sources.text_files import reading
+from fusion_platform.sources.text_files import read_json_file
 
 ID_COLUMNS = ("sample_id", "patient_id")
 FOLLOW_UP = "days_to_follow_up"
@@ -79,16 +77,6 @@ def bare_name(column: str) -> str:
     """What a clinical table's column is called here: `diagnoses.tumor_grade` is `tumor_grade`."""
     match = _QUALIFIED.fullmatch(column.lower())
     return (match[1] or match[2]) if match else _RENAMED.get(column.lower(), column)
-
-
-def read_json_file(path: Path) -> Any:
-    with reading(path):
-        check_count(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
-        text = path.read_text(encoding="utf-8-sig")
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise FusionError(f"{path} is not valid JSON: {error}. Download it again.") from None
 
 
 def _cases_in(path: Path) -> Any:

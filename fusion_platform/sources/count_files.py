@@ -106,8 +106,6 @@ class _Reader:
                 return features
         symbols = None if layout.symbol is None else _text_columns(grid, layout, [layout.symbol]).to_series()
         features = find_features(ids, symbols, grid.path)
-        if features.names.is_empty():
-            raise FusionError(f"{grid.path} lists no features.")
         self.known = [(ids, features), *self.known[: _KNOWN_ID_LISTS - 1]]
         return features
 

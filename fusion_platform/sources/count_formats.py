@@ -6,7 +6,10 @@ from typing import Literal
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.cells import is_number, plain
-from fusion_platform.sources.grids import FEATURE_COLUMNS, Grid
+from fusion_platform.sources.grids import Grid
+from fusion_platform.sources.headings import (
+    FEATURE_COLUMNS,
+)
 
 Absent = Literal["error", "zero", "dropped"]
 

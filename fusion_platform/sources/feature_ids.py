@@ -35,6 +35,8 @@ class Features:
     """Further positions that are averaged in, and the feature of each."""
 
     def values_of(self, row: np.ndarray) -> np.ndarray:
+        if len(self.positions) == len(row):
+            return row
         values = row[self.positions]
         if self.replicates is not None:
             positions, features = self.replicates
@@ -59,7 +61,9 @@ def find_features(ids: pl.Series, symbols: pl.Series | None, path: Path) -> Feat
         is_replicate=given.str.contains(_REPLICATE),
     )
     summaries = dict(table.filter("is_summary").select("id", "index").iter_rows())
-    table = table.filter(~pl.col("is_summary"))
+    table = table.filter(~pl.col("is_summary"), pl.col("id") != "")
+    if table.is_empty():
+        raise FusionError(f"{path} lists no features.")
     _refuse_dates(table["id"], path)
 
     replicates = None

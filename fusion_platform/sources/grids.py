@@ -1,43 +1,37 @@
 """Finds the table in a text file or a worksheet: its header, below any titles and comments, and its rows."""
 
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.archives import check_zip
 from fusion_platform.sources.cells import is_number, plain
-from fusion_platform.sources.text_files import JOINT, Row, find_separator, joined_from, lines_of, reading, rows_of
+from fusion_platform.sources.headings import (
+    FEATURE_COLUMNS,
+    PATIENT_COLUMNS,
+    SAMPLE_COLUMNS,
+)
+from fusion_platform.sources.read_errors import cause_of, reading
+from fusion_platform.sources.text_files import JOINT, Row, find_separator, joined_from, lines_of, rows_of
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
-# Headings of id columns, from the most to the least telling.
-SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "sample_barcode", "bcr_sample_barcode", "sample_name")
-PATIENT_COLUMNS = (
-    *("patient_id", "patientid", "patient", "bcr_patient_barcode", "patient_barcode"),
-    *("case_submitter_id", "submitter_id", "subject_id", "participant_id", "case_id"),
-)
-FEATURE_COLUMNS = (
-    *("isoform_id", "gene_id", "geneid", "ensembl_id", "ensembl_gene_id", "mirna_id", "transcript_id"),
-    *("probe_id", "probe", "id_ref", "hybridization_ref", "feature_id", "feature", "gene", "genes"),
-)
 _HEADER_WORDS = {*SAMPLE_COLUMNS, *PATIENT_COLUMNS, *FEATURE_COLUMNS, "hugo_symbol", "file", "file_name", "id"}
-
-# Columns that describe a row of numbers. Were `label` or `batch` read as a gene, a model would learn from it.
-DESCRIPTION_COLUMNS = (
-    *("chr", "chrom", "chromosome", "start", "end", "strand", "length", "description", "gene_type", "gene_biotype"),
-    *("label", "class", "target", "group", "condition", "batch", "site", "fold", "sample_type", "total"),
-    *("note", "notes", "remark", "remarks", "comment", "comments"),
-)
-FOOTERS = ("total", "total:", "totals", "grand total", "```")
+_FOOTERS = ("total", "total:", "totals", "grand total", "```")
 
 _HEAD_ROWS = 30
-_HEAD_CHARACTERS = 2**20
+_TITLE_ROWS = 10
+_HEAD_SIZE = 2**18
+_ID_COLUMNS_WITHIN = 200
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class Grid:
         start = self.header_line - with_header
         for line, cells in self._rows(cut):
             is_comment = cells[0].startswith("#") and not "".join(cells[1:]).strip(JOINT)
-            if line > start and not is_comment and cells[0].strip().lower() not in FOOTERS:
+            if line > start and not is_comment and not self._is_footer(cells):
                 yield line, cells
 
     def place(self, line: int) -> str:
@@ -71,11 +65,18 @@ class Grid:
             )
         return cells[:width] + [""] * (width - len(cells))
 
+    def _is_footer(self, cells: list[str]) -> bool:
+        """`Total` may also be a value, as of a resection. Its row then has an id further along."""
+        if cells[0].strip().lower() not in _FOOTERS:
+            return False
+        ids = [cell for heading, cell in zip(self.header, cells, strict=False) if _names_ids([heading])]
+        return _names_ids(self.header[:1]) or not "".join(ids).strip()
+
 
 def holds_other_rows(first_cells: pl.Series) -> bool:
     """Whether a faster reader has taken in what `Grid.rows` passes over: empty lines, comments or totals."""
     names = first_cells.fill_null("").str.strip_chars()
-    return (names.str.contains("^#|\n") | names.str.to_lowercase().is_in(["", *FOOTERS])).any()
+    return (names.str.contains("^#|\n") | names.str.to_lowercase().is_in(["", *_FOOTERS])).any()
 
 
 def open_grid(path: Path, worksheet: str | None = None) -> Grid:
@@ -83,14 +84,8 @@ def open_grid(path: Path, worksheet: str | None = None) -> Grid:
         return _open_workbook(path, worksheet)
     if worksheet:
         raise FusionError(f"{path} is not a workbook, so it has no worksheet {worksheet!r}.")
-    lines, size = [], 0
-    for line in islice((line for line in lines_of(path) if line[0] != "#"), _HEAD_ROWS):
-        lines.append(line)
-        if (size := size + len(line)) > _HEAD_CHARACTERS:
-            break
-    if any("\0" in line for line in lines):
-        raise FusionError(f"{path} is not UTF-8 text. Save it as UTF-8, or give it the ending of its format.")
-    separator = find_separator(lines)
+    lines = _head((line for line in lines_of(path) if line[0] != "#" and not line.isspace()), len)
+    separator = find_separator("".join(lines))
     return _locate(path, separator, partial(rows_of, path, separator))
 
 
@@ -120,35 +115,63 @@ def _open_workbook(path: Path, worksheet: str | None) -> Grid:
                 return grid
             first = first or grid
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-        raise FusionError(f"Cannot read {path} as a workbook: {str(error).splitlines()[0]}. Save it again.") from None
+        raise FusionError(f"Cannot read {path} as a workbook: {cause_of(error)}. Save it again.") from None
     if first is None:
         raise FusionError(f"{path} is empty.")
     return first
 
 
-def _locate(path: Path, separator: str | None, rows: Callable[[int], Iterator[Row]]) -> Grid:
-    head: list[Row] = []
-    comment, size = None, 0
-    for row in rows(-1):
-        if row[1][0].startswith("#") and (row[1][0] != "#" or _filled(row[1]) < 2):
-            comment = comment if head and _filled(head[-1][1]) > 1 else row
-            continue
+def _head(rows: Iterable[T], size_of: Callable[[T], int]) -> list[T]:
+    """The first rows; fewer where they are very long."""
+    head, size = [], 0
+    for row in islice(rows, _HEAD_ROWS):
         head.append(row)
-        size += len(row[1])
-        if len(head) == _HEAD_ROWS or (len(head) > 5 and size > _HEAD_CHARACTERS):
+        size += size_of(row)
+        if len(head) > 5 and size > _HEAD_SIZE:
             break
+    return head
+
+
+def _locate(path: Path, separator: str | None, rows: Callable[[int], Iterator[Row]]) -> Grid:
+    """The header is the first row that names a column of ids, or else the first that is about as wide as any."""
+    head = _head((row for row in rows(-1) if not _is_comment(row[1])), lambda row: len(row[1]))
     if not head:
         raise FusionError(f"{path} is empty.")
     widest = max(_filled(cells) for _, cells in head)
-    full = [row for row in head if _filled(row[1]) > 0.6 * widest]
-    named = [row for row in head[:10] if _filled(row[1]) > min(1, widest - 1) and _names_ids(row[1])]
-    line, header = (named or full)[0]
-    if not named and comment and comment[0] < line and _is_commented_header(comment[1], header):
-        line, header = comment[0], [comment[1][0].lstrip("# "), *comment[1][1:]]
+    if named := _naming_row(head, widest):
+        line, header = named
+    else:
+        line, header = next(row for row in head if _filled(row[1]) > 0.6 * widest)
+        above = [row for row in takewhile(lambda row: row[0] < line, rows(-1)) if _is_comment(row[1])]
+        if above and _is_commented_header(above[-1][1], header):
+            line, (first, *rest) = above[-1]
+            header = [first.lstrip("# "), *rest]
     below = [cells for number, cells in head if number > line]
     if below and all(len(cells) == len(header) + 1 for cells in below) and any(cells[-1].strip() for cells in below):
         header = ["", *header]  # R leaves out the heading of its row names
     return Grid(path, [" ".join(name.split()) for name in header], line, separator, rows)
+
+
+def _naming_row(head: list[Row], widest: int) -> Row | None:
+    for line, cells in head[:_TITLE_ROWS]:
+        columns = [index for index, cell in enumerate(cells[:_ID_COLUMNS_WITHIN]) if _names_ids([cell])]
+        if not columns or _filled(cells) < min(2, widest):
+            continue
+        # Below a row that could be the header, `patient` among a few repeated words is a class, as `control` is.
+        as_wide = [row for row in head if _filled(row[1]) >= _filled(cells)]
+        if as_wide[0][0] == line or not all(_repeats(as_wide, column) for column in columns):
+            return line, cells
+    return None
+
+
+def _repeats(rows: list[Row], column: int) -> bool:
+    words = [plain(cells[column]) for _, cells in rows if column < len(cells)]
+    return len(set(words)) <= len(words) / 2 + 1
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A lone `#` heads a column of row numbers."""
+    return cells[0].startswith("#") and (cells[0] != "#" or _filled(cells) < 2)
 
 
 def _is_commented_header(comment: list[str], first_row: list[str]) -> bool:
@@ -164,4 +187,4 @@ def _filled(cells: list[str]) -> int:
 
 
 def _names_ids(cells: list[str]) -> bool:
-    return any(plain(cell) in _HEADER_WORDS for cell in cells[:200])
+    return any(plain(cell) in _HEADER_WORDS for cell in cells[:_ID_COLUMNS_WITHIN])

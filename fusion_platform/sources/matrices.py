@@ -13,22 +13,18 @@ from fusion_platform.sources.barcodes import patient_in
 from fusion_platform.sources.count_files import BETA_FILE_SUFFIXES, COUNT_FILE_SUFFIXES, read_count_files
 from fusion_platform.sources.count_formats import find_layout
 from fusion_platform.sources.feature_ids import find_features
-from fusion_platform.sources.grids import (
+from fusion_platform.sources.grids import open_grid
+from fusion_platform.sources.headings import (
     DESCRIPTION_COLUMNS,
+    ENTREZ_COLUMNS,
     FEATURE_COLUMNS,
+    NAME_COLUMNS,
     PATIENT_COLUMNS,
     SAMPLE_COLUMNS,
-    open_grid,
+    SYMBOL_COLUMNS,
 )
 from fusion_platform.sources.matrix import Matrix, as_names
-from fusion_platform.sources.matrix_parsing import (
-    ENTREZ_COLUMNS,
-    NAME_COLUMNS,
-    SYMBOL_COLUMNS,
-    ParsedMatrix,
-    parse_grid,
-    parse_parquet,
-)
+from fusion_platform.sources.matrix_parsing import ParsedMatrix, parse_grid, parse_parquet
 from fusion_platform.sources.records import Exclusion, Item, SourceFile
 from fusion_platform.sources.tables import is_parquet
 
@@ -70,21 +66,17 @@ def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None) -> Matrix
     row_names = _sample_names(text) if in_rows else _feature_names(text)
     sample_names, feature_names = (row_names, headings) if in_rows else (headings, row_names)
     values = _gather(table.blocks, transpose=not in_rows)
-    for what, names, axis in (("sample", sample_names, 0), ("feature", feature_names, 1)):
-        nameless = (names == "").arg_true().to_numpy()
-        if not np.isnan(values.take(nameless, axis)).all():
-            raise FusionError(f"{path}: {what} number {nameless[0] + 1} has values but no name. Name it or remove it.")
-    named = (feature_names != "").arg_true().to_numpy()
-    features = find_features(feature_names.gather(named), symbols.gather(named) if symbols is not None else None, path)
-    if features.names.is_empty():
-        raise FusionError(f"{path} lists no features.")
+    for what, names, lines in (("sample", sample_names, values), ("feature", feature_names, values.T)):
+        for index in (names == "").arg_true():
+            if not np.isnan(lines[index]).all():
+                raise FusionError(f"{path}: {what} number {index + 1} has values but no name. Name it or remove it.")
+    features = find_features(feature_names, symbols, path)
 
     patients = _first(text, PATIENT_COLUMNS) if in_rows else None
     items: list[Item] = []
     summaries, left_out, width = [], [], len(features.names)
     packed = values.reshape(-1)  # rows move up within the same memory, so that the values are never held twice
-    for index, name in enumerate(sample_names):
-        row = values[index, named]
+    for index, (name, row) in enumerate(zip(sample_names, values, strict=True)):
         if not np.isnan(row).all():
             summaries.append(features.summary_of(row))
             packed[len(items) * width : (len(items) + 1) * width] = features.values_of(row)

@@ -11,24 +11,17 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.cells import as_numbers, is_number, plain
-from fusion_platform.sources.grids import (
+from fusion_platform.sources.grids import Grid
+from fusion_platform.sources.headings import (
     DESCRIPTION_COLUMNS,
-    FEATURE_COLUMNS,
-    PATIENT_COLUMNS,
-    SAMPLE_COLUMNS,
-    Grid,
-    holds_other_rows,
+    NAME_COLUMNS,
 )
 from fusion_platform.sources.limits import MAX_MATRIX_VALUES, check_count
+from fusion_platform.sources.regular_matrix import read_regular
 from fusion_platform.sources.tables import as_text, numbered, read_parquet
-from fusion_platform.sources.text_files import JOINT, blocks_of, joined_from
+from fusion_platform.sources.text_files import JOINT, joined_from
 
-SYMBOL_COLUMNS = ("hugo_symbol", "gene_name", "gene_symbol", "symbol", "hgnc_symbol", "external_gene_name")
-ENTREZ_COLUMNS = ("entrez_gene_id", "entrez_id", "entrezid")
-NAME_COLUMNS = (*SAMPLE_COLUMNS, *PATIENT_COLUMNS, *FEATURE_COLUMNS, *SYMBOL_COLUMNS, *ENTREZ_COLUMNS, "id", "name")
 _CELLS_PER_BLOCK = 1_000_000
-_WIDEST_FOR_POLARS = 5000
-"""It pays for every column of every block."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +91,9 @@ def parse_grid(grid: Grid) -> ParsedMatrix:
     # The first rows are read cell by cell in any case, to see how they write their numbers.
     first = list(islice(pending, 1 + 1000 // len(headings)))
     blocks = [_parse(first, headings, grid)] if first else []
-    if first and (table := _as_written(grid, described, headings)):
-        return table
+    if first and (regular := read_regular(grid, described)):
+        text_columns, blocks = regular
+        return ParsedMatrix(text_columns, headings, blocks)
     while block := list(islice(pending, max(1, _CELLS_PER_BLOCK // len(headings)))):
         blocks.append(_parse(block, headings, grid))
     return ParsedMatrix(
@@ -113,29 +107,3 @@ def _parse(rows: list[tuple[int, str]], headings: list[str], grid: Grid) -> np.n
 
     cells = pl.Series([cells for _, cells in rows]).str.split(JOINT).explode()
     return as_numbers(cells, place).cast(pl.Float32).to_numpy().reshape(len(rows), len(headings))
-
-
-def _as_written(grid: Grid, described: dict[int, str], headings: list[str]) -> ParsedMatrix | None:
-    """Polars reads a regular file several times faster. None for one with anything irregular in it."""
-    width = len(grid.header)
-    if grid.separator is None or width > _WIDEST_FOR_POLARS:
-        return None
-    schema = {
-        described.get(index, f" {index}"): pl.String if index in described else pl.Float32 for index in range(width)
-    }
-    texts, blocks, count = [], [], 0
-    for number, block in enumerate(blocks_of(grid.path)):
-        block = block if number else block.split(b"\n", grid.header_line)[-1]
-        try:
-            rows = pl.read_csv(block, has_header=False, separator=grid.separator, schema=schema, null_values="NA")
-        except pl.exceptions.PolarsError:
-            return None
-        text = rows.select(pl.col(pl.String).str.strip_chars())
-        values = rows.select(pl.col(pl.Float32)).to_numpy()
-        is_cut = rows[:, -1].has_nulls() and block.count(grid.separator.encode()) != len(rows) * (width - 1)
-        if is_cut or holds_other_rows(text.to_series(0)) or np.isinf(values).any():
-            return None
-        check_count(grid.path, count := count + values.size, MAX_MATRIX_VALUES, "values")
-        texts.append(text.fill_null(""))
-        blocks.append(values)
-    return ParsedMatrix(pl.concat(texts), headings, blocks)

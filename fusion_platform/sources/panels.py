@@ -7,10 +7,13 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.errors import FusionError
-from fusion_platform.sources.grids import FEATURE_COLUMNS
+from fusion_platform.sources.headings import (
+    FEATURE_COLUMNS,
+    SYMBOL_COLUMNS,
+)
 from fusion_platform.sources.tables import REPEAT_MARK, find_column, read_table
 
-_HEADINGS = (*FEATURE_COLUMNS, "gene_symbol", "gene_name", "hugo_symbol", "hgnc_symbol", "symbol", "name", "id")
+_HEADINGS = (*FEATURE_COLUMNS, *SYMBOL_COLUMNS, "name", "id")
 
 
 @dataclass(frozen=True)

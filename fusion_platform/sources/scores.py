@@ -9,7 +9,11 @@ import polars as pl
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import id_key
 from fusion_platform.sources.cells import plain
-from fusion_platform.sources.grids import DESCRIPTION_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS
+from fusion_platform.sources.headings import (
+    DESCRIPTION_COLUMNS,
+    PATIENT_COLUMNS,
+    SAMPLE_COLUMNS,
+)
 from fusion_platform.sources.tables import find_column, number_columns, read_table, text_column
 
 _ROUNDING = 0.02

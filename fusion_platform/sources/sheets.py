@@ -10,9 +10,12 @@ from typing import Any
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import id_key, is_tumour, parse_barcode, sample_type_code, sample_type_in
 from fusion_platform.sources.cells import folded
-from fusion_platform.sources.clinical import read_json_file
-from fusion_platform.sources.grids import PATIENT_COLUMNS, SAMPLE_COLUMNS
+from fusion_platform.sources.headings import (
+    PATIENT_COLUMNS,
+    SAMPLE_COLUMNS,
+)
 from fusion_platform.sources.tables import find_column, read_table, text_column
+from fusion_platform.sources.text_files import read_json_file
 
 # From least to most informative: a later file's facts replace an earlier one's.
 SHEET_PATTERNS = ("manifest.txt", "gdc_manifest*", "gdc_sample_sheet*", "metadata*.json")

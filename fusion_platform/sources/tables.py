@@ -9,10 +9,10 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.cells import as_numbers, is_missing, plain
-from fusion_platform.sources.grids import WORKBOOK_SUFFIXES, open_grid
+from fusion_platform.sources.grids import open_grid
 from fusion_platform.sources.limits import MAX_TABLE_CELLS, check_count
+from fusion_platform.sources.read_errors import cause_of
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet", *WORKBOOK_SUFFIXES)
 REPEAT_MARK = " #"
 """The second column of one name is called `name #2`."""
 
@@ -49,7 +49,7 @@ def read_parquet(path: Path, most_cells: int) -> pl.DataFrame:
         flat = [name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary]
         return table.select(pl.selectors.by_name(flat)).collect()
     except (pl.exceptions.PolarsError, OSError) as error:
-        raise FusionError(f"Cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
+        raise FusionError(f"Cannot read {path} as Parquet: {cause_of(error)}") from None
 
 
 def numbered(names: Iterable[str], mark: str) -> list[str]:

@@ -30,6 +30,34 @@ def test_an_id_that_starts_with_a_hash_is_no_comment(tmp_path):
     assert read_table(write(tmp_path / "t.csv", as_text(ROWS)))["Sample ID"].to_list() == ["007", "#12", "S 3"]
 
 
+@pytest.mark.parametrize("title", ["", "Lung cohort\n"])
+@pytest.mark.parametrize("labels", [["patient", "control"] * 3, ["control", "control", "Patient"]])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_class_called_patient_is_no_heading(tmp_path, title, labels, order):
+    rows = [("code", "group")[::order], *((f"A{number}", label)[::order] for number, label in enumerate(labels))]
+    table = read_table(write(tmp_path / "t.csv", title + as_text(rows)))
+    assert [tuple(table.columns), *table.rows()] == rows
+
+
+def test_a_title_as_wide_as_the_table_is_no_header(tmp_path):
+    assert read_table(write(tmp_path / "t.csv", "Lung, 2024\nlabel,patient\nx,A\nx,B\n")).columns == [
+        "label",
+        "patient",
+    ]
+
+
+def test_a_value_called_total_is_no_footer(tmp_path):
+    table = read_table(write(tmp_path / "t.csv", "resection,sample_id,n\nTotal,a,1\nPartial,b,2\nTotal,,3\n"))
+    assert table["sample_id"].to_list() == ["a", "b"]
+
+
+@pytest.mark.parametrize("separator", "\t;,")
+@pytest.mark.parametrize("title", ["", "Lung cohort, 2024\n"])
+def test_commas_and_pipes_within_cells_are_no_separators(tmp_path, separator, title):
+    rows = [("gene_id", "value"), *((f"G{number}|{number}", f"{number},5") for number in range(6))]
+    assert read_table(write(tmp_path / "t.txt", title + as_text(rows, separator))).rows() == rows[1:]
+
+
 def test_r_leaves_out_the_first_heading(tmp_path):
     table = read_table(write(tmp_path / "t.tsv", '"a"\t"b"\n"g1"\t1\t2\n"g2"\t3\t4\n'))
     assert table.to_dict(as_series=False) == {"column 1": ["g1", "g2"], "a": ["1", "3"], "b": ["2", "4"]}
