@@ -17,7 +17,7 @@ from statistics import median
 import httpx
 import psutil
 
-from benchmarks.growth_data import TILES_PER_SLIDE, bag_study, expression_study
+from benchmarks.synthetic import TILES_PER_SLIDE, bag_study, expression_study
 from fusion_platform_tests.support.running import FUSION, invoke
 from fusion_platform_tests.support.web_ui import wait_for, web_ui
 

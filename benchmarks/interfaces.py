@@ -1,55 +1,117 @@
-"""Wall-clock time of each command, from a new process: `python -m benchmarks.interfaces`. Needs Chromium."""
+"""Each feature through each way of calling it, beside a plain script that does the same (`benchmarks/plain/`).
 
-import os
+python -m benchmarks.interfaces [start | small | large | lung | demo]...
+"""
+
 import shutil
-import statistics
-import subprocess
 import sys
-import time
-from pathlib import Path
 
+import pandas as pd
+
+from benchmarks import interfaces_predict, interfaces_store
+from benchmarks.synthetic import fused_study
+from benchmarks.timing import (
+    SCRATCH,
+    Took,
+    emptied,
+    heading,
+    need_reference_data,
+    plain,
+    row,
+    timed_command,
+    use_empty_home,
+)
+from fusion_platform import FeatureStore
+from fusion_platform.execution import worker_count
+from fusion_platform.study.loading import load_study, record
 from fusion_platform_tests.support.browser import launch_study, open_page
 from fusion_platform_tests.support.running import FUSION, STUDIES
 from fusion_platform_tests.support.web_ui import web_ui
 
-WORK = Path(__file__).parent / ".work" / "interfaces"
-LUNG = STUDIES / "nsclc.toml"
-ERRORS = "SELECT model, count(*) FILTER (predicted <> label) FROM predictions WHERE class = label GROUP BY model"
+WORK = SCRATCH / "interfaces"
 DEFINITIONS = "import sys, fusion_platform.definitions; assert not {'torch', 'mlflow'} & set(sys.modules)"
+UI_ALLOWANCE, AUC_TOLERANCE = 15, 0.05
 
 
-def timed(what: str, command: list[str | Path], target: float | None, times: int = 3) -> None:
-    seconds = []
-    for _ in range(times):
-        start = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        seconds.append(time.perf_counter() - start)
-    print(f"{what:<44}{statistics.median(seconds):7.2f} s" + f"   target {target} s" * bool(target), flush=True)
+def start():
+    heading("Starting")
+    use_empty_home(WORK / "home")
+    row("fusion --help", "command", timed_command(*FUSION, "--help", times=3), target=0.3)
+    row("load the definitions", "Python", timed_command(sys.executable, "-c", DEFINITIONS, times=3), target=2)
 
 
-def use_empty_home(name: str) -> None:
-    shutil.rmtree(WORK / name, ignore_errors=True)
-    os.environ["FUSION_HOME"] = str(WORK / name)
+def small():
+    synthetic("small", samples=100, genes=2000, tiles=50, dimensions=128)
 
 
-def main() -> None:
-    os.environ.setdefault("FUSION_REFERENCE_DATA", str(Path(__file__).parents[2] / "shared" / "data"))
-    use_empty_home("lung")
-    timed("fusion --help", [*FUSION, "--help"], 0.3)
-    timed("loading the definitions", [sys.executable, "-c", DEFINITIONS], 2)
-    timed("fusion run, lung, from nothing", [*FUSION, "run", LUNG], 120, times=1)
-    timed("fusion run, lung, unchanged", [*FUSION, "run", LUNG], 5)
-    timed("fusion check, lung", [*FUSION, "check", LUNG], 3)
-    timed("fusion sql, lung", [*FUSION, "sql", ERRORS], 1)
+def large():
+    synthetic("large", samples=600, genes=20_000, tiles=200, dimensions=384)
 
-    use_empty_home("demo")
-    timed("fusion demo: generating", [*FUSION, "demo", "--prepare"], None, times=1)
-    timed("fusion demo: running", [*FUSION, "demo"], None, times=1)
-    use_empty_home("demo")
-    subprocess.run([*FUSION, "demo", "--prepare"], check=True, stdout=subprocess.DEVNULL)
+
+def synthetic(key, **size):
+    heading(f"Synthetic, {key}: " + "{samples} samples, {genes:,} genes, {tiles} tiles x {dimensions}".format(**size))
+    folder = emptied(WORK / key)
+    study = fused_study(folder, **size)
+    run = check_and_run(study, key, folder)
+    interfaces_store.compare_queries(key, folder)
+    interfaces_store.compare_features(key, folder)
+    interfaces_predict.compare(key, folder)
+    row("list the versions", "command", timed_command(*FUSION, "models", "list"))
+    row("find what can be freed", "command", timed_command(*FUSION, "gc"))
+    launch(study, key, run)
+
+
+def lung():
+    need_reference_data()
+    heading("Lung: benchmarks/studies/nsclc.toml")
+    folder = emptied(WORK / "lung")
+    check_and_run(STUDIES / "nsclc.toml", "nsclc", folder, run=120, unchanged=5, check=3)
+    interfaces_store.compare_queries("nsclc", folder, target=1)
+
+
+def demo():
+    heading("The demo: count files and slides")
+    use_empty_home(WORK / "home")
+    row("generate", "command", timed_command(*FUSION, "demo", "--prepare"))
+    study = shutil.copytree(WORK / "home" / "demo", emptied(WORK / "demo"), dirs_exist_ok=True) / "demo.toml"
+    row("run, from nothing", "command", run := timed_command(*FUSION, "demo"))
+    row("draw every slide's heatmap", "command", timed_command(*FUSION, "heatmaps", study, "--out", WORK / "heatmaps"))
+    launch(study, "demo", run)
+
+
+def check_and_run(study, key, out, **targets):
+    """A check stores what it reads, so the first check and the first run each get an empty home."""
+    use_empty_home(WORK / "home")
+    counting = timed_command(*plain("check"), study)
+    row("check, from nothing", "command", timed_command(*FUSION, "check", study), counting)
+    row("check, again", "command", timed_command(*FUSION, "check", study, times=3), counting, targets.get("check"))
+
+    use_empty_home(WORK / "home")
+    run, peer = timed_command(*FUSION, "run", study), timed_command(*plain("study"), study, out, worker_count())
+    auc = (
+        FeatureStore().table("metrics", key).filter(scheme="cv", model="fused", metric="auc", fold="pooled")["value"][0]
+    )
+    peer_auc = pd.read_csv(out / "metrics.csv", index_col=[0, 1, 2])["value"]["cv", "fused", "auc"]
+    row("run, from nothing", "command", run, peer, targets.get("run"), f"AUC {auc:.3f} and {peer_auc:.3f}")
+    assert abs(auc - peer_auc) < AUC_TOLERANCE, "the two sides have not done the same study"
+    row("run, unchanged", "command", timed_command(*FUSION, "run", study, times=3), target=targets.get("unchanged"))
+    return run
+
+
+def launch(study, key, from_command_line):
+    """From the click to a registered model."""
+    if not (shutil.which("chromium") or shutil.which("chromium-browser")):
+        print("Skipped: the web UI, since Chromium is not on PATH.")
+        return
+    use_empty_home(WORK / "home")
+    record(load_study(study))
     with open_page() as page, web_ui("--no-refresh") as ui:
-        print(f"{'the same, from a click in the web UI':<44}{launch_study(page, ui, 'demo'):7.2f} s   target +15 s")
+        took = Took(launch_study(page, ui, key))
+    row("run, from nothing", "web UI", took, target=from_command_line.wall + UI_ALLOWANCE)
 
+
+CASES = {case.__name__: case for case in (start, small, large, lung, demo)}
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or CASES:
+        CASES[name]()

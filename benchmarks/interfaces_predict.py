@@ -1,0 +1,66 @@
+"""Prediction, against a scikit-learn pipeline in a joblib file. Part of `benchmarks.interfaces`."""
+
+import io
+import json
+import os
+from functools import partial
+
+import httpx
+import joblib
+import pandas as pd
+
+from benchmarks.plain.files import read
+from benchmarks.plain.predict import predict
+from benchmarks.timing import ROOT, plain, row, timed, timed_command
+from fusion_platform import load_model
+from fusion_platform.registry.settings import local_uri
+from fusion_platform_tests.support.running import FUSION, free_port
+from fusion_platform_tests.support.served import listening, mlflow_process
+
+REST_BATCH = 50
+
+
+def compare(key, folder):
+    counts = read(folder / "rna.tsv")
+    from_files(key, folder, counts)
+    in_python(key, folder, counts)
+    over_rest(key, folder, counts)
+
+
+def from_files(key, folder, counts):
+    counts[:1].T.astype(int).to_csv(folder / "one.tsv", sep="\t", index_label="gene_id")
+    bag = next((folder / "slide").glob(f"{counts.index[0]}*"))
+    for what, rna, slide, count in (
+        ("one sample", "one.tsv", bag, 1),
+        ("all samples", "rna.tsv", "slide", len(counts)),
+    ):
+        inputs = f"rna={folder / rna}", f"slide={folder / slide}"
+        ours = timed_command(*FUSION, "predict", key, "--csv", "--input", *inputs)
+        peer = timed_command(*plain("predict"), folder / "model.joblib", *inputs)
+        assert [len(pd.read_csv(io.StringIO(side.result))) for side in (ours, peer)] == [count, count]
+        row(f"predict {what} from files", "command", ours, peer)
+
+
+def in_python(key, folder, counts):
+    ours, peer = load_model(key), joblib.load(folder / "model.joblib")
+    for what, frame, times in (("one sample", counts[:1], 15), ("all samples", counts, 3)):
+        samples = [{"rna": values} for _, values in frame.iterrows()]
+        sides = timed(ours.predict, samples, times=times), timed(predict, peer, {"rna": frame}, times=times)
+        row(f"predict {what} from counts", "Python", *sides)
+
+
+def over_rest(key, folder, counts):
+    """One client, whose encoding of the request is not timed. The servers' processor time is not counted."""
+    records = [{"rna": values} for values in counts[:REST_BATCH].astype(int).to_dict("records")]
+    serve = "models", "serve", "-m", f"models:/fusion-{key}@champion", "--env-manager", "local"
+    port, log = free_port(), folder / "servers.log"
+    with (
+        mlflow_process(*serve, log=log, env=os.environ | {"MLFLOW_TRACKING_URI": local_uri()}) as ours,
+        listening([*plain("server"), folder / "model.joblib", str(port)], port, log, cwd=ROOT) as peer,
+        httpx.Client(trust_env=False, timeout=300, headers={"Content-Type": "application/json"}) as client,
+    ):
+        for what, count, times in (("one sample", 1, 15), (f"{REST_BATCH} samples", REST_BATCH, 3)):
+            ask = partial(client.post, content=json.dumps({"inputs": records[:count]}))
+            sides = [timed(ask, f"{address}/invocations", times=times) for address in (ours, peer)]
+            assert all(len(side.result.raise_for_status().json()["predictions"]) == count for side in sides)
+            row(f"predict {what} from counts", "REST", *(side._replace(cpu=None) for side in sides))

@@ -1,0 +1,80 @@
+"""Reading the feature store, against reading the files with pandas and h5py. Part of `benchmarks.interfaces`."""
+
+from functools import partial
+
+import duckdb
+import h5py
+import numpy as np
+import pandas as pd
+
+from benchmarks.plain.errors import errors
+from benchmarks.plain.files import read_bag, read_matrix
+from benchmarks.timing import apart, plain, row, timed, timed_command
+from fusion_platform import FeatureStore
+from fusion_platform.home import fusion_home
+from fusion_platform_tests.support.running import FUSION
+
+ERRORS = "SELECT scheme, model, count(*) FILTER (predicted <> label) FROM predictions WHERE class = label GROUP BY ALL"
+GENES = [f"ENSG{number:011d}" for number in range(0, 2000, 400)]
+
+
+def compare_queries(key, folder, target=None):
+    what, table = "count each model's errors", folder / "predictions.csv"
+    ours, peer = timed_command(*FUSION, "sql", ERRORS, times=3), timed_command(*plain("errors"), table, times=3)
+    row(what, "command", ours, peer, target)
+    peer = timed(errors, table, times=5)
+    row(what, "Python", timed(FeatureStore().sql, ERRORS, times=5), peer)
+    with catalogue() as connection:
+        row(what, "SQL", timed(lambda: connection.execute(ERRORS).fetchall(), times=5), peer)
+
+
+def compare_features(key, folder):
+    matrix, bags = timed(read_matrix, folder / "rna.tsv"), sorted((folder / "slide").iterdir())
+    sample, files = matrix.result.index[0], matrix.result
+
+    def same(what, ours, peer, expected, values=lambda frame: frame.drop("sample_id").to_numpy(), interface="Python"):
+        assert np.allclose(np.sort(values(ours.result), axis=None), np.sort(expected, axis=None)), what
+        row(what, interface, ours, peer)
+
+    same("read all counts", apart(first_read, key, "rna"), matrix, files)
+    same("read five genes", apart(first_read, key, "rna", None, GENES), matrix, files[GENES])
+    column = timed(partial(pd.read_csv, folder / "rna.tsv", sep="\t", usecols=[sample]))
+    same("read one sample's counts", apart(first_read, key, "rna", [sample]), column, column.result)
+
+    for what, samples, paths in (("read one slide's tiles", [sample], bags[:1]), ("read all tiles", None, bags)):
+        ours, peer = apart(first_read, key, "slide", samples), timed(read_bags, paths)
+        same(what, ours, peer, peer.result, lambda frame: frame["features"].to_numpy())
+
+    with catalogue() as connection:
+
+        def query(text, *parameters):
+            return timed(lambda: connection.execute(text, parameters).fetchnumpy(), times=5)
+
+        ours, peer = query("SELECT count(*) AS n FROM tiles GROUP BY slide_id"), timed(count_tiles, bags, times=5)
+        same("count each slide's tiles", ours, peer, peer.result, lambda columns: columns["n"], "SQL")
+        [path] = query("SELECT path FROM stored_files WHERE path LIKE '%matrices%'").result["path"]
+        ours = query('SELECT "values"[1] AS n FROM read_parquet(?)', str(fusion_home() / "store" / path))
+        same("read one gene", ours, matrix, files[GENES[0]], lambda columns: columns["n"], "SQL")
+
+
+def first_read(*arguments):
+    """A second read would come from memory. Listing the sets first leaves the libraries' start-up out."""
+    store = FeatureStore()
+    store.feature_sets(arguments[0])
+    return timed(store.features, *arguments)
+
+
+def read_bags(paths):
+    return np.concatenate([read_bag(path) for path in paths])
+
+
+def count_tiles(paths):
+    counts = []
+    for path in paths:
+        with h5py.File(path) as file:
+            counts.append(len(file["coords"]))
+    return counts
+
+
+def catalogue():
+    return duckdb.connect(fusion_home() / "store" / "catalogue.duckdb", read_only=True)
