@@ -1,22 +1,23 @@
-"""Loads a registered model."""
+"""Loads a registered model. MLflow is imported only when it is needed."""
 
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-
-import mlflow
+from typing import TYPE_CHECKING
 
 from fusion_platform.fusion.model import FusedModel
 from fusion_platform.registry import settings
-from fusion_platform.registry.client import connect
-from fusion_platform.registry.served import BUNDLE_FOLDER
-from fusion_platform.registry.versions import RUN_KEY, Versions, versions_of
+from fusion_platform.registry.local_models import bundle_folder
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.store.objects import Store
 from fusion_platform.store.runs import read_run_table
+
+if TYPE_CHECKING:
+    from fusion_platform.registry.versions import Versions
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,18 @@ class Champion:
 
 def load_model(cancer_type: str, version: int | str = settings.CHAMPION) -> Predictor:
     """The registered model of a cancer type, by alias or version number. No code in the registry is run."""
+    if local := bundle_folder(cancer_type, version):
+        return Predictor(_load_copy(lambda folder: shutil.copytree(local, f"{folder}/{settings.BUNDLE}")))
+    from fusion_platform.registry.versions import versions_of
+
     with versions_of(cancer_type) as versions:
         return Predictor(_download(versions, int(versions.find(version).version)))
 
 
 def load_champion(cancer_type: str) -> Champion | None:
+    from fusion_platform.registry.client import connect
+    from fusion_platform.registry.versions import RUN_KEY, Versions
+
     with connect() as client:
         versions = Versions(client, cancer_type)
         number = versions.aliases().get(settings.CHAMPION) if versions.exists() else None
@@ -48,11 +56,17 @@ def load_champion(cancer_type: str) -> Champion | None:
         return Champion(number, run_key, _download(versions, number).model, frozenset(patients["patient_id"]))
 
 
-def _download(versions: Versions, number: int) -> Bundle:
+def _download(versions: "Versions", number: int) -> Bundle:
+    from mlflow.artifacts import download_artifacts
+
+    source = versions.client.get_model_version_download_uri(versions.name, str(number))
+    return _load_copy(lambda folder: download_artifacts(f"{source}/{settings.BUNDLE_FOLDER}", dst_path=folder))
+
+
+def _load_copy(copy_into: Callable[[str], str]) -> Bundle:
     folder = tempfile.mkdtemp(prefix="fusion-model-")
     try:
-        source = versions.client.get_model_version_download_uri(versions.name, str(number))
-        bundle = Bundle.load(Path(mlflow.artifacts.download_artifacts(f"{source}/{BUNDLE_FOLDER}", dst_path=folder)))
+        bundle = Bundle.load(Path(copy_into(folder)))
     except BaseException:
         shutil.rmtree(folder)
         raise

@@ -11,7 +11,7 @@ from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 from fusion_platform import __version__
 from fusion_platform.pipeline.results import Results
-from fusion_platform.registry.served import BUNDLE
+from fusion_platform.registry.settings import BUNDLE
 from fusion_platform.serving.bundle import Bundle, Intake
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
 

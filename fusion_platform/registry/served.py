@@ -8,13 +8,10 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
 from fusion_platform.errors import FusionError
+from fusion_platform.registry.settings import BUNDLE
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.serving.reading import under_input_root
-
-BUNDLE = "bundle"
-BUNDLE_FOLDER = f"artifacts/{BUNDLE}"
-"""Where MLflow puts it, within the model's folder."""
 
 
 class ServedModel(PythonModel):

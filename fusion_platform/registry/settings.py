@@ -9,6 +9,9 @@ from fusion_platform.home import fusion_home
 CHAMPION = "champion"
 CHALLENGER = "challenger"
 MODEL_PREFIX = "fusion-"
+BUNDLE = "bundle"
+BUNDLE_FOLDER = f"artifacts/{BUNDLE}"
+"""Where MLflow puts it, within the model's folder."""
 
 
 def local_folder() -> Path:

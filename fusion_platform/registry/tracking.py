@@ -18,7 +18,6 @@ from fusion_platform.pipeline.results import Results
 from fusion_platform.registry import settings
 from fusion_platform.registry.card import model_card
 from fusion_platform.registry.packaging import make_bundle, save_model
-from fusion_platform.registry.served import BUNDLE_FOLDER
 from fusion_platform.registry.versions import FINGERPRINT, HELD_OUT, RUN_KEY, SYNTHETIC, Versions
 from fusion_platform.serving.bundle import VERSION_FILE
 from fusion_platform.store.keys import key_of
@@ -39,7 +38,7 @@ def register(versions: Versions, results: Results, report: Path) -> tuple[ModelV
     if _NUMBERED not in version.tags:
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, VERSION_FILE).write_text(str(version.version), encoding="utf-8")
-            client.log_model_artifacts(str(version.source).removeprefix("models:/"), scratch, BUNDLE_FOLDER)
+            client.log_model_artifacts(str(version.source).removeprefix("models:/"), scratch, settings.BUNDLE_FOLDER)
         client.set_model_version_tag(versions.name, version.version, _NUMBERED, "true")
     run = client.get_run(str(version.run_id)).info
     url = f"{settings.ui_address()}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/{report.name}"
