@@ -1,10 +1,11 @@
 """The ways in which the platform maps a function over items. None of them lets the number of workers show."""
 
 import multiprocessing
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
+from functools import lru_cache, partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -104,7 +105,13 @@ def _executor() -> Executor:
 
 def _on_one_thread(function: Callable[[T], R], item: T) -> R:
     # Threaded BLAS sums in another order, which would make results depend on the number of workers.
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         return function(item)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_imported: int) -> Any:
+    """Finding them takes longer than a small step, and only an import brings a new one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

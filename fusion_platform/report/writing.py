@@ -7,8 +7,10 @@ import polars as pl
 from fusion_platform.files import atomic
 from fusion_platform.home import fusion_home
 from fusion_platform.pipeline.results import Results
-from fusion_platform.report import evidence, performance, prose
+from fusion_platform.report import evidence, performance
+from fusion_platform.report.methods import methods
 from fusion_platform.report.page import Page, Table
+from fusion_platform.report.verdict import verdict
 from fusion_platform.spreadsheets import write_csv
 
 SECTIONS = {
@@ -20,7 +22,7 @@ SECTIONS = {
     "Signatures and features": evidence.features,
     "Doubtful samples": evidence.doubtful_samples,
     "Images": evidence.pictures,
-    "Methods": prose.methods,
+    "Methods": methods,
     "Provenance": evidence.provenance,
 }
 
@@ -41,7 +43,7 @@ def report(results: Results) -> Path:
 
 def _page(results: Results) -> Page:
     study = results.run.study
-    page = Page(study.title or study.cancer_type, study.synthetic, prose.verdict(results), study.note, results.checks)
+    page = Page(study.title or study.cancer_type, study.synthetic, verdict(results), study.note, results.checks)
     for title, section in SECTIONS.items():
         if blocks := [block for block in section(results) if not (isinstance(block, Table) and block.shown.is_empty())]:
             page.sections[title] = blocks

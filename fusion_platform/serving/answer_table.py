@@ -29,7 +29,7 @@ def answer_table(
     if faults:
         numbers = count()
         places = [-1 if row in faults else next(numbers) for row in rows]
-        sets = [[] if place < 0 else columns["conformal_set"][place] for place in places]
+        sets: list[list[str]] = [[] if place < 0 else columns["conformal_set"][place] for place in places]
         columns = {
             name: sets if name == "conformal_set" else pd.array(column).take(places, allow_fill=True)
             for name, column in columns.items()

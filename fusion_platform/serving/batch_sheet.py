@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.serving.gathering import Gathered
+from fusion_platform.serving.matching import Gathered
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.sources.cells import plain
 from fusion_platform.sources.tables import find_column, number_columns, read_table, text_column

@@ -18,7 +18,8 @@ from fusion_platform.evaluation.audit import RESULT_QUESTIONS
 )
 def evaluation_report(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
     """One HTML file with the audit and every model's held-out results. Its tables lie beside it as CSV."""
-    from fusion_platform.report import performance, plots, prose
+    from fusion_platform.report import performance, plots
+    from fusion_platform.report.verdict import verdict
     from fusion_platform.report.writing import report
 
     results = studies.results(context.partition_key)
@@ -26,7 +27,7 @@ def evaluation_report(context: dg.AssetExecutionContext, studies: StudiesParam) 
     studies.outputs.append(page)
     pooled = results.metrics.filter(fold="pooled").select("scheme", "model", "samples", "errors", "accuracy", "auc")
     metadata = {
-        "verdict": " ".join(prose.verdict(results)),
+        "verdict": " ".join(verdict(results)),
         "report": dg.MetadataValue.path(page),
         "results": preview(pooled.to_dicts(), 30),
         "ROC": plot(plots.draw(plots.roc, *performance.curve_inputs(results), image_format="png")),
