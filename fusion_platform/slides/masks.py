@@ -1,5 +1,6 @@
 """Tissue, pen and folds on an overview of a slide, after Kothari et al. (2013). Sizes suit 8 um/px."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +25,8 @@ class Masks:
     fold: np.ndarray
 
 
-def find_masks(overview: Image.Image, remove_pen: bool = True) -> Masks:
-    """Where pen is not to be removed it is still found, but counts as tissue."""
+def find_masks(overview: Image.Image, remove_pen: bool = True, each: Callable[..., Iterable] = map) -> Masks:
+    """Where pen is not to be removed it is still found, but counts as tissue. `each` may be a thread pool's map."""
     hue, saturation, value = (np.asarray(band) for band in overview.convert("HSV").split())
     pen = _pen(hue, saturation, value)
     # Glass has a faint tint of any hue, but pale tissue is never green.
@@ -33,7 +34,7 @@ def find_masks(overview: Image.Image, remove_pen: bool = True) -> Masks:
     stained = _closed(faintly_pink | (saturation > 0.15 * 255) | (value < 0.6 * 255), 1)
     tissue = _larger_than(stained & ~pen if remove_pen else stained, SMALLEST_TISSUE)
     intensity = np.asarray(overview.convert("L", (1 / 3, 1 / 3, 1 / 3, 0)))
-    return Masks(tissue, pen, _folds(saturation.astype(np.int16) - intensity, tissue & ~pen))
+    return Masks(tissue, pen, _folds(saturation.astype(np.int16) - intensity, tissue & ~pen, each))
 
 
 def is_fluorescence(overview: Image.Image) -> bool:
@@ -63,7 +64,7 @@ def _pen(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray) -> np.ndarr
     return _grown(_closed(ndimage.binary_propagation(strokes, mask=_opened(likely, 1) | strokes), 2), 1)
 
 
-def _folds(excess: np.ndarray, tissue: np.ndarray) -> np.ndarray:
+def _folds(excess: np.ndarray, tissue: np.ndarray, each: Callable[..., Iterable]) -> np.ndarray:
     """Folded tissue is more saturated and darker. `excess` is saturation less intensity."""
     excess[~tissue] = -256
     thresholds = np.arange(-255, 256, 12.75)
@@ -71,7 +72,7 @@ def _folds(excess: np.ndarray, tissue: np.ndarray) -> np.ndarray:
     if not present.size:
         return tissue
     thresholds = thresholds[(thresholds >= present.min() - 12.75) & (thresholds <= present.max() + 12.75)]
-    counts = np.array([ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1] for threshold in thresholds])
+    counts = np.array(list(each(lambda threshold: ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1], thresholds)))
 
     def beyond(share: float) -> np.ndarray:
         last = np.flatnonzero(counts >= share * counts.max())[-1]

@@ -25,25 +25,27 @@ class Level:
     downsample: float
     width: int
     height: int
-    read: Callable[[int, int, int, int], Image.Image]
-    """Takes left, top, width and height, in this level's pixels."""
+    read: Callable[[int, int, int, int], np.ndarray | Image.Image]
+    """Takes left, top, width and height, in this level's pixels. Gives the form that its decoder does."""
     is_average: bool = False
     """Its pixels are the means of level 0's, to within rounding. True of no level that was compressed again."""
 
     def region(
         self, box: tuple[float, float, float, float], size: tuple[int, int], resample: Image.Resampling
-    ) -> Image.Image:
+    ) -> np.ndarray:
         """A level-0 box at `size`. Whole factors are averaged; `resample` is for the others."""
         left, top, right, bottom = (edge / self.downsample for edge in box)
         right, bottom = min(right, self.width), min(bottom, self.height)
         x, y = min(floor(left), self.width - 1), min(floor(top), self.height - 1)
-        image = self.read(x, y, ceil(right) - x, ceil(bottom) - y)
-        whole = image.width // size[0]
-        if image.size == (whole * size[0], whole * size[1]):
-            return image.reduce(whole) if whole > 1 else image
-        return image.resize(
-            size, resample, (min(left - x, image.width), min(top - y, image.height), right - x, bottom - y)
-        )
+        width, height = ceil(right) - x, ceil(bottom) - y
+        pixels = self.read(x, y, width, height)
+        if (width, height) == size:
+            return np.asarray(pixels)  # Pillow would copy it twice, and hold up the other threads meanwhile
+        image, whole = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels), width // size[0]
+        if (width, height) == (whole * size[0], whole * size[1]):
+            return np.asarray(image.reduce(whole))
+        within = min(left - x, width), min(top - y, height), right - x, bottom - y
+        return np.asarray(image.resize(size, resample, within))
 
 
 @dataclass(frozen=True)
@@ -136,11 +138,11 @@ def _faster_levels(tiles: TiffTiles, reference: Level) -> list[Level]:
     number = sizes.index((reference.width, reference.height))
     page = tiles.pages[number]
 
-    def read(shrink: int, *region: int) -> Image.Image:
+    def read(shrink: int, *region: int) -> np.ndarray | Image.Image:
         pixels = tiles.read(number, shrink, *region)
         if pixels is None:
-            return reference.read(*(shrink * value for value in region)).reduce(shrink)
-        return Image.fromarray(pixels)
+            return Image.fromarray(np.asarray(reference.read(*(shrink * value for value in region)))).reduce(shrink)
+        return pixels
 
     def agrees(row: int, column: int) -> bool:
         left, top = column * page.tile_width, row * page.tile_height

@@ -42,7 +42,7 @@ def survey(
     overview = _overview(slide, grid.extent / cell, pool, on_piece)
     if is_fluorescence(overview):
         raise UnusableSlide("its background is black: it is a fluorescence or dark-field scan, not a brightfield one")
-    masks = find_masks(overview, recipe.remove_pen)
+    masks = find_masks(overview, recipe.remove_pen, pool.map)
     rows, columns = grid.cells().T
 
     def per_tile(image: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ def _overview(slide: Slide, factor: float, pool: Executor, on_piece: Callable[[]
         x, y = corner
         width, height = min(step, overview.width - x), min(step, overview.height - y)
         box = (x * factor, y * factor, (x + width) * factor, (y + height) * factor)
-        return level.region(box, (width, height), Image.Resampling.BOX)
+        return Image.fromarray(level.region(box, (width, height), Image.Resampling.BOX))
 
     corners = list(product(range(0, overview.width, step), range(0, overview.height, step)))
     for corner, image in zip(corners, pool.map(piece, corners), strict=True):

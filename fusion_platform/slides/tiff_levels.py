@@ -1,11 +1,11 @@
 """The fast reader: decodes a TIFF's own JPEG or JPEG 2000 tiles, each once, with no compositing."""
 
 import logging
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
-from threading import Lock
 
 import imagecodecs
 import numpy as np
@@ -44,7 +44,6 @@ class TiffTiles:
     def __init__(self, path: Path) -> None:
         self.pages = _tiled_pages(path)
         self._file = path.open("rb", buffering=0)
-        self._lock = Lock()
         largest = max((3 * page.tile_width * page.tile_height for page in self.pages), default=1)
         self._decoded = lru_cache(max(CACHE_BYTES // largest, 4))(self._decode)
 
@@ -69,9 +68,7 @@ class TiffTiles:
 
     def stream(self, page: TiledPage, row: int, column: int) -> bytes:
         """A tile as a whole JPEG file or JPEG 2000 code stream."""
-        with self._lock:
-            self._file.seek(page.offsets[row, column])
-            data = self._file.read(page.lengths[row, column])
+        data = os.pread(self._file.fileno(), page.lengths[row, column], page.offsets[row, column])
         if page.compression != JPEG:
             return data
         # An NDPI level is one JPEG, and its tiles are the runs between restart markers.

@@ -25,7 +25,7 @@ class Tiler:
     def scanned(self, x: int, y: int) -> np.ndarray:
         """The tile at a level-0 position, in the scanner's colours."""
         box, size = (x, y, x + self.grid.extent, y + self.grid.extent), (self.recipe.tile_size,) * 2
-        return np.asarray(self.level.region(box, size, Image.Resampling.LANCZOS))
+        return self.level.region(box, size, Image.Resampling.LANCZOS)
 
     def normalized(self, tile: np.ndarray) -> np.ndarray:
         return self.stain(tile) if self.stain else tile
