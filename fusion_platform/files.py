@@ -45,6 +45,10 @@ def atomic(path: Path) -> Iterator[Path]:
         try:
             yield temporary
             temporary.replace(path)
+        except OSError as error:
+            if error.filename == str(temporary):  # a name that means nothing to the user
+                error.filename = str(path)
+            raise
         finally:
             temporary.unlink(missing_ok=True)
 

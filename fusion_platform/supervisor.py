@@ -1,19 +1,22 @@
 """Runs servers side by side, and leaves none of their processes behind."""
 
+import errno
 import os
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+from filelock import FileLock, Timeout
 
 from fusion_platform.errors import FusionError
-from fusion_platform.home import fusion_home
+from fusion_platform.home import fusion_home, writable_home
 
 SECONDS_TO_STOP = 10
 # Inherited by every descendant, even one whose parent has gone.
@@ -33,11 +36,24 @@ class Server:
         return fusion_home() / "logs" / f"{self.name.lower()}.log"
 
 
+@contextmanager
+def sole_supervisor() -> Iterator[None]:
+    """Two Dagster daemons on one instance would both launch its runs."""
+    try:
+        held = FileLock(writable_home() / "ui.lock").acquire(blocking=False)
+    except Timeout:
+        raise FusionError(f"`fusion ui` is running already for {fusion_home()}. Use that one, or stop it.") from None
+    with held:
+        yield
+
+
 def require_free(host: str, port: int, option: str) -> None:
     try:
         socket.create_server((host, port)).close()
     except OSError as error:
-        raise FusionError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another {option}.") from None
+        cause = str(error.strerror).partition(" (while attempting")[0]
+        culprit = option if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
+        raise FusionError(f"Cannot listen on {host}:{port}: {cause}. Choose another {culprit}.") from None
 
 
 def supervise(servers: list[Server]) -> None:
@@ -48,14 +64,14 @@ def supervise(servers: list[Server]) -> None:
         signal.signal(number, lambda *_: stop.set())
     try:
         running = [(server, _start(server)) for server in servers]
-        starting = [(server.name, server.address) for server in servers]
+        announced = set()
         while not stop.wait(0.3):
             for server, process in running:
                 if process.poll() is not None:
                     raise FusionError(f"{server.name} stopped with status {process.returncode}. See {server.log}.")
-            for name, (host, port) in [entry for entry in starting if _answers(entry[1])]:
-                starting.remove((name, (host, port)))
-                print(f"{name}: http://{host}:{port}", flush=True)
+                if server.name not in announced and _answers(server.address):
+                    announced.add(server.name)
+                    print("{}: http://{}:{}".format(server.name, *server.address), flush=True)
     finally:
         _end_descendants()
 

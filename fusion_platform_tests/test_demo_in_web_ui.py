@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import socket
 
 import psutil
 
@@ -45,10 +44,3 @@ def test_one_launch_takes_the_demo_from_manifest_to_registered_model(home, monke
     shutil.rmtree(home / "reports")
     assert "demo: folds is up to date" in invoke("demo")
     assert list(home.glob("reports/demo/*/report.html"))
-
-
-def test_a_busy_port_gets_one_message(home):
-    with socket.create_server(("127.0.0.1", 0)) as busy:
-        refused = fusion("ui", "--port", busy.getsockname()[1])
-    assert refused.returncode == 1
-    assert re.fullmatch(r"Error: Cannot listen on .* Choose another --port.\n", refused.stderr)

@@ -1,14 +1,14 @@
-import atexit
 import gc
 import re
 from collections import defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fusion_platform.cli.output import print_table
+from fusion_platform.cli.parameters import StudyPath
 from fusion_platform.errors import FusionError
+from fusion_platform.home import writable_home
 
 if TYPE_CHECKING:
     from fusion_platform.pipeline.preview import Preview
@@ -19,19 +19,22 @@ _BARCODE = re.compile(r"\b(TCGA|TARGET|C3[LN])-[\w-]+")
 
 
 def check(
-    study: Annotated[Path, typer.Argument(help="The study's TOML file.")],
+    study: StudyPath,
     everything: Annotated[
         bool, typer.Option("--all", help=f"Name everything that is left out, not {_EXAMPLES} for each reason.")
     ] = False,
 ) -> None:
-    """Validate a study, and show its samples, what is left out and why, and what a run will download."""
+    """Validate a study, and show who is in it.
+
+    It also shows what is left out and why, and what a run will download.
+    """
     gc.set_threshold(200_000)  # imports are most of a check's time, and collections during them free nothing
-    atexit.register(gc.freeze)  # nor does the one at exit
     from fusion_platform.pipeline import ingest
     from fusion_platform.pipeline.candidates import build_rules
     from fusion_platform.pipeline.preview import Preview
     from fusion_platform.study.loading import check_claim, load_study
 
+    writable_home()
     study_file = load_study(study)
     check_claim(study_file)
     build_rules(study_file.study)

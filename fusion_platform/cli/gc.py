@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
+from fusion_platform.home import study_folder, writable_home
 
 if TYPE_CHECKING:
     from fusion_platform.store.garbage import Garbage
@@ -17,7 +18,7 @@ def gc(
         bool, typer.Option("--unfinished", help="Also free the work of runs that failed or were stopped.")
     ] = False,
 ) -> None:
-    """Show what no study or registered version refers to, and then free it."""
+    """Free the files that no study or model refers to. It shows them first."""
     from rich.filesize import decimal
 
     from fusion_platform.registry.overview import registered_check
@@ -25,6 +26,7 @@ def gc(
     from fusion_platform.store.lease import sole_use
     from fusion_platform.store.objects import Store
 
+    writable_home()
     store = Store.open()
 
     def find() -> list["Garbage"]:
@@ -57,7 +59,6 @@ def gc(
 
 
 def _unfinished_studies() -> list[str]:
-    from fusion_platform.home import study_folder
     from fusion_platform.pipeline.stages import STAGES
     from fusion_platform.store.lease import piecemeal_mark
     from fusion_platform.study.loading import recorded_keys

@@ -1,3 +1,4 @@
+import shlex
 import tomllib
 from pathlib import Path
 from typing import Annotated
@@ -22,9 +23,10 @@ def init(
     name = preset.lower().removesuffix(".toml")
     if name not in texts:
         raise FusionError(f"There is no preset {preset!r}. Choose from {', '.join(texts)}.")
-    path = out if out.suffix == ".toml" else out / f"{name}.toml"
+    path = out if out.suffix and not out.is_dir() else out / f"{name}.toml"
     if path.exists():
         raise FusionError(f"{path} is there already. Remove it, or name another file with --out.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(texts[name], encoding="utf-8")
-    print(f"Wrote {path}. Read it, then:\n  fusion check {path}\n  fusion run {path}")
+    quoted = shlex.quote(str(path))
+    print(f"Wrote {path}. Read it, then:\n  fusion check {quoted}\n  fusion run {quoted}")

@@ -3,10 +3,10 @@ from typing import Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
+from fusion_platform.cli.parameters import AsCsv, CancerType
 
 models = typer.Typer(help="List, compare, promote and roll back registered models.", rich_markup_mode=None)
 
-CancerType = Annotated[str, typer.Argument(help="The study's key.")]
 Version = Annotated[str, typer.Argument(help="A version number or an alias.")]
 Reason = Annotated[str | None, typer.Option(help="Why; it is recorded with your name.")]
 
@@ -20,7 +20,7 @@ def _list_by_default(context: typer.Context) -> None:
 @models.command("list")
 def list_versions(
     cancer_type: Annotated[str | None, typer.Argument(help="The study's key. Default: all.")] = None,
-    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    csv: AsCsv = False,
 ) -> None:
     """Every version, with its alias and the reason for it."""
     from fusion_platform.registry import overview
@@ -42,7 +42,10 @@ def show(cancer_type: CancerType, version: Version = "champion") -> None:
 
 @models.command()
 def compare(cancer_type: CancerType, version: Version = "challenger", against: Version = "champion") -> None:
-    """Two versions' held-out AUC, on the patients that they share and by the second one's labels."""
+    """Two versions' held-out AUC.
+
+    It is taken on the patients that they share, and by the second one's labels.
+    """
     from fusion_platform.registry import promotion
     from fusion_platform.registry.versions import versions_of
 

@@ -1,16 +1,9 @@
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
+from fusion_platform.cli.parameters import OutFolder, StudyPath
 from fusion_platform.errors import FusionError
 
 
-def outlines(
-    study: Annotated[Path, typer.Argument(help="The study file.")],
-    out: Annotated[Path, typer.Option(help="The folder to write to.")],
-) -> None:
-    """Draw each radiograph of a study with its tumour's outline and seeds, to check them. Trains nothing."""
+def outlines(study: StudyPath, out: OutFolder) -> None:
+    """Draw the tumour's outline and seeds on each radiograph. Nothing is trained."""
     import shutil
 
     from fusion_platform.pipeline.run import StudyRun

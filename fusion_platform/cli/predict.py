@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
+from fusion_platform.cli.parameters import CancerType
 from fusion_platform.errors import FusionError
 
 if TYPE_CHECKING:
@@ -11,8 +12,8 @@ if TYPE_CHECKING:
 
 
 def predict(
-    cancer_type: Annotated[str, typer.Argument(help="The study's key.")],
-    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    cancer_type: CancerType,
+    more_inputs: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="PATH")] = None,
     inputs: Annotated[
         list[str] | None,
         typer.Option("--input", metavar="MODALITY=PATH...", help="A file, a matrix of samples, a folder or a cart."),

@@ -1,16 +1,18 @@
-from pathlib import Path
-from typing import Annotated
-
-import typer
+from fusion_platform.cli.parameters import StudyPath
+from fusion_platform.home import writable_home
 
 
-def run(study: Annotated[Path, typer.Argument(help="The study's TOML file.")]) -> None:
-    """Materialize everything that is missing or stale, and print the results."""
+def run(study: StudyPath) -> None:
+    """Run a study, and print its results.
+
+    Only what is missing or stale is computed.
+    """
     from fusion_platform.cli.summary import print_summary
     from fusion_platform.pipeline import stages
     from fusion_platform.progress import console
     from fusion_platform.study.loading import load_study, record
 
+    writable_home()
     study_file = load_study(study)
     record(study_file)
     stages.poll(study_file.study)
@@ -18,9 +20,11 @@ def run(study: Annotated[Path, typer.Argument(help="The study's TOML file.")]) -
     if all(stages.is_current(key, stage, fingerprint) for stage in stages.STAGES):
         console.print(f"{key}: everything is up to date")
     else:
+        import scipy.special  # noqa: F401  # first, since skops searches all earlier modules for each of its functions
+
         from fusion_platform.defs.instance import open_instance
         from fusion_platform.defs.launch import launch
 
-        with open_instance() as instance:
+        with open_instance(captures_output=False) as instance:
             launch(study_file, instance, console.print)
     print_summary(key, study_file.study.note)

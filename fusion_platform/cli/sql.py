@@ -3,12 +3,13 @@ from typing import Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
+from fusion_platform.cli.parameters import AsCsv
 from fusion_platform.errors import FusionError
 
 
 def sql(
     query: Annotated[str, typer.Argument(help="DuckDB SQL. `SHOW TABLES` lists the views.")],
-    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    csv: AsCsv = False,
 ) -> None:
     """Query the feature store's catalogue."""
     import duckdb

@@ -39,7 +39,7 @@ def print_summary(key: str, note: str | None) -> None:
     remarks = [note.strip()] if note else []
     remarks += [f"Warning: {finding}" for blocking, finding in failed if not blocking]
     if left_out:
-        remarks.append(f"Left out: {left_out} files, samples or columns. The report and the `exclusions` view say why.")
+        remarks.append(f"Files, samples or columns left out: {left_out}. The report and the `exclusions` view say why.")
     print("".join(f"\n{remark}" for remark in remarks), end="\n" * bool(remarks))
     print(f"\nModel:  models:/{model_name(key)}/{version} ({promotion}). {reason}\nReport: {report}", flush=True)
     if blocked := [finding for blocking, finding in failed if blocking]:

@@ -1,6 +1,9 @@
+import os
 from typing import Annotated
 
 import typer
+
+from fusion_platform.errors import FusionError
 
 
 def ui(
@@ -12,15 +15,20 @@ def ui(
     refresh: Annotated[bool, typer.Option(help="Run studies by themselves when their data changes.")] = True,
 ) -> None:
     """Start Dagster's web UI and daemon, and MLflow's UI. Ctrl-C stops them."""
-    import os
+    from fusion_platform.supervisor import require_free, sole_supervisor, supervise
 
-    from fusion_platform.defs.servers import dagster_server
-    from fusion_platform.pipeline.watching import studies_folder
-    from fusion_platform.registry.server import mlflow_servers
-    from fusion_platform.supervisor import require_free, supervise
-
+    if port == mlflow_port:
+        raise FusionError(f"--port and --mlflow-port are both {port}. Give each its own.")
     os.environ["FUSION_MLFLOW_PORT"] = str(mlflow_port)
     os.environ["FUSION_REFRESH"] = "on" if refresh else "off"
-    require_free(host, port, "--port")
-    print(f"Study files in {studies_folder()} run by themselves." if refresh else "Refresh is off.", flush=True)
-    supervise([*mlflow_servers(host, mlflow_port), dagster_server(host, port)])
+    with sole_supervisor():
+        require_free(host, port, "--port")
+
+        from fusion_platform.defs.servers import dagster_server
+        from fusion_platform.pipeline.watching import studies_folder
+        from fusion_platform.registry.server import mlflow_servers
+
+        servers = [*mlflow_servers(host, mlflow_port), dagster_server(host, port)]
+        print(f"Study files in {studies_folder()} run by themselves." if refresh else "Refresh is off.")
+        print("Starting the servers. Ctrl-C stops them.", flush=True)
+        supervise(servers)

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
+from fusion_platform.cli.parameters import AsCsv
 from fusion_platform.errors import FusionError, some_of
 
 _FIGURES = """
@@ -15,10 +16,11 @@ _FIGURES = """
 def variance(
     studies: Annotated[list[str], typer.Argument(help="Keys of finished studies, each CANCER-ENDPOINT.")],
     metric: Annotated[str, typer.Option(help="A metric of the `metrics` view.")] = "auc",
-    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    csv: AsCsv = False,
 ) -> None:
-    """Split the variance of single modalities' results among cancer, endpoint and modality.
+    """Analyse the variance of results across studies.
 
+    It is split among cancer, endpoint and modality, from single modalities' results in each split.
     A study's splits share patients, so the p-values are too small. The shares describe these results as they are.
     """
     import polars as pl
@@ -31,6 +33,9 @@ def variance(
         rows = connection.execute(_FIGURES, {"metric": metric, "studies": studies}).fetchall()
     figures = pl.DataFrame(rows, ["cancer_type", "modality", "value"], orient="row")
     if absent := set(studies) - set(figures["cancer_type"]):
-        raise FusionError(f"No finished study {some_of(absent)} has a figure for {metric!r} in each split.")
+        raise FusionError(
+            f"There is no figure for {metric!r} in the splits of {some_of(absent)}. "
+            "Give the keys of studies that have been run, and a metric of the `metrics` view."
+        )
     table = variance_across_studies(figures)
     print_table(table.columns, table.rows(), csv)

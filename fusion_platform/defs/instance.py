@@ -27,6 +27,9 @@ storage:
     postgres_url:
       env: {DATABASE}
 """
+_NO_CAPTURE = {
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+}
 
 
 def dagster_home() -> Path:
@@ -40,12 +43,13 @@ def dagster_home() -> Path:
     return folder
 
 
-def open_instance() -> dg.DagsterInstance:
+def open_instance(captures_output: bool = True) -> dg.DagsterInstance:
+    """Dagster captures a run's output by sending it through a file, which hides the terminal from progress bars."""
     if address := os.environ.get(DATABASE):
         os.environ[DATABASE] = _reachable(address)
     # The first opening creates the databases, which two processes must not do at once.
     with naming_a_full_disk(fusion_home()), FileLock(dagster_home() / "schema.lock"):
-        return dg.DagsterInstance.get()
+        return dg.DagsterInstance.local_temp(str(dagster_home()), None if captures_output else _NO_CAPTURE)
 
 
 def _reachable(address: str) -> str:

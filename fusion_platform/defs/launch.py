@@ -17,6 +17,7 @@ from fusion_platform.store.digests import stamp
 from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile
 
+ORPHANED = "Its process ended before it finished."
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -86,4 +87,4 @@ def _fail_orphans(instance: dg.DagsterInstance, key: str) -> None:
     """We hold the study's lock, so any of its stages that still seems to run has lost its process."""
     unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
     for run in instance.get_runs(dg.RunsFilter(tags={LAUNCH_TAG: key}, statuses=unfinished)):
-        instance.report_run_failed(run, "Its process ended before it finished.")
+        instance.report_run_failed(run, ORPHANED)

@@ -5,21 +5,30 @@ import time
 
 import dagster as dg
 
-from fusion_platform.defs.launch import add_partitions
+from fusion_platform.defs.launch import ORPHANED, add_partitions
 from fusion_platform.defs.study_job import study
+from fusion_platform.errors import FusionError
 from fusion_platform.pipeline import stages, watching
 
 _ABOUT_TO_RUN = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 ORPHAN_SECONDS = 900
 """A run takes its study's lock once it has polled the GDC. Later than this, one without it has lost its process."""
+_EVERY_SIX_HOURS = "17 */6 * * *"
 _OFF = dg.SkipReason("`fusion ui` was started with --no-refresh.")
 
 
-@dg.schedule(
-    job=study,
-    cron_schedule=os.environ.get("FUSION_GDC_SCHEDULE") or "17 */6 * * *",
-    default_status=dg.DefaultScheduleStatus.RUNNING,
-)
+def _poll_times() -> str:
+    cron = os.environ.get("FUSION_GDC_SCHEDULE") or _EVERY_SIX_HOURS
+    try:
+        dg.ScheduleDefinition(job=study, cron_schedule=cron)
+    except dg.DagsterInvalidDefinitionError:
+        raise FusionError(
+            f"FUSION_GDC_SCHEDULE must be in cron's form, as {_EVERY_SIX_HOURS!r} is, not {cron!r}."
+        ) from None
+    return cron
+
+
+@dg.schedule(job=study, cron_schedule=_poll_times(), default_status=dg.DefaultScheduleStatus.RUNNING)
 def poll_gdc(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
     """Asks the GDC for new, replaced and withdrawn files, and takes up runs that were cut short."""
     if os.environ.get("FUSION_REFRESH") == "off":
@@ -63,7 +72,7 @@ def _under_way(instance: dg.DagsterInstance) -> frozenset[str]:
             continue
         age = time.time() - record.update_timestamp.timestamp()
         if run.status != dg.DagsterRunStatus.QUEUED and age > ORPHAN_SECONDS and not stages.is_running(key):
-            instance.report_run_failed(run, "Its process ended before it finished.")
+            instance.report_run_failed(run, ORPHANED)
         else:
             keys.add(key)
     return frozenset(keys)

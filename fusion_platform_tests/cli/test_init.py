@@ -11,6 +11,10 @@ def test_writes_the_preset_where_the_user_stands(tmp_path, monkeypatch):
     assert (tmp_path / "nsclc.toml").read_text() == (PRESETS / "nsclc.toml").read_text()
 
 
+def test_the_next_commands_can_be_pasted(tmp_path):
+    assert f"fusion run '{tmp_path}/my work/nsclc.toml'" in invoke("init", "nsclc", "--out", tmp_path / "my work")
+
+
 def test_never_overwrites(tmp_path):
     (tmp_path / "mine.toml").write_text("edited")
     with pytest.raises(FusionError, match="there already"):
