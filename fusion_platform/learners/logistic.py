@@ -1,7 +1,7 @@
 """The default learner."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -21,12 +21,16 @@ MISLABELLED = 0.02
 _PATIENCE = 3
 MANY_SAMPLES = 2000
 """From here on, finding the principal axes takes longer than the solver's steps that they save."""
+FOCUS = 100
+"""The features that a focused fit leans on."""
 
 
 class Logistic(Part):
     """L2 logistic regression on winsorised, standardised features.
 
     Inner folds choose the penalty together with a temperature, by log loss, so the probabilities are calibrated.
+    Where features outnumber samples, an even penalty drowns a signal that lies in a few of them. There the inner folds
+    may also choose a focused fit, whose penalty is lighter the better a feature separates the classes.
     """
 
     def __init__(self, folds: Annotated[int, Field(ge=2)] = 5, seed: int = 0) -> None:
@@ -36,21 +40,30 @@ class Logistic(Part):
     def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
         self.scaling_ = Scaling("robust").fit(values)
+        tests = [test for _, test in inner_splits(y, patients, self.folds, self.seed)]
+        trains = np.ones((len(tests) + 1, len(y)))  # the last model is fitted on all rows
+        for train, test in zip(trains, tests, strict=False):
+            train[test] = 0
+
         axes = PivotedRowSpace if MANY_SAMPLES <= len(values) < values.shape[1] else RowSpace
         space, length = axes(self.scaling_, values), np.sqrt(values.shape[1])
-        tests = [test for _, test in inner_splits(y, patients, self.folds, self.seed)]
-        log_prior = np.log(np.bincount(y) / len(y))
-
-        self.strength_, sharpness, fitted = _best_on_path(space.coordinates / length, y, tests, log_prior)
-        self.weights_ = space.to_features(sharpness * fitted[:-1] / length)
-        self.intercept_ = log_prior + sharpness * (fitted[-1] - log_prior)
+        best = _best_on_path(space.coordinates / length, y, trains)
+        self.weights_, self.focused_ = space.to_features(best.weights / length), False
+        if tests and values.shape[1] > max(len(values), FOCUS):
+            shares = _focus(self.scaling_, values, y, trains)
+            columns = np.flatnonzero(shares.any(axis=0))
+            focused = _best_on_path(self.scaling_.transform(values, columns), y, trains, shares[:, columns])
+            if focused.loss < best.loss:
+                best, self.weights_, self.focused_ = focused, np.zeros_like(self.weights_), True
+                self.weights_[columns] = focused.weights
+        self.strength_, self.intercept_ = best.strength, best.intercept
         return self
 
     def predict_proba(self, values: np.ndarray) -> np.ndarray:
         return _with_noise(softmax(self.scaling_.project(values, self.weights_) + self.intercept_, axis=1))
 
     def choices(self) -> dict[str, Any]:
-        return {"strength": float(self.strength_)}
+        return {"strength": float(self.strength_), "focused": self.focused_}
 
     @property
     def importances_(self) -> np.ndarray:
@@ -58,36 +71,57 @@ class Logistic(Part):
         return lengths / (lengths.sum() or 1)
 
 
-def _best_on_path(
-    coordinates: np.ndarray, y: np.ndarray, tests: list[np.ndarray], log_prior: np.ndarray
-) -> tuple[float, float, np.ndarray]:
-    """The strength, the sharpness, and the weights fitted on all rows, with the intercept last."""
-    design = np.column_stack([coordinates, np.ones(len(y))])
-    trains = np.ones((len(tests) + 1, len(y)))
-    for train, test in zip(trains, tests, strict=False):
-        train[test] = 0
-    if not tests:
+class _Fit(NamedTuple):
+    loss: float
+    strength: float
+    weights: np.ndarray
+    intercept: np.ndarray
+
+
+def _focus(scaling: Scaling, values: np.ndarray, y: np.ndarray, trains: np.ndarray) -> np.ndarray:
+    """Models x features: shares of the prior variance, by the variance between classes in each model's own rows."""
+    members = trains[:, None] * np.eye(y.max() + 1)[:, y]
+    sizes = members.sum(axis=2, keepdims=True)
+    contrasts = (members - trains[:, None] * sizes / sizes.sum(axis=1, keepdims=True)) / np.sqrt(sizes.clip(1))
+    between = (scaling.combine(values, contrasts.reshape(-1, len(y)).T).T ** 2).reshape(*members.shape[:2], -1).sum(1)
+    excess = (between - np.partition(between, -FOCUS - 1)[:, [-FOCUS - 1]]).clip(0)
+    return excess / excess.sum(axis=1, keepdims=True).clip(1e-12)
+
+
+def _best_on_path(coordinates: np.ndarray, y: np.ndarray, trains: np.ndarray, shares: np.ndarray | float = 1) -> _Fit:
+    """The last model, at the strength and sharpness that do best on the rows that the others leave out."""
+    design, counts = np.column_stack([coordinates, np.ones(len(y))]), np.bincount(y)
+    log_prior = np.log(counts / len(y))
+
+    def fit_of(loss: float, strength: float, sharpness: float, fitted: np.ndarray) -> _Fit:
+        return _Fit(loss, strength, sharpness * fitted[:-1], log_prior + sharpness * (fitted[-1] - log_prior))
+
+    if len(trains) == 1:
         middle = STRENGTHS[len(STRENGTHS) // 2]
-        return middle, 1.0, next(solve_path(design, y, trains, np.array([middle])))[0]
+        return fit_of(np.inf, middle, 1, next(solve_path(design, y, trains, np.array([middle])))[0])
 
     # Platt's softened targets: a few samples that happen to separate are no ground for certainty.
-    held_out, counts = y[np.concatenate(tests)], np.bincount(y)
+    tests = [np.flatnonzero(train == 0) for train in trains[:-1]]
+    held_out = y[np.concatenate(tests)]
     targets = (1 + np.eye(len(counts))[held_out] * counts) / (counts[held_out, None] + len(counts))
     tried = []
-    for strength, fits in zip(STRENGTHS, solve_path(design, y, trains, STRENGTHS), strict=True):
+    for strength, fits in zip(STRENGTHS, solve_path(design, y, trains, STRENGTHS, shares), strict=True):
         evidence = np.vstack([design[test] @ fit for test, fit in zip(tests, fits, strict=False)]) - log_prior
         logits = log_prior[:, None] + SHARPNESS[:, None, None] * evidence.T
         losses = -(targets.T * np.log(_with_noise(softmax(logits, axis=1)))).sum(axis=(1, 2))
-        tried.append((losses.min(), float(strength), float(SHARPNESS[losses.argmin()]), fits[-1]))
-        best = int(np.argmin([loss for loss, *_ in tried]))
+        tried.append(fit_of(losses.min(), float(strength), float(SHARPNESS[losses.argmin()]), fits[-1]))
+        best = int(np.argmin([fit.loss for fit in tried]))
         if len(tried) - best > _PATIENCE:
             break
-    return tried[best][1:]
+    return tried[best]
 
 
-def solve_path(design: np.ndarray, y: np.ndarray, trains: np.ndarray, strengths: np.ndarray) -> Iterator[np.ndarray]:
+def solve_path(
+    design: np.ndarray, y: np.ndarray, trains: np.ndarray, strengths: np.ndarray, shares: np.ndarray | float = 1
+) -> Iterator[np.ndarray]:
     """For each strength, models x columns x classes: a multinomial model per row of the 0/1 matrix `trains`.
 
+    `shares` scales the strength by model and column, and a share of 0 leaves the column out.
     The last column is not penalised. Solving the models as one problem, on columns rescaled by their curvature, is
     over ten times faster than a scikit-learn fit for each; that matters, with some sixty such searches per modality.
     """
@@ -99,7 +133,7 @@ def solve_path(design: np.ndarray, y: np.ndarray, trains: np.ndarray, strengths:
 
     def loss(flat: np.ndarray, penalty: np.ndarray, step: np.ndarray) -> tuple[float, np.ndarray]:
         trial = flat.reshape(weights.shape) * step
-        logits = trial.reshape(-1, len(step)).astype(np.float32) @ narrow.T
+        logits = trial.reshape(-1, design.shape[1]).astype(np.float32) @ narrow.T
         clean = softmax(logits.reshape(len(trains), len(truth), -1).astype(np.float64), axis=1)
         likelihood = (_with_noise(clean) * truth).sum(axis=1)
         label_is_right = (1 - MISLABELLED) * (clean * truth).sum(axis=1) / likelihood
@@ -109,7 +143,8 @@ def solve_path(design: np.ndarray, y: np.ndarray, trains: np.ndarray, strengths:
         return value, (gradient * step).ravel()
 
     for strength in strengths:
-        penalty = np.append(np.full(design.shape[1] - 1, 1 / strength), 0)
+        penalty = np.zeros((len(trains), 1, design.shape[1]))
+        penalty[:, 0, :-1] = 1 / np.maximum(strength * shares, 1e-30)
         step = 1 / np.sqrt(curvature + penalty)
         start, options = (weights / step).ravel(), {"maxiter": 200, "ftol": 1e-5, "maxcor": 5}
         found = minimize(loss, start, (penalty, step), "L-BFGS-B", jac=True, options=options)

@@ -36,7 +36,7 @@ class Scaling(Part):
             self.limits_ = np.clip([lowest, highest], self.centre_ - CLIP * spread, self.centre_ + CLIP * spread)
         return self
 
-    def transform(self, values: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+    def transform(self, values: np.ndarray, columns: slice | np.ndarray = slice(None)) -> np.ndarray:
         if self.limits_ is None:
             scaled = values[:, columns] - self.centre_[columns]
         else:

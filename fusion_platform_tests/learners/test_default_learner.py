@@ -38,3 +38,19 @@ def test_a_wild_value_and_a_few_wrong_labels_change_little():
     (values, y), (unseen, truth) = cohort(300, 6, 0), cohort(1000, 6, 1)
     values[7, 0], y[:6] = -11_574, 1 - y[:6]
     assert fitted(values, y).predict_proba(unseen)[np.arange(1000), truth].mean() > 0.95
+
+
+def test_a_signal_in_one_of_thousands_of_features_is_found():
+    model, (unseen, truth) = fitted(*cohort(120, 3, 0, features=3000)), cohort(500, 3, 1, features=3000)
+    assert model.focused_
+    assert (model.predict_proba(unseen).argmax(axis=1) == truth).mean() > 0.88  # the best possible is 0.93
+
+
+def test_a_signal_that_is_spread_over_all_features_keeps_the_even_penalty():
+    values, y = cohort(120, 0, 0, features=3000)
+    assert not fitted(values + 0.1 * y[:, None], y).focused_
+
+
+def test_focusing_finds_no_confidence_in_noise():
+    given = fitted(*cohort(120, 0, 0, features=3000)).predict_proba(cohort(500, 0, 1, features=3000)[0])
+    assert given.max(axis=1).mean() < 0.62
