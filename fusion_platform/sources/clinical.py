@@ -10,13 +10,16 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive, unpack
-from fusion_platform.sources.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.cells import as_numbers, plain, without_missing
-from fusion_platform.sources.headings import PATIENT_COLUMNS, SAMPLE_COLUMNS
-from fusion_platform.sources.tables import REPEAT_MARK, as_text, find_column, read_table, require_column, text_column
+from fusion_platform.sources.headings import ID_COLUMNS
+from fusion_platform.sources.row_ids import id_columns, row_ids
+from fusion_platform.sources.tables import (
+    REPEAT_MARK,
+    as_text,
+    read_table,
+)
 from fusion_platform.sources.text_files import read_json_file
 
-ID_COLUMNS = ("sample_id", "patient_id")
 FOLLOW_UP = "days_to_follow_up"
 
 _GROUPS = "cases|project|demographic|diagnoses|exposures|follow_ups|samples"
@@ -24,7 +27,6 @@ _GROUPS = "cases|project|demographic|diagnoses|exposures|follow_ups|samples"
 _QUALIFIED = re.compile(rf"(?:{_GROUPS})\.(\w+)|(\w+)\.(?:{_GROUPS})")
 _RENAMED = {"name.tissue_source_site": "tissue_source_site", "tissue_source_site.name": "tissue_source_site"}
 _GDC_IDS = ("submitter_id", "case_submitter_id")
-_UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 
 
 def read_clinical(
@@ -140,59 +142,12 @@ def _normalize(
     if from_gdc:  # in 2020 it repeated `submitter_id` for each part of a case
         names = {name: column for name, column in names.items() if REPEAT_MARK not in name}
     table = pl.DataFrame(as_text(table[column]).alias(name) for name, column in names.items())
-    found = (
-        require_column(table, bare_name(sample_column), source) if sample_column else _ids(table, SAMPLE_COLUMNS),
-        require_column(table, bare_name(patient_column), source) if patient_column else _ids(table, PATIENT_COLUMNS),
-    )
-    if not any(found):
-        found = (_id_by_content(table, source), None)
-    if patient_column and found[0] == found[1]:
-        found = (None, found[1])
-    given = [text_column(table, name, source) if name else [None] * len(table) for name in found]
-    ids = pl.DataFrame(_identify(*given), schema=dict.fromkeys(ID_COLUMNS, pl.String), orient="row")
+    named = (bare_name(column) if column else None for column in (sample_column, patient_column))
+    found = id_columns(table, source, *named)
+    ids = row_ids(table, source, *found)
     others = [name for name in table.columns if name not in found and plain(name) not in ID_COLUMNS]
     table = ids.hstack(without_missing(pl.DataFrame(table[name] for name in others), keep)) if others else ids
     return _primary_diagnoses(table) if from_gdc and not found[0] else table
-
-
-def _ids(table: pl.DataFrame, names: Sequence[str]) -> str | None:
-    """The first that is mostly filled, but one of UUIDs only as a last resort: files are named by barcode."""
-
-    def rank(column: str) -> tuple[bool, bool]:
-        cells = without_missing(table[column].to_frame()).to_series()
-        return cells.str.contains(_UUID).any(), cells.count() <= len(cells) / 2
-
-    return min((column for name in names if (column := find_column(table, name))), key=rank, default=None)
-
-
-def _id_by_content(table: pl.DataFrame, source: Path | str) -> str:
-    for column in table.columns:
-        cells = table[column].drop_nulls().head(20)
-        if len(cells) and all(map(patient_in, cells)):
-            return column
-    if named_id := find_column(table, "id"):
-        return named_id
-    raise FusionError(
-        f"{source} has no `sample_id` or `patient_id` column. It has {some_of(table.columns, 12)}. "
-        "Rename one, or name it with `sample_column` or `patient_column`."
-    )
-
-
-def _identify(samples: Any, patients: Any) -> list[tuple[str | None, str | None]]:
-    """Each row's sample and patient. Every id keeps its first spelling, so that `p1` and `P1` are one patient."""
-    spellings: dict[str, str] = {}
-
-    def spelled(text: str | None) -> str | None:
-        return spellings.setdefault(id_key(text), canonical_id(text)) if text else None
-
-    ids = []
-    for sample, patient in zip(samples, patients, strict=True):
-        given = sample or patient or ""
-        known = patient_in(given)
-        names_sample = id_key(given) != known if known else bool(sample)
-        owner = known if parse_barcode(given) else patient_in(patient or given) or patient or given
-        ids.append((spelled(given) if names_sample else None, spelled(owner)))
-    return ids
 
 
 def _primary_diagnoses(table: pl.DataFrame) -> pl.DataFrame:

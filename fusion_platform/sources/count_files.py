@@ -11,32 +11,16 @@ import polars as pl
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.execution import in_threads
 from fusion_platform.sources.barcodes import patient_in
-from fusion_platform.sources.cells import as_numbers
-from fusion_platform.sources.count_formats import Layout, find_layout
+from fusion_platform.sources.count_formats import BETA_FILE_SUFFIXES, COUNT_FILE_SUFFIXES, Layout, find_layout
+from fusion_platform.sources.count_parsing import ids_and_values, symbols_of
 from fusion_platform.sources.count_template import CountTemplate
 from fusion_platform.sources.feature_ids import Features, find_features
-from fusion_platform.sources.grids import Grid, holds_other_rows, open_grid
-from fusion_platform.sources.limits import MAX_MATRIX_VALUES, MAX_TABLE_CELLS, check_count
+from fusion_platform.sources.grids import Grid, open_grid
+from fusion_platform.sources.limits import MAX_MATRIX_VALUES, check_count
+from fusion_platform.sources.listing import less_ending
 from fusion_platform.sources.matrix import Matrix, as_names
 from fusion_platform.sources.records import Exclusion, Item, SourceFile
 from fusion_platform.sources.text_files import bytes_of
-
-_GENERAL = (".tsv", ".txt", ".csv", ".tab")
-_COUNTS = (
-    *_GENERAL,
-    *(".rna_seq.augmented_star_gene_counts.tsv", ".rna_seq.star_gene_counts.tsv", ".rna_seq.star_splice_junctions.tsv"),
-    *("readspergene.out.tab", "sj.out.tab", ".counts", ".htseq.counts", ".htseq_counts.txt", ".count", ".htseq"),
-    *(".counts.txt", ".counts.tsv", "_counts.txt", "_counts.tsv", ".featurecounts.txt", "quant.sf"),
-    *(".mirnas.quantification.txt", ".mirbase21.mirnas.quantification.txt", ".isoforms.quantification.txt"),
-    *(".genes.results", ".isoforms.results", ".rsem.genes.results", ".rsem.isoforms.results"),
-    *(".rsem.genes.normalized_results", ".rsem.isoforms.normalized_results"),
-    *(".exon_quantification.txt", ".bt.exon_quantification.txt", ".junction_quantification.txt"),
-    *("qc.genecounts.txt", "qc.genecounts.formatted.for.deseq.txt", "qc.exoncounts.formatted.for.dexseq.txt"),
-)
-_BETAS = (*_GENERAL, ".methylation_array.sesame.level3betas.txt", ".level3betas.txt")
-# Where nothing else names a file's sample, its name does, less the longest of these endings.
-COUNT_FILE_SUFFIXES = tuple(suffix + packing for suffix in _COUNTS for packing in ("", ".gz"))
-BETA_FILE_SUFFIXES = tuple(suffix + packing for suffix in _BETAS for packing in ("", ".gz"))
 
 _KNOWN_ID_LISTS = 4
 """Files mostly list the same features, or those of a few array platforms."""
@@ -92,7 +76,7 @@ class _Reader:
         layout = find_layout(grid, self.column, may_be_matrix=False)
         if layout is None:
             raise FusionError(f"{path} is in no known format of one sample's counts or betas.")
-        ids, row = _ids_and_values(grid, layout)
+        ids, row = ids_and_values(grid, layout)
         features = self._features(ids, grid, layout)
         if self.templates_to_try > 0 and layout.ids == [0] and grid.separator == "\t" and not np.any(row % 1):
             self.templates_to_try -= 1
@@ -104,8 +88,7 @@ class _Reader:
         for known, features in self.known:
             if known.equals(ids):
                 return features
-        symbols = None if layout.symbol is None else _text_columns(grid, layout, [layout.symbol]).to_series()
-        features = find_features(ids, symbols, grid.path)
+        features = find_features(ids, symbols_of(grid, layout), grid.path)
         self.known = [(ids, features), *self.known[: _KNOWN_ID_LISTS - 1]]
         return features
 
@@ -181,60 +164,6 @@ def _stack(samples: list[_Sample], names: pl.Series) -> np.ndarray:
     return values
 
 
-def _ids_and_values(grid: Grid, layout: Layout) -> tuple[pl.Series, np.ndarray]:
-    table = _as_written(grid, layout, layout.ids, layout.value)
-    if table is None:
-        table = _cell_by_cell(grid, layout, [*layout.ids, layout.value])
-        first = table.to_series(0)
-        table = table.with_columns(as_numbers(table.to_series(-1), lambda row: f"{grid.path}, row of {first[row]}"))
-    ids, values = table.to_series(0), table.to_series(-1)
-    if len(layout.ids) > 1:
-        ids = table.select(pl.concat_str(table.columns[:-1], separator=":")).to_series()
-    if ids.has_nulls():
-        raise FusionError(f"{grid.path} has a row with no id. Copy it again.")
-    if values.has_nulls() and layout.units == "counts":
-        empty = ids.filter(values.is_null())
-        raise FusionError(f"{grid.path} has no count for {empty[0]}. It may be cut short; copy it again.")
-    return ids, values.to_numpy()
-
-
-def _text_columns(grid: Grid, layout: Layout, columns: list[int]) -> pl.DataFrame:
-    table = _as_written(grid, layout, [*layout.ids, *columns], layout.value)
-    return _cell_by_cell(grid, layout, columns) if table is None else table[:, len(layout.ids) : -1]
-
-
-def _as_written(grid: Grid, layout: Layout, text: list[int], number: int) -> pl.DataFrame | None:
-    """Polars reads a file just as its tool wrote it, ten times faster. None for one that has been edited."""
-    if grid.separator != "\t":
-        return None
-    schema = {str(index): pl.Float64 if index == number else pl.String for index in range(len(grid.header))}
-    try:
-        scan = pl.scan_csv(
-            bytes_of(grid.path),
-            has_header=False,
-            separator="\t",
-            skip_lines=layout.header_lines(grid),
-            schema=schema,
-            null_values="NA",
-        )
-        table = scan.select(map(str, [*text, number])).collect()
-    except pl.exceptions.PolarsError:
-        return None
-    values = table.to_series(-1).to_numpy()
-    may_be_grouped = 100 <= np.fmax.reduce(values, initial=0) < 1000 and np.any(values % 1 > 0)  # as in 980, 1.234
-    is_odd = table.is_empty() or holds_other_rows(table.to_series(0)) or np.isinf(values).any() or may_be_grouped
-    return None if is_odd else table
-
-
-def _cell_by_cell(grid: Grid, layout: Layout, columns: list[int]) -> pl.DataFrame:
-    rows = []
-    for line, cells in grid.rows(with_header=not layout.has_header):
-        fitted = grid.fit(line, cells)
-        rows.append([fitted[column].strip() or None for column in columns])
-        check_count(grid.path, len(rows) * len(fitted), MAX_TABLE_CELLS, "cells")
-    return pl.DataFrame(rows, dict.fromkeys(map(str, columns), pl.String), orient="row")
-
-
 def _items(files: list[SourceFile]) -> list[Item]:
     """Files of one name, as STAR, QoRTs and Salmon write them, are told apart by their folders."""
     paths = [PurePosixPath(file.name) for file in files]
@@ -242,14 +171,13 @@ def _items(files: list[SourceFile]) -> list[Item]:
     share_top_folder = len({path.parts[0] for path in paths}) == 1
     items = []
     for file, path in zip(files, paths, strict=True):
-        source_id = file.source_id if file.source_id is not None else _less_ending(path.name)
+        source_id = (
+            file.source_id
+            if file.source_id is not None
+            else less_ending(path.name, COUNT_FILE_SUFFIXES + BETA_FILE_SUFFIXES)
+        )
         by_name = path.name.startswith(source_id) and not patient_in(source_id)
         if by_name and (uses[path.name] > 1 or not source_id):
             source_id = path.parent.name if share_top_folder else path.parts[0]
         items.append(Item(file.name, (source_id.rstrip("._-") if by_name else source_id) or file.name, file.patient_id))
     return items
-
-
-def _less_ending(name: str) -> str:
-    endings = [suffix for suffix in COUNT_FILE_SUFFIXES + BETA_FILE_SUFFIXES if name.lower().endswith(suffix)]
-    return name[: -max(map(len, endings))] if endings else Path(name).stem

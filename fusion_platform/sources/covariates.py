@@ -8,11 +8,12 @@ from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import parse_barcode, sample_type_code
 from fusion_platform.sources.cells import as_numbers
 from fusion_platform.sources.label_rules import cells_of, value_key, yes_or_no
-from fusion_platform.sources.tables import find_column
+from fusion_platform.sources.tables import find_column, find_columns
 from fusion_platform.study.labels import LabelsSpec
 
 SITE_COLUMNS = ("site", "hospital", "institution", "centre", "center", "tissue_source_site")
 BATCH_COLUMNS = ("batch", "batch_id", "batch_number")
+TYPE_COLUMNS = ("sample_type", "tissue_type", "tumor_descriptor")
 _SEX_COLUMNS = ("sex", "sex_at_birth", "gender")
 _AGE_COLUMNS = ("age", "age_years", "age_at_index", "age_at_initial_pathologic_diagnosis", "age_at_diagnosis")
 _SEXES = {"f": "female", "female": "female", "woman": "female", "m": "male", "male": "male", "man": "male"}
@@ -45,10 +46,8 @@ def read_covariates(table: pl.DataFrame, spec: LabelsSpec, source: str) -> tuple
 
 def sample_types_of(table: pl.DataFrame, chosen: str | None, source: str) -> list[str | None]:
     """TCGA's code for each row, from its barcode or else from the table's words."""
-    usual = [
-        column for name in ("sample_type", "tissue_type", "tumor_descriptor") if (column := find_column(table, name))
-    ]
-    words = zip(*(cells_of(table, name, source) for name in ([chosen] if chosen else usual)), strict=True)
+    columns = [chosen] if chosen else find_columns(table, TYPE_COLUMNS)
+    words = zip(*(cells_of(table, name, source) for name in columns), strict=True)
     stated = [sample_type_code(*row) for row in words] or [None] * len(table)
     barcodes = [parse_barcode(sample or "") for sample in table["sample_id"]]
     return [barcode.sample_type if barcode else code for barcode, code in zip(barcodes, stated, strict=True)]
@@ -72,7 +71,7 @@ def _one_spelling(cells: list[str | None]) -> list[str | None]:
 
 def _ages(table: pl.DataFrame) -> list[float | None]:
     ages = pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
-    for column in filter(None, (find_column(table, name) for name in _AGE_COLUMNS)):
+    for column in find_columns(table, _AGE_COLUMNS):
         try:
             stated = as_numbers(table[column])
         except FusionError:
@@ -90,10 +89,10 @@ def _external(
     column, wanted = spec.external.column, spec.external.values or spec.external.sites
     if not wanted:
         return marks_of(table, str(column), source)
-    rows = zip(cells_of(table, column, source)) if column else zip(sites, codes, strict=True)
-    offered = [{value_key(cell) for cell in row if cell} for row in rows]
+    columns = [cells_of(table, column, source)] if column else [sites, codes]
+    offered = [{value_key(cell) for cell in row if cell} for row in zip(*columns, strict=True)]
     if absent := [value for value in wanted if not any(value_key(value) in row for row in offered)]:
-        shown = set(filter(None, cells_of(table, column, source) if column else sites))
+        shown = set(filter(None, columns[0]))
         raise FusionError(f"labels.external: {source} has no {some_of(absent)}. It has {some_of(shown, 12)}.")
     keys = set(map(value_key, wanted))
     return [bool(keys & row) for row in offered]

@@ -1,5 +1,8 @@
 """The headings by which columns are known, in their `plain` spelling."""
 
+ID_COLUMNS = ("sample_id", "patient_id")
+"""What a table's id columns are called once it has been read."""
+
 # Ids, from the most to the least telling.
 SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "sample_barcode", "bcr_sample_barcode", "sample_name")
 PATIENT_COLUMNS = (

@@ -177,31 +177,18 @@ def _join_modality(
     spare: dict[str, list[str]] = defaultdict(list)
     for name, found in identity.items():
         # An item that names a labelled sample is that sample's alone: lending it would count it twice.
-        claimed = found.exact in claims
-        if claimed and found.exact == found.patient and found.sample_type:  # a patient's id does not claim every tissue
-            wanted = claims[found.exact].sample_type
-            claimed = found.sample_type == wanted if wanted else is_tumour(found.sample_type)
-        (exact[found.exact] if claimed else spare[found.patient]).append(name)
-
-    def fits(found: _Identity, target: _Identity) -> bool:
-        if offer.describes_patient:
-            return True
-        if found.sample_type and found.sample_type == target.sample_type:
-            return True
-        if not all(is_tumour(code) for code in (found.sample_type, target.sample_type) if code):
-            return False
-        if found.sample_type and target.sample_type:
-            return by_patient
-        # With no sample type to go by, one side must stand for the whole patient, and the label be beyond doubt.
-        whole_patient = by_patient or found.exact == found.patient or target.exact == target.patient
-        whole_patient = whole_patient or target.exact == id_key(_name_for(target.patient, target.sample_type))
-        return whole_patient and (bool(target.sample_type) or len(labels_of[target.patient]) == 1)
+        if found.exact in claims and _is_claimed(found, claims[found.exact]):
+            exact[found.exact].append(name)
+        else:
+            spare[found.patient].append(name)
 
     members: dict[str, list[str]] = {}
     unpadded = {key.lstrip("0"): key for key in (*claims, *labels_of)}
     reasons = {name: _why_unmatched(found, labels_of, unpadded) for name, found in identity.items()}
     for sample_id, target in targets.items():
-        near = [name for name in spare[target.patient] if fits(identity[name], target)]
+        near = spare[target.patient]
+        if not offer.describes_patient:
+            near = [name for name in near if _fits(identity[name], target, by_patient, labels_of[target.patient])]
         # A patient's id stands for all their tumour's items, so one that bears that id does not oust the rest.
         is_patient = offer.pools and target.exact == target.patient
         matches = exact[target.exact] + near if is_patient else exact[target.exact] or near
@@ -218,6 +205,27 @@ def _join_modality(
             reasons[name] = f"repeats {sample_id}, for which {identity[chosen[0]].source_id} is used"
     used = {name for names in members.values() for name in names}
     return members, {name: reason for name, reason in reasons.items() if name not in used}
+
+
+def _is_claimed(found: _Identity, target: _Identity) -> bool:
+    """They have one id. Where that is a patient's, it does not claim every tissue."""
+    if found.exact != found.patient or not found.sample_type:
+        return True
+    return found.sample_type == target.sample_type if target.sample_type else is_tumour(found.sample_type)
+
+
+def _fits(found: _Identity, target: _Identity, by_patient: bool, patients_labels: set[str]) -> bool:
+    """Whether an item may stand for a sample of the same patient that has another id."""
+    if found.sample_type and found.sample_type == target.sample_type:
+        return True
+    if not all(is_tumour(code) for code in (found.sample_type, target.sample_type) if code):
+        return False
+    if found.sample_type and target.sample_type:
+        return by_patient
+    # With no sample type to go by, one side must stand for the whole patient, and the label be beyond doubt.
+    whole_names = (target.patient, id_key(_name_for(target.patient, target.sample_type)))
+    whole_patient = by_patient or found.exact == found.patient or target.exact in whole_names
+    return whole_patient and (bool(target.sample_type) or len(patients_labels) == 1)
 
 
 def _why_unmatched(found: _Identity, labels_of: dict[str, set[str]], unpadded: dict[str, str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from fusion_platform.errors import some_of
-from fusion_platform.sources.barcodes import is_tumour, parse_barcode
+from fusion_platform.sources.barcodes import is_tumour, parse_barcode, sample_type_in
 from fusion_platform.sources.label_rules import PROJECT_COLUMNS, project_name
 from fusion_platform.sources.tables import find_column
 from fusion_platform.study.labels import LabelsSpec
@@ -26,10 +26,10 @@ def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> 
         return []
     if column := find_column(table, *PROJECT_COLUMNS):
         projects = {patient: project for patient, project in table.select("patient_id", column).iter_rows() if project}
-        return contradicted(rows, projects, "their project") + _normals_like_tumours(rows)
-    return contradicted(rows, _projects_by_site(rows), "the others of their TCGA site code") + _normals_like_tumours(
-        rows
-    )
+        witness = "their project"
+    else:
+        projects, witness = _projects_by_site(rows), "the others of their TCGA site code"
+    return contradicted(rows, projects, witness) + _normals_like_tumours(rows)
 
 
 def contradicted(rows: Sequence[Row], projects: Mapping[str, str], witness: str) -> list[str]:
@@ -55,9 +55,7 @@ def _projects_by_site(rows: Sequence[Row]) -> dict[str, str]:
 
 
 def _normals_like_tumours(rows: Sequence[Row]) -> list[str]:
-    typed = [
-        (b.sample, b.sample_type, label) for s, _, label in rows if (b := parse_barcode(s or "")) and b.sample_type
-    ]
+    typed = [(sample, code, label) for sample, _, label in rows if sample and (code := sample_type_in(sample))]
     tumour_labels = {label for _, code, label in typed if is_tumour(code)}
     alike = {sample for sample, code, label in typed if not is_tumour(code) and label in tumour_labels}
     if not alike:

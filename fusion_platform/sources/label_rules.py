@@ -11,7 +11,7 @@ from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import sample_type_code
 from fusion_platform.sources.cells import folded, plain
 from fusion_platform.sources.clinical import bare_name
-from fusion_platform.sources.tables import find_column, require_column
+from fusion_platform.sources.tables import find_columns, require_column
 from fusion_platform.study.labels import LabelsSpec
 
 PROJECT_COLUMNS = ("project_id", "project", "cancer_type_acronym", "type")
@@ -120,7 +120,7 @@ def _first_of(
     source: str,
     is_valid: Callable[[str], object] = bool,
 ) -> list[str | None]:
-    names = [chosen] if chosen else [column for name in usual if (column := find_column(table, name))]
+    names = [chosen] if chosen else find_columns(table, usual)
     if not names:
         raise FusionError(f"{source} has none of the columns {', '.join(usual)}. Name one with labels.column.")
     stated = ([cell for cell in row if cell] for row in zip(*(cells_of(table, n, source) for n in names), strict=True))

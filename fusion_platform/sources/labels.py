@@ -1,6 +1,5 @@
 """From the `[labels]` table of a study to its labelled samples and patients."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,12 +9,20 @@ import polars as pl
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources import label_rules as rules
 from fusion_platform.sources import survival
-from fusion_platform.sources.barcodes import SOLID_NORMAL, id_key, is_tumour, sample_type_code, sample_type_in
-from fusion_platform.sources.clinical import ID_COLUMNS, bare_name, clinical_from_cases, clinical_rows
-from fusion_platform.sources.covariates import BATCH_COLUMNS, SITE_COLUMNS, marks_of, read_covariates, sample_types_of
+from fusion_platform.sources.barcodes import SOLID_NORMAL, is_tumour, sample_type_code
+from fusion_platform.sources.clinical import bare_name, clinical_from_cases, clinical_rows
+from fusion_platform.sources.covariates import (
+    BATCH_COLUMNS,
+    SITE_COLUMNS,
+    TYPE_COLUMNS,
+    marks_of,
+    read_covariates,
+    sample_types_of,
+)
+from fusion_platform.sources.headings import ID_COLUMNS
 from fusion_platform.sources.label_checks import doubts_about
 from fusion_platform.sources.label_rules import Unlabelled, Verdict, Verdicts
-from fusion_platform.sources.mutations import MUTANT, WILD_TYPE, Calls, call_mutations
+from fusion_platform.sources.mutations import Calls, by_mutation, call_mutations
 from fusion_platform.sources.records import Exclusion, SourceFile
 from fusion_platform.sources.tables import find_column
 from fusion_platform.study.labels import LabelsSpec
@@ -32,7 +39,7 @@ _TABLE_RULES = {
 _USUAL_COLUMNS = {
     "column": ("label",),
     "project": rules.PROJECT_COLUMNS,
-    "sample_type": ("sample_type", "tissue_type", "tumor_descriptor"),
+    "sample_type": TYPE_COLUMNS,
     "stage": rules.STAGE_COLUMNS,
     "grade": rules.GRADE_COLUMNS,
     "survival": survival.TIME_COLUMNS + survival.EVENT_COLUMNS + survival.DEATH_COLUMNS + survival.CONTACT_COLUMNS,
@@ -78,7 +85,7 @@ def read_labels(
     calls = call_mutations(spec, mafs) if spec.rule == "mutation" else None
     table = _clinical_table(spec, cases, calls, source)
     if calls:
-        table, verdicts = _by_mutation(table, calls)
+        table, verdicts = by_mutation(table, calls)
     elif spec.rule == "sample_type":
         table = _row_per_type(table, spec)
         verdicts = rules.by_sample_type(sample_types_of(table, spec.column, source), spec)
@@ -87,25 +94,8 @@ def read_labels(
     classes = _classes(spec, verdicts, source)
     covariates, sites_are_codes = read_covariates(table, spec, source)
     covariates["scored"] = marks_of(table, subset, source) if subset else [True] * len(table)
-    redacted = table[column].is_not_null() if (column := find_column(table, "redaction")) else [False] * len(table)
-
-    rows: dict[tuple[str, str | None], Labelled] = {}
-    left_out = list(calls.left_out) if calls else []
-    for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
-        verdict = Unlabelled("redacted") if redacted[index] else verdicts.rows[index]
-        if patient is None:
-            if isinstance(verdict, str):
-                left_out.append(Exclusion(None, f"row {index + 1} below the header", "it has a label but no id"))
-            continue
-        row = Labelled(sample, patient, "", **{name: values[index] for name, values in covariates.items()})
-        for typed, found in _by_tissue(row, verdict, spec):
-            name = classes.get(rules.value_key(found)) if isinstance(found, str) else None
-            if name:
-                _add(rows, replace(typed, label=name), source)
-            else:
-                reason = f"its label, {found}, is not a listed class" if isinstance(found, str) else found.reason
-                left_out.append(Exclusion(None, sample or patient, reason))
-    labelled = list(rows.values())
+    labelled, left_out = _label_rows(table, verdicts.rows, covariates, classes, spec, source)
+    left_out = (calls.left_out if calls else []) + left_out
     check_cohorts_apart(labelled, source)
     if not labelled:
         reasons = some_of({exclusion.reason for exclusion in left_out}, 3) or "it has no rows"
@@ -153,35 +143,6 @@ def _clinical_table(
     return table.filter(pl.Series([project in wanted for project in projects]))
 
 
-def _by_mutation(table: pl.DataFrame, calls: Calls) -> tuple[pl.DataFrame, Verdicts]:
-    """A patient whose sequenced tumours agree keeps one row. Where they differ, each tumour gets its own."""
-    by_sample = {id_key(sample): mutant for sample, mutant in calls.mutant.items()}
-    tumours = defaultdict(list)
-    for sample, patient in calls.patients.items():
-        tumours[id_key(patient)].append(sample)
-    positions, samples, verdicts = [], [], list[Verdict]()
-    for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
-        sequenced = tumours[id_key(patient or "")]
-        if sample and id_key(sample) in by_sample:
-            options = {sample: {by_sample[id_key(sample)]}}
-        elif sample:
-            alike = [other for other in sequenced if sample_type_in(other) in (None, sample_type_in(sample))]
-            options = {sample: {calls.mutant[other] for other in alike}}
-        else:
-            options = {None: {calls.mutant[other] for other in sequenced}}
-            if len(options[None]) > 1:
-                options = {other: {calls.mutant[other]} for other in sequenced}
-        for name, found in options.items():
-            positions.append(index)
-            samples.append(name)
-            if len(found) == 1:
-                verdicts.append(MUTANT if True in found else WILD_TYPE)
-            else:
-                verdicts.append(Unlabelled("its MAFs disagree" if found else "no MAF, so not known to be wild type"))
-    table = table[positions].with_columns(sample_id=pl.Series(samples, dtype=pl.String))
-    return table, Verdicts(verdicts, [MUTANT, WILD_TYPE])
-
-
 def _row_per_type(table: pl.DataFrame, spec: LabelsSpec) -> pl.DataFrame:
     """A table of patients says nothing of their samples, so each may have one of every type that has a class."""
     if table["sample_id"].is_not_null().any():
@@ -205,16 +166,44 @@ def _classes(spec: LabelsSpec, verdicts: Verdicts, source: str) -> dict[str, str
     return classes
 
 
-def _by_tissue(row: Labelled, verdict: Verdict, spec: LabelsSpec) -> list[tuple[Labelled, Verdict]]:
-    """What the row labels. Stage, grade, survival, project and mutation describe tumours, not normal tissue."""
+def _label_rows(
+    table: pl.DataFrame,
+    verdicts: list[Verdict],
+    covariates: dict[str, list[Any]],
+    classes: dict[str, str],
+    spec: LabelsSpec,
+    source: str,
+) -> tuple[list[Labelled], list[Exclusion]]:
+    redacted = table[column].is_not_null() if (column := find_column(table, "redaction")) else [False] * len(table)
     allowed = [sample_type_code(word) for word in spec.sample_types or []]
     if None in allowed:
         raise FusionError(f"labels.sample_types: {some_of(spec.sample_types or [])} are not all sample types.")
+    rows: dict[tuple[str, str | None], Labelled] = {}
+    left_out = []
+    for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
+        verdict = Unlabelled("redacted") if redacted[index] else verdicts[index]
+        if patient is None:
+            if isinstance(verdict, str):
+                left_out.append(Exclusion(None, f"row {index + 1} below the header", "it has a label but no id"))
+            continue
+        row = Labelled(sample, patient, "", **{name: values[index] for name, values in covariates.items()})
+        for typed, found in _by_tissue(row, verdict, allowed, spec):
+            if isinstance(found, Unlabelled):
+                left_out.append(Exclusion(None, sample or patient, found.reason))
+            elif name := classes.get(rules.value_key(found)):
+                _add(rows, replace(typed, label=name), source)
+            else:
+                left_out.append(Exclusion(None, sample or patient, f"its label, {found}, is not a listed class"))
+    return list(rows.values()), left_out
+
+
+def _by_tissue(
+    row: Labelled, verdict: Verdict, allowed: list[str | None], spec: LabelsSpec
+) -> list[tuple[Labelled, Verdict]]:
+    """What the row labels. Stage, grade, survival, project and mutation describe tumours, not normal tissue."""
     if row.sample_id is None and spec.rule != "sample_type":
-        tumours = [code for code in allowed if code and is_tumour(code)]
-        found = [(replace(row, sample_type=code), verdict) for code in tumours] or [
-            (replace(row, sample_type=None), verdict)
-        ]
+        tumours: list[str | None] = [code for code in allowed if code and is_tumour(code)]
+        found = [(replace(row, sample_type=code), verdict) for code in tumours or [None]]
         if spec.normal and isinstance(verdict, str):
             found.append((replace(row, sample_type=SOLID_NORMAL), spec.normal))
         return found

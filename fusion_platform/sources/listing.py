@@ -16,7 +16,7 @@ from fusion_platform.study.source import SourceSpec
 
 def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
     """The files that end in one of `suffixes`. A lone file that no sheet describes has no `source_id`."""
-    from fusion_platform.sources.sheets import facts_for, is_sheet, read_sheets, sheets_in
+    from fusion_platform.sources.sheets import facts_for, is_sheet, sheets_of
 
     assert spec.path, "a modality that comes from the GDC is listed by sources.gdc"
     if spec.path.is_file() and not is_archive(spec.path):
@@ -26,8 +26,7 @@ def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: C
         return file_name.lower().endswith(suffixes) and matches(file_name, spec.pattern)
 
     root = unpack(spec.path) if is_archive(spec.path) else spec.path
-    beside = sheets_in(spec.path.parent) if is_archive(spec.path) else []
-    sheets = read_sheets([*sheets_in(root), *beside, *([spec.sheet] if spec.sheet else [])])
+    sheets = sheets_of(spec.path, root, spec.sheet)
     paths = {
         path.relative_to(root).as_posix(): path
         for path in walk(root)
@@ -44,7 +43,7 @@ def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: C
             left_out.append(Exclusion(name, relative, objection))
             continue
         known = facts_for(sheets, relative)
-        source_id = known.get("source_id") or known.get("patient_id") or _stem(path.name, suffixes)
+        source_id = known.get("source_id") or known.get("patient_id") or less_ending(path.name, suffixes)
         facts: dict[str, Any] = {fact: known.get(fact) for fact in ("patient_id", "md5", "sample_type", "project")}
         files.append(SourceFile(relative, path, path.stat().st_size, source_id, **facts))
     return Listing(files, left_out)
@@ -66,5 +65,7 @@ def walk(folder: Path) -> list[Path]:
     return sorted(path for path in found if path.is_file())
 
 
-def _stem(file_name: str, suffixes: tuple[str, ...]) -> str:
-    return file_name[: -max(len(suffix) for suffix in suffixes if file_name.lower().endswith(suffix))]
+def less_ending(file_name: str, suffixes: tuple[str, ...]) -> str:
+    """Less the longest of `suffixes` that it ends in, or else its last one."""
+    lengths = [len(suffix) for suffix in suffixes if file_name.lower().endswith(suffix)]
+    return file_name[: -max(lengths)] if lengths else Path(file_name).stem

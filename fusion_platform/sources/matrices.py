@@ -10,8 +10,8 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import patient_in
-from fusion_platform.sources.count_files import BETA_FILE_SUFFIXES, COUNT_FILE_SUFFIXES, read_count_files
-from fusion_platform.sources.count_formats import find_layout
+from fusion_platform.sources.count_files import read_count_files
+from fusion_platform.sources.count_formats import BETA_FILE_SUFFIXES, COUNT_FILE_SUFFIXES, find_layout
 from fusion_platform.sources.feature_ids import find_features
 from fusion_platform.sources.grids import open_grid
 from fusion_platform.sources.headings import (

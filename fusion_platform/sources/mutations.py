@@ -2,22 +2,29 @@
 
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.barcodes import canonical_id, id_key, is_tumour, patient_in, sample_type_in
 from fusion_platform.sources.cells import plain
 from fusion_platform.sources.clinical import read_clinical
+from fusion_platform.sources.gdc.annotations import objection_beside
 from fusion_platform.sources.grids import open_grid
-from fusion_platform.sources.records import Exclusion, SourceFile
-from fusion_platform.sources.sheets import facts_for, read_sheets, sheets_in
+from fusion_platform.sources.headings import ID_COLUMNS
+from fusion_platform.sources.label_rules import Unlabelled, Verdict, Verdicts
+from fusion_platform.sources.listing import walk
+from fusion_platform.sources.records import Exclusion, Listing, SourceFile
+from fusion_platform.sources.sheets import facts_for, sheets_of
 from fusion_platform.study.labels import LabelsSpec
 
 MUTANT, WILD_TYPE = "mutant", "wild-type"
-MAF_PATTERN = re.compile(r".*\.maf(\.txt)?(\.gz)?|data_mutations.*\.txt", re.IGNORECASE)
+_MAF_NAME = re.compile(r".*\.maf(\.txt)?(\.gz)?|data_mutations.*\.txt", re.IGNORECASE)
 
 _CHANGE_COLUMNS = ("hgvsp_short", "protein_change", "amino_acid_change", "aachange")
 # The GDC numbers BRAF on a transcript that is 40 residues longer than the clinic's.
@@ -43,7 +50,9 @@ class Calls:
 def call_mutations(spec: LabelsSpec, remote: Sequence[SourceFile] | None) -> Calls:
     calls = Calls()
     with tempfile.TemporaryDirectory() as scratch:
-        for file in _local_mafs(spec.mafs, Path(scratch, "files")) if spec.mafs else remote or []:
+        listing = _local_mafs(spec.mafs, Path(scratch, "files")) if spec.mafs else Listing(list(remote or []), [])
+        calls.left_out += listing.left_out
+        for file in listing.files:
             with file.on_disk() as path:
                 found = _read_maf(path, spec)
             if file.source_id and len(found) <= 1:  # outside TCGA, a MAF names its aliquot but not its patient
@@ -66,6 +75,35 @@ def call_mutations(spec: LabelsSpec, remote: Sequence[SourceFile] | None) -> Cal
     return calls
 
 
+def by_mutation(table: pl.DataFrame, calls: Calls) -> tuple[pl.DataFrame, Verdicts]:
+    """A patient whose sequenced tumours agree keeps one row. Where they differ, each tumour gets its own."""
+    by_sample = {id_key(sample): mutant for sample, mutant in calls.mutant.items()}
+    tumours = defaultdict(list)
+    for sample, patient in calls.patients.items():
+        tumours[id_key(patient)].append(sample)
+    positions, samples, verdicts = [], [], list[Verdict]()
+    for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
+        sequenced = tumours[id_key(patient or "")]
+        if sample and id_key(sample) in by_sample:
+            options = {sample: {by_sample[id_key(sample)]}}
+        elif sample:
+            alike = [other for other in sequenced if sample_type_in(other) in (None, sample_type_in(sample))]
+            options = {sample: {calls.mutant[other] for other in alike}}
+        else:
+            options = {None: {calls.mutant[other] for other in sequenced}}
+            if len(options[None]) > 1:
+                options = {other: {calls.mutant[other]} for other in sequenced}
+        for name, found in options.items():
+            positions.append(index)
+            samples.append(name)
+            if len(found) == 1:
+                verdicts.append(MUTANT if True in found else WILD_TYPE)
+            else:
+                verdicts.append(Unlabelled("its MAFs disagree" if found else "no MAF, so not known to be wild type"))
+    table = table[positions].with_columns(sample_id=pl.Series(samples, dtype=pl.String))
+    return table, Verdicts(verdicts, [MUTANT, WILD_TYPE])
+
+
 def _add_sequenced(calls: Calls, path: Path) -> None:
     """Wild type are the listed tumours that no MAF names, however far the list cuts their barcodes."""
     named = {id_key(sample): sample for sample in calls.mutant}
@@ -74,24 +112,26 @@ def _add_sequenced(calls: Calls, path: Path) -> None:
         key = id_key(sample or patient)
         if key in named:
             calls.patients[named[key]] = patient  # a lab's MAF does not say whose sample it is
-        elif not (patient_in(key) and key in cut) and is_tumour(sample_type_in(key) or "01"):
+        elif not (patient_in(key) and key in cut) and _may_be_tumour(key):
             calls.add(sample or patient, patient, False)
 
 
-def _local_mafs(path: Path, scratch: Path) -> list[SourceFile]:
+def _local_mafs(path: Path, scratch: Path) -> Listing:
     if path.is_file() and not is_archive(path):
-        return [SourceFile(path.name, path, path.stat().st_size, None)]
+        return Listing([SourceFile(path.name, path, path.stat().st_size, None)], [])
     root = unpack(path, scratch) if is_archive(path) else path
-    facts = read_sheets([*sheets_in(root), *(sheets_in(path.parent) if is_archive(path) else [])])
-    files = []
-    for found in sorted(root.rglob("[!.]*")):
-        if found.is_file() and MAF_PATTERN.fullmatch(found.name):
-            name = found.relative_to(root).as_posix()
-            known = facts_for(facts, name)
-            files.append(SourceFile(name, found, found.stat().st_size, known.get("source_id"), known.get("patient_id")))
-    if not files:
+    mafs = [found for found in walk(root) if _MAF_NAME.fullmatch(found.name)]
+    if not mafs:
         raise FusionError(f"labels.mafs: no file in {path} ends in .maf or .maf.gz.")
-    return files
+    sheets, files, left_out = sheets_of(path, root), [], []
+    for maf in mafs:
+        name = maf.relative_to(root).as_posix()
+        if objection := objection_beside(maf):
+            left_out.append(Exclusion(None, name, objection))
+        else:
+            known = facts_for(sheets, name)
+            files.append(SourceFile(name, maf, maf.stat().st_size, known.get("source_id"), known.get("patient_id")))
+    return Listing(files, left_out)
 
 
 def _read_maf(path: Path, spec: LabelsSpec) -> dict[str, bool]:
@@ -111,7 +151,11 @@ def _read_maf(path: Path, spec: LabelsSpec) -> dict[str, bool]:
         if sample and plain(gene) != "hugo_symbol":
             is_mutant = gene.upper() == wanted and any(_matches(v, spec.change) for v in _names_of(wanted, variant))
             found[sample] = found.get(sample, False) or is_mutant
-    return {sample: mutant for sample, mutant in found.items() if is_tumour(sample_type_in(sample) or "01")}
+    return {sample: mutant for sample, mutant in found.items() if _may_be_tumour(sample)}
+
+
+def _may_be_tumour(sample: str) -> bool:
+    return is_tumour(sample_type_in(sample) or "01")
 
 
 def _names_of(gene: str, variant: str) -> list[str]:

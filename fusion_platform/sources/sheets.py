@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from fusion_platform.errors import FusionError, some_of
+from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.barcodes import id_key, is_tumour, parse_barcode, sample_type_code, sample_type_in
 from fusion_platform.sources.cells import folded
 from fusion_platform.sources.headings import (
@@ -59,6 +60,12 @@ def is_sheet(path: Path) -> bool:
 def sheets_in(folder: Path) -> list[Path]:
     paths = sorted(path for path in folder.iterdir() if path.is_file())
     return [path for pattern in SHEET_PATTERNS for path in paths if fnmatch(path.name.lower(), pattern)]
+
+
+def sheets_of(cart: Path, root: Path, named: Path | None = None) -> Sheets:
+    """Those in the cart's folder, `root`; those beside it, if it is an archive; and one that the user names."""
+    beside = sheets_in(cart.parent) if is_archive(cart) else []
+    return read_sheets([*sheets_in(root), *beside, *([named] if named else [])])
 
 
 def facts_for(sheets: Sheets, name: str) -> Facts:

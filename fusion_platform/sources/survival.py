@@ -8,7 +8,7 @@ from fusion_platform.errors import FusionError
 from fusion_platform.sources.cells import plain
 from fusion_platform.sources.clinical import FOLLOW_UP, bare_name
 from fusion_platform.sources.label_rules import Unlabelled, Verdict, Verdicts, cells_of, value_key, yes_or_no
-from fusion_platform.sources.tables import find_column, number_columns, require_column
+from fusion_platform.sources.tables import find_column, find_columns, number_columns, require_column
 from fusion_platform.study.labels import LabelsSpec
 
 SHORT, LONG = "short", "long"
@@ -80,7 +80,7 @@ def _unit_of(column: str) -> str:
 
 
 def _latest(table: pl.DataFrame, names: tuple[str, ...], source: str) -> pl.Series:
-    columns = [column for name in names if (column := find_column(table, name))]
+    columns = find_columns(table, names)
     if not columns:
         return pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
     return number_columns(table, columns, source).select(pl.max_horizontal(pl.all())).to_series()

@@ -68,6 +68,11 @@ def find_column(table: pl.DataFrame, *names: str) -> str | None:
     return next((name if name in table else columns[plain(name)] for name in names if plain(name) in columns), None)
 
 
+def find_columns(table: pl.DataFrame, names: Iterable[str]) -> list[str]:
+    """The column of each name that is there."""
+    return [column for name in names if (column := find_column(table, name))]
+
+
 def require_column(table: pl.DataFrame, name: str, path: Path | str) -> str:
     column = find_column(table, name)
     if column is None:

@@ -2,12 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from fusion_platform.errors import FusionError
 from fusion_platform.execution import in_threads
 from fusion_platform.files import read_json, write_json
 from fusion_platform.store.objects import Store
+
+new_md5 = partial(hashlib.md5, usedforsecurity=False)
 
 
 def stamp(path: Path) -> list[int]:
@@ -43,7 +46,7 @@ def being_written(paths: Sequence[Path]) -> list[Path]:
 def _measure(path: Path) -> tuple[list[int], str]:
     before = stamp(path)
     with path.open("rb") as file:
-        md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        md5 = hashlib.file_digest(file, new_md5).hexdigest()
     if stamp(path) != before:
         raise FusionError(f"{path} changed while it was being read. Run again when it is complete.")
     return before, md5

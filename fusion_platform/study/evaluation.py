@@ -24,9 +24,7 @@ class FusionSpec(Section):
 
 
 def _sort_of(value: Any) -> str:
-    if isinstance(value, bool):
-        return "<name>"
-    return "<number>" if isinstance(value, int | float) else "<name>"
+    return "<number>" if type(value) in (int, float) else "<name>"
 
 
 def _sort_of_folds(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The building blocks of the study file's schema."""
 
 import difflib
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|([A-Za-z_]\w*))")
+
+
+def from_home(path: Path | str) -> Path:
+    """Expands `~`. `Path.expanduser` raises on a name such as `~$labels.xlsx`, which is nobody's home."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @dataclass
@@ -20,7 +26,7 @@ class Origin:
     variables_used: dict[str, str] = field(default_factory=dict)
 
     def resolve(self, path: Path) -> Path:
-        return (self.folder / Path(_VARIABLE.sub(self._expand, str(path))).expanduser()).resolve()
+        return (self.folder / from_home(_VARIABLE.sub(self._expand, str(path)))).resolve()
 
     def _expand(self, match: re.Match[str]) -> str:
         name = match[1] or match[2]

@@ -13,7 +13,7 @@ from fusion_platform.files import read_json, write_json
 from fusion_platform.home import fusion_home, study_folder
 from fusion_platform.sources.limits import MAX_STUDY_BYTES
 from fusion_platform.study.faults import describe_fault, describe_syntax
-from fusion_platform.study.fields import Origin
+from fusion_platform.study.fields import Origin, from_home
 from fusion_platform.study.schema import Study
 
 RECORD = "study.json"
@@ -28,7 +28,7 @@ class StudyFile:
 
 
 def load_study(path: Path, variables: dict[str, str] | None = None) -> StudyFile:
-    path = path.expanduser().resolve()
+    path = from_home(path).resolve()
     text, document = _parse(path)
     origin = Origin(path.parent, {**os.environ, **(variables or {})})
     try:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fusion_platform.study.bag_kinds import EmbeddingsSpec
 from fusion_platform.study.evaluation import EvaluationSpec, FusionSpec
@@ -37,7 +37,7 @@ class Study(Section):
     synthetic: bool = False
     """Marks the data as generated, wherever results show."""
 
-    seed: NonNegativeInt = 0
+    seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the folds and everything that is fitted."""
 
     gdc: GdcSpec | None = None

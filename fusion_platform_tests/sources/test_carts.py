@@ -107,3 +107,12 @@ def test_an_unsound_archive_leaves_nothing_behind(tmp_path, archive, name, size,
     with pytest.raises(FusionError, match=message):
         unpack(path, tmp_path / "carts" / "one")
     assert not list((tmp_path / "carts").iterdir())
+
+
+def test_a_zip_whose_member_ends_early_is_refused_in_words(tmp_path):
+    archive = tmp_path / "cart.zip"
+    with zipfile.ZipFile(archive, "w") as opened:
+        opened.writestr("a.tsv", "G1\t1\n")
+        opened.filelist[0].compress_size = opened.filelist[0].file_size = 10_000
+    with pytest.raises(FusionError, match=r"Cannot unpack .*cart\.zip: \w"):
+        unpack(archive, tmp_path / "files")

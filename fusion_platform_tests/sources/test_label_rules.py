@@ -226,6 +226,15 @@ def test_real_api_records_mafs_and_mislabelled_patients(reference):
     assert "labels of 8 patient(s) contradict" in warning
 
 
+def test_a_maf_that_the_gdc_has_redacted_labels_nobody(tmp_path):
+    for sample in "ab":
+        write(tmp_path / sample / "x.maf", f"{MAF}BRAF\tMissense_Mutation\t{sample}\tp.V600E\t9\n")
+    write(tmp_path / "b" / "annotations.txt", "category\tclassification\nGenotype mismatch\tRedaction\n")
+    labels = read_labels(LabelsSpec(rule="mutation", gene="BRAF", mafs=tmp_path))
+    assert [row.patient_id for row in labels.rows] == ["a"]
+    assert [(e.item, e.reason) for e in labels.left_out] == [("b/x.maf", "redacted by the GDC (Genotype mismatch)")]
+
+
 @pytest.mark.parametrize("change", ["V600", "V600E", "V640E"])
 def test_the_gdcs_braf_v640_is_v600(tmp_path, change):
     rows = "BRAF\tMissense_Mutation\ta\tp.V640E\t9\nBRAF\tSilent\tb\tp.V640=\t9\n"

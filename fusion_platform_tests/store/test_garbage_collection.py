@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from fusion_platform import FeatureStore, FusionError, load_model
+from fusion_platform.defs.resources import Studies
 from fusion_platform.pipeline import stages
 from fusion_platform.registry.client import connect
 from fusion_platform.store import runs
@@ -83,5 +84,17 @@ def test_a_running_or_unfinished_study_loses_nothing(registry_home, tmp_path):
 
     del running
     assert "The last run of panel did not finish" in collect("--yes") and matrix.exists()
+    collect("--yes", "--unfinished")
+    assert not matrix.exists()
+
+
+def test_features_that_were_materialized_singly_are_kept(registry_home, tmp_path):
+    study = write_panel(tmp_path)
+    record(load_study(study))
+    for stage in stages.STAGES:
+        stages.remember("panel", stage, "fingerprint", [])
+    [matrix, _] = Studies().run("panel").features("rna").outputs  # as an asset does outside a launch
+    collect("--yes")
+    assert matrix.exists()
     collect("--yes", "--unfinished")
     assert not matrix.exists()

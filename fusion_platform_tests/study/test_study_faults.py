@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from fusion_platform.errors import FusionError
@@ -45,15 +47,22 @@ def test_a_study_saved_on_windows_is_the_same_study(load):
         ("data/labels", r"data\labels", "Write paths with forward slashes"),
         ("data/labels", r"data\new", "use forward slashes"),
         ('"lung"', "\u201clung\u201d", "Use straight quotation marks"),
+        ("data/labels.csv", "~nobodys/labels.csv", "~nobodys/labels.csv does not exist"),
+        ('"lung"', '"lung"\nseed = 20270101120000', "seed: must be less than 2147483648"),
         ('"lung"', "lung", "cancer_type = lung\nPut text in quotation marks"),
         ('"lung"', '"lung"\n' + "#" * 2**20, "so it is no study file"),
     ],
-    ids=range(19),
+    ids=range(21),
 )
 def test_a_slip_is_explained(load, old, new, message):
     with pytest.raises(FusionError, match=r"study\.toml") as raised:
         load(STUDY.replace(old, new))
     assert message in str(raised.value)
+
+
+def test_a_study_path_that_only_looks_like_a_home_is_missing():
+    with pytest.raises(FusionError, match="Cannot read the study file"):
+        load_study(Path("~$study.toml"))
 
 
 def test_a_key_belongs_to_one_file_while_that_file_exists(home, load, tmp_path):

@@ -16,6 +16,7 @@ from stamina.instrumentation import RetryDetails, set_on_retry_hooks
 from fusion_platform.errors import FusionError
 from fusion_platform.progress import console
 from fusion_platform.sources.records import SourceDown
+from fusion_platform.study.fields import from_home
 from fusion_platform.study.source import GDC_API, GdcSpec
 
 Record = dict[str, Any]
@@ -47,7 +48,7 @@ class Client:
     @classmethod
     def of(cls, spec: GdcSpec) -> "Client":
         overridden, named = os.environ.get("FUSION_GDC_API"), os.environ.get("FUSION_GDC_TOKEN_FILE")
-        token_file = spec.token_file or (Path(named).expanduser() if named else None)
+        token_file = spec.token_file or (from_home(named) if named else None)
         client = cls((overridden or spec.api).rstrip("/"), token_file)
         # Study files are passed around, and one must not be able to send its reader's token elsewhere.
         if token_file and not overridden and client.api != GDC_API:

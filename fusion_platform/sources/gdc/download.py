@@ -16,6 +16,7 @@ from filelock import BaseFileLock, FileLock
 from fusion_platform.files import read_json, write_json
 from fusion_platform.sources.gdc.client import Client, Hiccup, Refused, retries
 from fusion_platform.sources.records import SourceDown, Unavailable
+from fusion_platform.store.digests import new_md5
 
 ATTEMPTS = 8
 CHECKSUM_ATTEMPTS = 3
@@ -110,7 +111,7 @@ class Download:
 
     def is_served(self) -> bool:
         """Whether one attempt yields the right bytes. Nothing is stored."""
-        digest, size = hashlib.md5(usedforsecurity=False), 0
+        digest, size = new_md5(), 0
         try:
             with self._request(0) as response:
                 for chunk in response.iter_raw():
@@ -150,7 +151,7 @@ class Download:
                 with attempt:
                     self._complete(partial, stop)
             with partial.open("r+b") as file:
-                if hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() == self.md5:
+                if hashlib.file_digest(file, new_md5).hexdigest() == self.md5:
                     os.fsync(file.fileno())
                     break
                 file.truncate(0)

@@ -1,6 +1,5 @@
 """What the GDC offers one study."""
 
-import hashlib
 import json
 import time
 from collections import Counter, defaultdict
@@ -22,6 +21,7 @@ from fusion_platform.sources.gdc.entries import Entry, read_entry
 from fusion_platform.sources.gdc.queries import CASES, MUTATIONS, Query, gdc_folder
 from fusion_platform.sources.listing import matches
 from fusion_platform.sources.records import Exclusion, Listing, SourceDown, SourceFile
+from fusion_platform.store.digests import new_md5
 from fusion_platform.store.keys import key_of
 from fusion_platform.study.schema import Study
 from fusion_platform.study.source import GDC_DATA_BY_KIND
@@ -186,7 +186,7 @@ class GdcOffer:
 
     def _clinical_file(self) -> SourceFile:
         content = json.dumps(self.cases()).encode()
-        md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()
+        md5 = new_md5(content).hexdigest()
         path = Path(gdc_folder(), "files", md5, "clinical.json")
         if not path.exists():
             with atomic(path) as temporary:
