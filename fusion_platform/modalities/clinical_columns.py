@@ -7,9 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.sources.cells import as_numbers, plain, without_missing
-from fusion_platform.sources.clinical import ID_COLUMNS, bare_name
+from fusion_platform.sources.cells import plain, without_missing
+from fusion_platform.sources.clinical import bare_name
+from fusion_platform.sources.headings import ID_COLUMNS
 from fusion_platform.sources.labels import label_columns, rule_columns
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.tables import require_column
 from fusion_platform.study.patient_kinds import ClinicalSpec
 

@@ -12,8 +12,9 @@ from fusion_platform.errors import FusionError, some_of
 from fusion_platform.modalities.clinical_columns import levels_of, without_marks
 from fusion_platform.modalities.table_model import TableModel
 from fusion_platform.omics.normalizer import Normalizer
-from fusion_platform.sources.cells import as_numbers, plain
+from fusion_platform.sources.cells import plain
 from fusion_platform.sources.clinical import bare_name, read_clinical
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.tables import find_column
 
 Variables = dict[str, list[str] | None]

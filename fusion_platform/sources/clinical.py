@@ -10,8 +10,9 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive, unpack
-from fusion_platform.sources.cells import as_numbers, plain, without_missing
+from fusion_platform.sources.cells import plain, without_missing
 from fusion_platform.sources.headings import ID_COLUMNS
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.row_ids import id_columns, row_ids
 from fusion_platform.sources.tables import (
     REPEAT_MARK,

@@ -13,9 +13,9 @@ from fusion_platform.sources.headings import (
 
 Absent = Literal["error", "zero", "dropped"]
 
-_GENERAL = (".tsv", ".txt", ".csv", ".tab")
-_COUNTS = (
-    *_GENERAL,
+_TEXT_ENDINGS = (".tsv", ".txt", ".csv", ".tab")
+_COUNT_ENDINGS = (
+    *_TEXT_ENDINGS,
     *(".rna_seq.augmented_star_gene_counts.tsv", ".rna_seq.star_gene_counts.tsv", ".rna_seq.star_splice_junctions.tsv"),
     *("readspergene.out.tab", "sj.out.tab", ".counts", ".htseq.counts", ".htseq_counts.txt", ".count", ".htseq"),
     *(".counts.txt", ".counts.tsv", "_counts.txt", "_counts.tsv", ".featurecounts.txt", "quant.sf"),
@@ -25,10 +25,10 @@ _COUNTS = (
     *(".exon_quantification.txt", ".bt.exon_quantification.txt", ".junction_quantification.txt"),
     *("qc.genecounts.txt", "qc.genecounts.formatted.for.deseq.txt", "qc.exoncounts.formatted.for.dexseq.txt"),
 )
-_BETAS = (*_GENERAL, ".methylation_array.sesame.level3betas.txt", ".level3betas.txt")
+_BETA_ENDINGS = (*_TEXT_ENDINGS, ".methylation_array.sesame.level3betas.txt", ".level3betas.txt")
 # Where nothing else names a file's sample, its name does, less the longest of these endings.
-COUNT_FILE_SUFFIXES = tuple(suffix + packing for suffix in _COUNTS for packing in ("", ".gz"))
-BETA_FILE_SUFFIXES = tuple(suffix + packing for suffix in _BETAS for packing in ("", ".gz"))
+COUNT_FILE_SUFFIXES = tuple(suffix + packing for suffix in _COUNT_ENDINGS for packing in ("", ".gz"))
+BETA_FILE_SUFFIXES = tuple(suffix + packing for suffix in _BETA_ENDINGS for packing in ("", ".gz"))
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.errors import FusionError
-from fusion_platform.sources.cells import as_numbers
 from fusion_platform.sources.count_formats import Layout
 from fusion_platform.sources.grids import Grid, holds_other_rows
 from fusion_platform.sources.limits import MAX_TABLE_CELLS, check_count
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.text_files import bytes_of
 
 

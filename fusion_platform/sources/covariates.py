@@ -6,8 +6,8 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import parse_barcode, sample_type_code
-from fusion_platform.sources.cells import as_numbers
 from fusion_platform.sources.label_rules import cells_of, value_key, yes_or_no
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.tables import find_column, find_columns
 from fusion_platform.study.labels import LabelsSpec
 

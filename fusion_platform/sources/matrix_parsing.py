@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.sources.cells import as_numbers, is_number, plain
+from fusion_platform.sources.cells import is_number, plain
 from fusion_platform.sources.grids import Grid
 from fusion_platform.sources.headings import (
     DESCRIPTION_COLUMNS,
     NAME_COLUMNS,
 )
 from fusion_platform.sources.limits import MAX_MATRIX_VALUES, check_count
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.regular_matrix import read_regular
 from fusion_platform.sources.tables import as_text, numbered, read_parquet
 from fusion_platform.sources.text_files import JOINT, joined_from

@@ -8,9 +8,10 @@ from pathlib import Path
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.sources.cells import as_numbers, is_missing, plain
+from fusion_platform.sources.cells import is_missing, plain
 from fusion_platform.sources.grids import open_grid
 from fusion_platform.sources.limits import MAX_TABLE_CELLS, check_count
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.read_errors import cause_of
 
 REPEAT_MARK = " #"

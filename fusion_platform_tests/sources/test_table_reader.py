@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fusion_platform.errors import FusionError
-from fusion_platform.sources.cells import as_numbers
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.tables import number_columns, read_table, text_column
 from fusion_platform_tests.support.saving import WAYS, as_text, write, write_workbook
 
