@@ -1,7 +1,8 @@
 """The feature store, for analysts."""
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from itertools import groupby
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import duckdb
@@ -72,30 +73,29 @@ class FeatureStore:
         matrix = StoredMatrix(self._store, sets.filter(modality=modality)["key"].item())
         if matrix.exists():
             return _matrix_rows(matrix, members, columns)
-        table = self._scan(files.filter(role="features")["path"][0])
+        table = pl.scan_parquet(self._existing(files.filter(role="features")["path"][0]), glob=False)
         table = table.rename({"name" if "name" in table.collect_schema() else "sample_id": "item"})
         return _select(members.lazy().join(table, on="item", maintain_order="left_right").drop("item"), columns, 1)
 
     def _tiles(self, chosen: pl.DataFrame, every: pl.DataFrame) -> pl.LazyFrame:
         rows = chosen.select("sample_id", "item", "path").rows() or [("", "", every["path"][0])]
-        tiles = pl.concat(
-            (
-                self._scan(path).select(
-                    pl.lit(sample_id).alias("sample_id"),
-                    pl.lit(PurePosixPath(item).stem).alias("slide_id"),
-                    "tile",
-                    pl.exclude("tile"),
-                )
-                for sample_id, item, path in rows
-            ),
-            how="diagonal_relaxed",
+        sample_ids, items, paths = zip(*rows, strict=True)
+        # One scan of many files is several times faster than a scan of each, but they must have the same columns.
+        alike = groupby(map(self._existing, paths), lambda path: pl.scan_parquet(path, glob=False).collect_schema())
+        scans = [pl.scan_parquet(list(files), glob=False) for _, files in alike]
+        slide = (pl.col("tile") == 0).cum_sum() - 1  # each file numbers its tiles from 0
+        tiles = pl.concat(scans, how="diagonal_relaxed").select(
+            pl.lit(pl.Series("sample_id", sample_ids)).gather(slide),
+            pl.lit(pl.Series("slide_id", [PurePosixPath(item).stem for item in items])).gather(slide),
+            "tile",
+            pl.exclude("tile"),
         )
         return tiles if len(chosen) else tiles.clear()
 
-    def _scan(self, relative: str) -> pl.LazyFrame:
+    def _existing(self, relative: str) -> Path:
         if not self._store.has(path := self._store.root / relative):
             raise FusionError(f"{path} is gone from the store. Running the study on the same files makes it again.")
-        return pl.scan_parquet(path, glob=False)
+        return path
 
     def _run_key(self, cancer_type: str, version: int | None) -> str:
         known = sorted({path.stem for path in self._store.root.glob("current/*.parquet")} - {"_empty"})
@@ -139,7 +139,7 @@ def _select(table: pl.LazyFrame, columns: list[str] | None, identifying: int) ->
 def _matrix_rows(matrix: StoredMatrix, members: pl.DataFrame, columns: list[str] | None) -> pl.DataFrame:
     """Columns go by feature id or, where that is one gene's alone, by symbol."""
     features = matrix.features().with_row_index("position")
-    values = matrix.rows(members["item"].to_list())
+    values = matrix.read_rows(members["item"].to_list())
     if columns is not None:
         by_symbol = features.filter(pl.col("symbol").is_unique()).select("symbol", "position")
         positions = dict(by_symbol.iter_rows()) | dict(features.select("feature", "position").iter_rows())
@@ -147,5 +147,8 @@ def _matrix_rows(matrix: StoredMatrix, members: pl.DataFrame, columns: list[str]
             raise FusionError(f"These name no feature, or more than one: {some_of(unknown)}.")
         values = values[:, [positions[name] for name in columns]]
     names = features["feature"].to_list() if columns is None else columns
-    table = pl.from_numpy(values, names, orient="row").fill_nan(None) if names else pl.DataFrame()
-    return members.select("sample_id").hstack(table)
+    if not names:
+        return members.select("sample_id")
+    # Split by Polars itself: building and filling 60,000 columns one by one takes seconds.
+    rows = pl.Series(values.ravel(), nan_to_null=True).reshape((-1, len(names)))
+    return rows.arr.to_struct(names).struct.unnest().insert_column(0, members["sample_id"])

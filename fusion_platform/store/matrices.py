@@ -71,6 +71,13 @@ class StoredMatrix:
         positions, values = _load(self.values_path)
         return values[[positions[name] for name in names]]
 
+    def read_rows(self, names: list[str]) -> np.ndarray:
+        """As `rows`, for a single read: it decodes no others, and keeps nothing."""
+        rows = pl.scan_parquet(self.values_path, glob=False).select("name", "values")
+        found = rows.filter(pl.col("name").is_in(names)).collect()
+        positions = {name: row for row, name in enumerate(found["name"])}
+        return found["values"].to_numpy()[[positions[name] for name in names]]
+
 
 def _item_rows(matrix: Matrix) -> pl.DataFrame:
     rows = pl.DataFrame(matrix.items, schema=dict.fromkeys(_ITEM_COLUMNS, pl.String))

@@ -42,7 +42,11 @@ def test_slides_come_a_row_per_tile(served):
         assert tiles.select("x", "y").to_numpy().tolist() == file["coords"][:].tolist()
     index = store.sql("SELECT slide_id, tile, x, y FROM tiles WHERE slide_id = ?", [tiles["slide_id"][0]])
     assert index.rows() == tiles.select(index.columns).rows()
-    assert store.features("nsclc", "slide")["sample_id"].n_unique() == 36
+    everyone = store.features("nsclc", "slide")
+    assert everyone["sample_id"].n_unique() == 36
+    backwards = everyone["sample_id"].unique(maintain_order=True).reverse().to_list()[::7]
+    alone = [store.features("nsclc", "slide", sample) for sample in backwards]
+    assert store.features("nsclc", "slide", backwards).equals(pl.concat(alone))
     assert store.features("nsclc", "slide", samples=[]).is_empty()
 
 
