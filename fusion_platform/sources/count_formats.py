@@ -6,6 +6,7 @@ from typing import Literal
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.cells import is_number, plain
+from fusion_platform.sources.feature_ids import FEATURE_ID
 from fusion_platform.sources.grids import Grid
 from fusion_platform.sources.headings import (
     FEATURE_COLUMNS,
@@ -103,8 +104,7 @@ def find_layout(grid: Grid, column: str | None, may_be_matrix: bool) -> Layout |
         header, has_header = _STAR_JUNCTIONS, False
     found = next((known for known in _FORMATS if {*known.ids, known.value} <= set(header)), None)
     if not found and len(header) == 2:
-        is_value = is_number(rest[0]) or rest[0].lower() in ("na", "nan", "n/a")
-        has_header = not is_value or not first or bool(re.match(r"0\d", rest[0]))
+        has_header = _is_header(first, rest[0])
         if not (has_header and may_be_matrix):
             row = next(grid.rows(with_header=not has_header), (0, [""]))[1]
             found, header = _BETAS if re.match(r"cg\d{8}|ch\.\w+\.|rs\d", row[0]) else _PAIRS, ["id", "value"]
@@ -119,3 +119,11 @@ def find_layout(grid: Grid, column: str | None, may_be_matrix: bool) -> Layout |
     symbol = header.index(found.symbol) if found.symbol in header else None
     ids = [header.index(name) for name in found.ids]
     return Layout(found, ids, header.index(value), symbol, "linear" if is_rate else found.units, has_header)
+
+
+def _is_header(first: str, second: str) -> bool:
+    """Of a file's first row of two cells. A leading zero marks a sample's name."""
+    if FEATURE_ID.match(first):
+        return False
+    is_value = is_number(second) or second.lower() in ("na", "nan", "n/a")
+    return not is_value or not first or re.match(r"0\d", second) is not None

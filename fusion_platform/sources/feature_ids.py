@@ -1,5 +1,6 @@
 """One spelling for the names of genes, transcripts and probes, whichever tool wrote them."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.tables import numbered
+
+FEATURE_ID = re.compile(r"ENS[A-Z]+\d{6}|cg\d{8}|hsa-|chr\w+:\d|uc\d{3}[a-z]{3}|[\w?-]+\|\d+$|\d+(_[a-z])?_at$")
+"""Ids that no sample or heading would have."""
 
 # Rows that count the reads which STAR, HTSeq and QoRTs gave to no gene.
 _SUMMARY = (

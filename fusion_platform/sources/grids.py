@@ -84,8 +84,10 @@ def open_grid(path: Path, worksheet: str | None = None) -> Grid:
         return _open_workbook(path, worksheet)
     if worksheet:
         raise FusionError(f"{path} is not a workbook, so it has no worksheet {worksheet!r}.")
-    lines = _head((line for line in lines_of(path) if line[0] != "#" and not line.isspace()), len)
-    separator = find_separator("".join(lines))
+    head = "".join(_head((line for line in lines_of(path) if line[0] != "#" and not line.isspace()), len))
+    if "\0" in head:
+        raise FusionError(f"{path} holds NUL characters, which no table has. Save it as UTF-8 text, or copy it again.")
+    separator = find_separator(head)
     return _locate(path, separator, partial(rows_of, path, separator))
 
 

@@ -12,7 +12,7 @@ from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import patient_in
 from fusion_platform.sources.count_files import read_count_files
 from fusion_platform.sources.count_formats import BETA_FILE_SUFFIXES, COUNT_FILE_SUFFIXES, find_layout
-from fusion_platform.sources.feature_ids import find_features
+from fusion_platform.sources.feature_ids import FEATURE_ID, find_features
 from fusion_platform.sources.grids import open_grid
 from fusion_platform.sources.headings import (
     DESCRIPTION_COLUMNS,
@@ -30,12 +30,11 @@ from fusion_platform.sources.tables import is_parquet
 
 __all__ = ["BETA_FILE_SUFFIXES", "COUNT_FILE_SUFFIXES", "READER_VERSION", "Matrix", "read_omics"]
 
-READER_VERSION = 3
+READER_VERSION = 4
 """Raise it when a file that was read before would now give other values."""
 
 Axis = Literal["rows", "columns"]
 
-_FEATURE_ID = re.compile(r"ENS[A-Z]+\d{6}|cg\d{8}|hsa-|chr\w+:\d|uc\d{3}[a-z]{3}|[\w?-]+\|\d+$|\d+(_[a-z])?_at$")
 _BAM_ENDING = re.compile(
     r"[._-]?(Aligned)?(\.sortedByCoord|[._]sorted|\.dedup)*(\.out)?\.(bam|sam|cram)$", re.IGNORECASE
 )
@@ -101,7 +100,7 @@ def _samples_axis(table: ParsedMatrix) -> Axis:
     headings = set(table.text.columns)
     evidence = (
         (any(map(patient_in, down)), any(patient_in(_sample_in(name)) or _BAM_ENDING.search(name) for name in across)),
-        (any(map(_FEATURE_ID.match, across)), any(map(_FEATURE_ID.match, down))),
+        (any(map(FEATURE_ID.match, across)), any(map(FEATURE_ID.match, down))),
         # Xena heads its column of genes `sample`.
         (
             bool(headings & {*SAMPLE_COLUMNS, *PATIENT_COLUMNS} - {"sample"}),

@@ -278,3 +278,8 @@ def test_a_count_with_a_thousands_point_is_no_fraction(tmp_path):
 def test_a_first_probe_with_no_value_is_no_header(tmp_path):
     paths = [write(tmp_path / f"{name}.txt", "cg00000029\tNaN\ncg00000108\t0.25\n") for name in "ab"]
     assert read(*paths).features.tolist() == ["cg00000029", "cg00000108"]
+
+
+def test_a_first_gene_with_an_odd_count_is_no_header(tmp_path):
+    paths = [write(tmp_path / f"{name}.txt", "ENSG00000000003\t1 090\nENSG00000000005\t7\n") for name in "ab"]
+    assert read(*paths).values.tolist() == [[1090, 7]] * 2

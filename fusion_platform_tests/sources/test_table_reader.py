@@ -79,10 +79,11 @@ def test_a_worksheet_is_chosen_by_name(tmp_path):
         ("t.csv", b"id,site\na,b\nc,Leeds, UK\n", "line 3 has 3 cells, but the header has 2"),
         ("t.csv", b'id,site\na,"b\nc,d\n', "line 2: a quotation mark is never closed"),
         ("t.csv.gz", gzip.compress(b"id,site\na,b\n")[:-6], "not a whole gzip file"),
+        ("t.csv", b"id,site\na,b\0\n", "holds NUL characters"),
         ("t.xlsx", b"id,site\n", "as a workbook"),
         ("t.parquet", b"id,site\n", "as Parquet"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_faulty_file_is_named_with_its_fault(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
