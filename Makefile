@@ -28,7 +28,6 @@ lint: install
 docs: install
 	$(BIN)/python -m docs.generate
 
-# One at a time, since each needs the machine to itself. docs/benchmarks.md says what they need.
-BENCH ?= interfaces serving star_files omics_svm omics_selection slides fine_tuning cluster growth
+# docs/benchmarks.md says what they need. BENCH names some of them.
 bench: install
-	for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/python -m benchmarks $(BENCH)

@@ -9,17 +9,17 @@ import os
 import shutil
 import sys
 import time
-from pathlib import Path
 from statistics import median
 
 import psutil
 
 from benchmarks.slides_files import slide_with
+from benchmarks.timing import SCRATCH, need_reference_data
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support.dask_cluster import dask_cluster
 
-WORK = Path(__file__).parent / ".work" / "cluster"
+WORK = SCRATCH / "cluster"
 TILES = range(40, 160, 10)
 """About how many each slide has, at scale 1."""
 STUDY = """cancer_type = "cluster"
@@ -61,6 +61,7 @@ def cpu_of(worker):
 def main(rounds=3, scale=3):
     import distributed  # noqa: F401  # not to be counted against the first round
 
+    need_reference_data()
     shutil.rmtree(WORK / "slides", ignore_errors=True)
     os.environ["FUSION_HOME"] = str(WORK / "home")
     study_file, ratios = write_cohort(int(scale)), []

@@ -3,14 +3,11 @@
 python -m benchmarks.graph_cut
 """
 
-import os
-import time
-from pathlib import Path
-
 import numpy as np
 from scipy import ndimage
 from skimage.morphology import convex_hull_image
 
+from benchmarks.timing import DATA, need_reference_data, timed
 from fusion_platform.radiographs import graph_cut as cutting
 from fusion_platform.radiographs.images import decode_mask, decode_radiograph
 
@@ -55,11 +52,11 @@ def scores(images, place):
 
 
 def main():
-    images = sorted(Path(os.environ.get("FUSION_REFERENCE_DATA", "../shared/data"), "bone", "images").glob("*.png"))
+    need_reference_data()
+    images = sorted((DATA / "bone" / "images").glob("*.png"))
     print("background  images              graph cut   hull  ellipse  cut - hull (95% interval)  cut wins")
     for place in PLACES:
-        start, found = time.process_time(), scores(images, place)
-        seconds = (time.process_time() - start) / len(images)
+        _, seconds, found = timed(scores, images, place)
         # The energy's weights were chosen on every fourth image.
         for name, rows in {"all": found, "not tuned on": np.delete(found, np.s_[::4], axis=0)}.items():
             cut, hulls, ellipses = rows.T
@@ -68,7 +65,7 @@ def main():
                 f"{place:10}  {len(rows):3} {name:15} {cut.mean():9.3f}  {hulls.mean():.3f}  {ellipses.mean():7.3f}  "
                 f"{gain:.3f} ({gain - margin:.3f} to {gain + margin:.3f})     {(cut > hulls).sum()}"
             )
-        print(f"{seconds * 1000:.0f} ms of CPU an image, with reading and both baselines")
+        print(f"{seconds / len(images) * 1000:.0f} ms of CPU an image, with reading and both baselines")
 
 
 if __name__ == "__main__":

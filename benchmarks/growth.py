@@ -3,25 +3,19 @@
 python -m benchmarks.growth [samples | tiles | bags | studies [SIZE...]]
 """
 
-import os
-import resource
-import shutil
-import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from statistics import median
 
 import httpx
 import psutil
 
 from benchmarks.synthetic import TILES_PER_SLIDE, bag_study, expression_study
+from benchmarks.timing import SCRATCH, apart, emptied, gigabytes_of, timed, timed_with_memory, use_empty_home
 from fusion_platform_tests.support.running import FUSION, invoke
 from fusion_platform_tests.support.web_ui import wait_for, web_ui
 
-WORK = Path(__file__).parent / ".work" / "growth"
+WORK = SCRATCH / "growth"
 PARTITIONS = """{ assetNodes { assetKey { path } partitionStats { numMaterialized numPartitions }
     assetPartitionStatuses { __typename } } }"""
 
@@ -49,9 +43,7 @@ def studies(count):
         study = expression_study(
             WORK / f"study-{number}", 60, 200, f"type-{number}", "by_site = false\ncoverage = false"
         )
-        start = time.process_time()
-        invoke("run", study)
-        times.append(time.process_time() - start)
+        times.append(timed(invoke, "run", study).cpu)
     print(f"  CPU of the second run {times[1]:.1f} s, of the last {times[-1]:.1f} s")
     start = time.perf_counter()
     with web_ui() as ui:
@@ -62,26 +54,19 @@ def studies(count):
 
         shown = sum(asset["partitionStats"]["numMaterialized"] for asset in wait_for(assets))
         print(f"  the UI shows {shown} materialized partitions {time.perf_counter() - start:.1f} s after its start")
-        print(f"  the status of them all, again: {median(seconds(assets) for _ in range(3)):.2f} s")
-        print(f"  memory of `fusion ui`: {memory(psutil.Process(ui.process.pid)) / 1e9:.1f} GB")
+        print(f"  the status of them all, again: {timed(assets, times=3).wall:.2f} s")
+        print(f"  memory of `fusion ui`: {gigabytes_of(psutil.Process(ui.process.pid)):.1f} GB")
 
 
 def made(make, *arguments):
     """In another process, so that its memory and time are not counted."""
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(make, WORK / "data", *arguments).result()
+    return apart(make, WORK / "data", *arguments)
 
 
 def run(study):
     from fusion_platform.defs.instance import open_instance
 
-    start, cpu, peak = time.perf_counter(), children_cpu(), 0
-    process = psutil.Popen([*FUSION, "run", study], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak = max(peak, memory(process))
-        time.sleep(0.25)
-    assert process.returncode == 0
-    print(f"  {time.perf_counter() - start:.0f} s, {children_cpu() - cpu:.0f} s of CPU, peak {peak / 1e9:.1f} GB")
+    print("  {:.0f} s, {:.0f} s of CPU, peak {:.1f} GB".format(*timed_with_memory(*FUSION, "run", study)))
     with open_instance() as instance:
         steps = [step for stage in instance.get_runs()[::-1] for step in instance.get_run_step_stats(stage.run_id)]
     spans = {step.step_key: step.end_time - step.start_time for step in steps}
@@ -101,27 +86,8 @@ def slide_query(view):
             )
 
         query(names[0])  # the first also imports NumPy's bindings
-        times = [1000 * seconds(query, name) for name in names[1 :: len(names) // 20]]
+        times = [1000 * timed(query, name).wall for name in names[1 :: len(names) // 20]]
     return f"median {median(times):.0f} ms, slowest {max(times):.0f} ms"
-
-
-def memory(process):
-    """Of a process and its descendants, with the pages that they share counted once."""
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        for member in (process, *process.children(recursive=True)):
-            total += member.memory_full_info().pss
-    return total
-
-
-def children_cpu():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
-def seconds(function, *arguments):
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
 
 
 CASES = {samples: (1000, 10_000), tiles: (2_000_000, 20_000_000), bags: (300_000, 3_000_000), studies: (3, 33)}
@@ -130,8 +96,7 @@ CASES = {samples: (1000, 10_000), tiles: (2_000_000, 20_000_000), bags: (300_000
 def main(chosen=None, *sizes):
     for case, usual in CASES.items():
         for size in map(int, sizes or usual) if chosen in (None, case.__name__) else ():
-            shutil.rmtree(WORK, ignore_errors=True)
-            os.environ["FUSION_HOME"] = str(WORK / f"home-{case.__name__}-{size}")
+            use_empty_home(emptied(WORK) / f"home-{case.__name__}-{size}")
             print(f"{size:,} {case.__name__}", flush=True)
             case(size)
 

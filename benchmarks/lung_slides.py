@@ -2,19 +2,17 @@
 
 import csv
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from benchmarks.timing import DATA
 from fusion_platform.demo.aperio import write_svs
 
-REFERENCE_DATA = Path(os.environ.get("FUSION_REFERENCE_DATA", "../shared/data"))
 MPP = 0.5
 
 
-def assemble(folder, rows, columns, tile_size=224, per_class=None, reference=REFERENCE_DATA):
+def assemble(folder, rows, columns, tile_size=224, per_class=None, reference=DATA):
     """Write `slides/` and `labels.csv`. Each slide is a grid of images of one class."""
     (folder / "slides").mkdir(parents=True, exist_ok=True)
     with (reference / "histology/lung_tiles.csv").open() as table:

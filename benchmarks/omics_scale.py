@@ -7,19 +7,15 @@ sample, with the melanoma paper's forest. `--default` names no method. Evaluatio
 """
 
 import argparse
-import os
-import shutil
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import psutil
 
-WORK = Path(__file__).parent / ".work" / "omics_scale"
+from benchmarks.timing import SCRATCH, timed_with_memory, use_empty_home
+from fusion_platform_tests.support.running import FUSION
+
+WORK = SCRATCH / "omics_scale"
 SAMPLES = [f"TCGA-AA-{number:04d}-01A" for number in range(500)]
 UNLABELLED = 10
 PLANTED = 500
@@ -73,30 +69,14 @@ def write_study(case: str, default: bool) -> Path:
     return study
 
 
-def measure(study: Path) -> None:
-    """Memory is summed over the processes, counting shared pages once."""
-    shutil.rmtree(WORK / "home", ignore_errors=True)
-    started, peak, processor = time.perf_counter(), 0, {}
-    command = [sys.executable, "-m", "fusion_platform", "run", study]
-    run = psutil.Popen(command, env=os.environ | {"FUSION_HOME": str(WORK / "home")})
-    while run.poll() is None:
-        with suppress(psutil.Error):
-            processes = [run, *run.children(recursive=True)]
-            peak = max(peak, sum(process.memory_full_info().pss for process in processes))
-            processor |= {process.pid: sum(process.cpu_times()[:2]) for process in processes}
-        time.sleep(0.5)
-    if run.returncode:
-        raise subprocess.CalledProcessError(run.returncode, command)
-    minutes, busy = (time.perf_counter() - started) / 60, sum(processor.values()) / 60
-    print(f"{minutes:.1f} min ({busy:.1f} min of processor time), {peak / 1e9:.1f} GB at the peak")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=CASES)
     parser.add_argument("--default", action="store_true")
     arguments = parser.parse_args()
-    measure(write_study(arguments.case, arguments.default))
+    use_empty_home(WORK / "home")
+    wall, cpu, peak = timed_with_memory(*FUSION, "run", write_study(arguments.case, arguments.default))
+    print(f"{wall / 60:.1f} min ({cpu / 60:.1f} min of processor time), {peak:.1f} GB at the peak")
 
 
 if __name__ == "__main__":

@@ -2,10 +2,10 @@
 arguments <- commandArgs(TRUE)
 setwd(arguments[2])
 samples <- read.csv("samples.csv")
-folds <- sort(unique(samples$fold))
+folds <- head(sort(unique(samples$fold)), as.integer(arguments[3]))
 timed <- function(work) sum(system.time(work)[c("user.self", "sys.self")])
 
-if (arguments[1] == "limma") {
+if (arguments[1] == "edgeR") {
   loadNamespace("edgeR")
   counts <- matrix(readBin("counts.bin", "double", file.size("counts.bin") / 8), ncol = nrow(samples))
   rownames(counts) <- seq_len(nrow(counts)) - 1

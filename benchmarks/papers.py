@@ -9,11 +9,11 @@ import argparse
 import os
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from benchmarks.timing import SCRATCH, need_reference_data
 from fusion_platform.cli.output import print_table
 from fusion_platform.errors import FusionError
 from fusion_platform.evaluation.across_studies import variance_across_studies
@@ -21,8 +21,8 @@ from fusion_platform.evaluation.figures import POOLED
 from fusion_platform.pipeline.results import Results
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.study.loading import load_study
+from fusion_platform_tests.support import running
 
-HERE = Path(__file__).parent
 KIDNEY_AND_OVARY = ["kirc-grade", "kirc-survival", "ov-grade", "ov-survival"]
 STUDIES = ["nsclc-paper", *KIDNEY_AND_OVARY, "luad-stage", "lusc-stage", "osteosarcoma", "skcm-braf"]
 METRICS = ("auc", "accuracy", "weighted_f1", "sensitivity", "specificity", "ppv")
@@ -70,11 +70,11 @@ def main():
     parser.add_argument("studies", nargs="*", default=STUDIES)
     parser.add_argument("--shuffled", action="store_true")
     arguments = parser.parse_args()
-    os.environ["FUSION_HOME"] = str(HERE / ".work" / "papers")
-    os.environ.setdefault("FUSION_REFERENCE_DATA", str(HERE.parents[1] / "shared" / "data"))
+    os.environ["FUSION_HOME"] = str(SCRATCH / "papers")
+    need_reference_data()
     aucs = {}
     for name in arguments.studies:
-        path, start = HERE / "studies" / f"{name}.toml", time.perf_counter()
+        path, start = running.STUDIES / f"{name}.toml", time.perf_counter()
         print(f"\n# {name}", flush=True)
         results = Results(with_shuffled_labels(path) if arguments.shuffled else StudyRun(load_study(path)))
         try:

@@ -4,21 +4,19 @@ python -m benchmarks.serving
 """
 
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import mlflow
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import DATA, SCRATCH, need_reference_data, timed, use_empty_home
 from fusion_platform import load_model
 from fusion_platform.registry import settings
 from fusion_platform_tests.support.served import mlflow_process, published
 
-WORK = Path(__file__).parent / ".work" / "serving"
-DATA = Path(os.environ.get("FUSION_REFERENCE_DATA", "../shared/data")).resolve()
+WORK = SCRATCH / "serving"
 BATCH, REQUESTS, CLIENTS = 1000, 2000, 8
 
 LUNG = f"""
@@ -53,15 +51,11 @@ def register(key):
     return published(study).version, pd.DataFrame(np.ascontiguousarray(rows), columns=table.columns, copy=False)
 
 
-def timed(model, records, repeat):
+def answering(model, records, times):
     """Medians, after a first call that matches the genes' names."""
     model.predict(records)
-    times = []
-    for _ in range(repeat):
-        wall, cpu = time.perf_counter(), time.process_time()
-        model.predict(records)
-        times.append((time.perf_counter() - wall, time.process_time() - cpu))
-    return "{:6.1f} ms ({:6.1f} of CPU)".format(*1000 * np.median(times, axis=0))
+    took = timed(model.predict, records, times=times)
+    return f"{1000 * took.wall:6.1f} ms ({1000 * took.cpu:6.1f} of CPU)"
 
 
 def in_python(key, version, batch):
@@ -70,7 +64,7 @@ def in_python(key, version, batch):
     needed = len(ours.bundle.model.modalities["rna"].needed)
     print(f"{key}: {batch.shape[1]} genes given, {needed} needed")
     for name, model in (("fusion_platform.load_model", ours), ("mlflow.pyfunc.load_model", theirs)):
-        print(f"  {name:27} one sample {timed(model, one, 30)}   {BATCH} samples {timed(model, many, 3)}")
+        print(f"  {name:27} one sample {answering(model, one, 30)}   {BATCH} samples {answering(model, many, 3)}")
 
 
 def over_rest(key, version, batch):
@@ -80,26 +74,25 @@ def over_rest(key, version, batch):
     with mlflow_process(*arguments, log=WORK / "rest.log") as address, httpx.Client(trust_env=False) as client:
 
         def ask(number):
-            started = time.perf_counter()
-            response = client.post(f"{address}/invocations", json={"inputs": [records[number % BATCH]]}, timeout=60)
-            seconds = time.perf_counter() - started
+            body = {"inputs": [records[number % BATCH]]}
+            seconds, _, response = timed(lambda: client.post(f"{address}/invocations", json=body, timeout=60))
             if not response.is_success:
                 return seconds, False
             given = [response.json()["predictions"][0][name] for name in expected]
             return seconds, np.allclose(given, expected.to_numpy()[number % BATCH], rtol=0, atol=1e-6)
 
-        started = time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as clients:
-            seconds, right = zip(*clients.map(ask, range(REQUESTS)), strict=True)
-        rate = REQUESTS / (time.perf_counter() - started)
+            took = timed(lambda: list(clients.map(ask, range(REQUESTS))))
+    (seconds, right), rate = zip(*took.result, strict=True), REQUESTS / took.wall
     median, slow = 1000 * np.quantile(seconds, [0.5, 0.99])
     print(f"  REST, {REQUESTS} requests from {CLIENTS} clients: {REQUESTS - sum(right)} failed or wrong, ", end="")
     print(f"{rate:.0f} a second, median {median:.0f} ms, 99th percentile {slow:.0f} ms")
+    assert all(right)
 
 
 def main():
-    WORK.mkdir(parents=True, exist_ok=True)
-    os.environ["FUSION_HOME"] = str(WORK / "home")
+    need_reference_data()
+    use_empty_home(WORK / "home")
     os.environ["MLFLOW_TRACKING_URI"] = settings.local_uri()
     for key in STUDIES:
         version, batch = register(key)

@@ -7,24 +7,20 @@ The betas are synthetic. Each side runs in a process of its own, whose imports a
 """
 
 import argparse
-import multiprocessing
-import os
 import resource
 import shutil
-import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
-WORK = Path(__file__).parent / ".work" / "star_files"
+from benchmarks.timing import DATA, SCRATCH, apart, emptied, heading, need_reference_data, row, timed
+
+WORK = SCRATCH / "star_files"
 DISTINCT_FILES = 10
 BETA_SAMPLES = 500
 
 
 def make_star_files(count):
-    reference = Path(os.environ.get("FUSION_REFERENCE_DATA", "../shared/data"))
-    lines = next(reference.glob("gdc/star/*/*.tsv")).read_text().splitlines()
+    lines = next(DATA.glob("gdc/star/*/*.tsv")).read_text().splitlines()
     genes = [line.split("\t") for line in lines[6:]]
     counts = np.array([int(cells[3]) for cells in genes])
     paths = [WORK / f"S{number:04}.rna_seq.augmented_star_gene_counts.tsv" for number in range(count)]
@@ -39,7 +35,8 @@ def make_star_files(count):
 
 
 def make_betas(probes):
-    rows = ["\t".join(f"{value:.4f}" for value in row) for row in np.random.default_rng(0).random((997, BETA_SAMPLES))]
+    betas = np.random.default_rng(0).random((997, BETA_SAMPLES))
+    rows = ["\t".join(f"{value:.4f}" for value in line) for line in betas]
     with (WORK / "betas.tsv").open("w") as file:
         file.write("\t".join(["probe", *(f"S{number}" for number in range(BETA_SAMPLES))]) + "\n")
         file.writelines(f"cg{probe:08}\t{rows[probe % len(rows)]}\n" for probe in range(probes))
@@ -69,24 +66,16 @@ def pandas_table():
 
 
 def measure(make_reader, paths):
-    read = make_reader()
-    start = time.perf_counter()
-    values = read(paths)
-    seconds, gigabytes = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return seconds, gigabytes, values.shape, values[:, ::97].astype(np.float32)
+    took = timed(make_reader(), paths)
+    gigabytes, values = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, took.result
+    return took._replace(result=values[:, ::97].astype(np.float32)), gigabytes, values.shape
 
 
-def compare(title, paths, peer):
-    results = []
-    for make_reader in (ours, peer):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            results.append(pool.submit(measure, make_reader, paths).result())
-    (seconds, memory, shape, values), (peer_seconds, peer_memory, peer_shape, peer_values) = results
-    assert shape == peer_shape and np.array_equal(values, peer_values), "the two readers disagree"
-    print(
-        f"{title}, {shape[0]} x {shape[1]}: {seconds:.1f} s in {memory:.2f} GB; "
-        f"pandas {peer_seconds:.1f} s in {peer_memory:.2f} GB; {peer_seconds / seconds:.1f}x"
-    )
+def compare(title, paths, make_peer):
+    took, memory, shape = apart(measure, ours, paths)
+    peer, peer_memory, peer_shape = apart(measure, make_peer, paths)
+    assert shape == peer_shape and np.array_equal(took.result, peer.result), "the two readers disagree"
+    row(f"{title}, {shape[0]:,} x {shape[1]:,}", "Python", took, peer, note=f"{memory:.2f} and {peer_memory:.2f} GB")
 
 
 def main():
@@ -94,8 +83,9 @@ def main():
     parser.add_argument("--files", type=int, default=1000)
     parser.add_argument("--probes", type=int, default=485_000)
     arguments = parser.parse_args()
-    shutil.rmtree(WORK, ignore_errors=True)
-    WORK.mkdir(parents=True)
+    need_reference_data()
+    emptied(WORK)
+    heading("Reading, beside pandas")
     try:
         if arguments.files:
             compare("STAR files", make_star_files(arguments.files), pandas_loop)

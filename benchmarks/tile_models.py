@@ -5,17 +5,17 @@ python -m benchmarks.tile_models [METHOD...]
 
 import os
 import sys
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from benchmarks.lung_slides import assemble, write_study
+from benchmarks.timing import SCRATCH, need_reference_data
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.study.loading import load_study
 
 METHODS = ("mean", "votes", "forest", "attention", "finetune")
-WORK = Path(__file__).parent / ".work" / "tile_models"
+WORK = SCRATCH / "tile_models"
 FOLDS = 5
 
 
@@ -36,6 +36,7 @@ def held_out(study):
 
 
 def main():
+    need_reference_data()
     os.environ["FUSION_HOME"] = str(WORK / "home")
     if not (WORK / "labels.csv").exists():
         assemble(WORK, rows=2, columns=3)
