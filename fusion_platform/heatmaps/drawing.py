@@ -11,6 +11,8 @@ from scipy.stats import rankdata
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 
 PANEL_INCHES = 5.0
+KEY_INCHES = 0.7
+"""For the colour bar and its title."""
 
 
 def draw(heatmap: Heatmap, class_number: int, image_format: Literal["png", "jpeg"]) -> bytes:
@@ -23,13 +25,15 @@ def draw(heatmap: Heatmap, class_number: int, image_format: Literal["png", "jpeg
 
     squares = heatmap.layout.squares()
     width, height = heatmap.layout.extent or np.ptp(squares, axis=(0, 1))
-    inches = PANEL_INCHES * len(panels), PANEL_INCHES * float(np.clip(height / width, 0.3, 1.3)) + 0.7
-    figure = Figure(inches, layout="constrained")
-    for axes, (title, values, colours) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    inches = PANEL_INCHES * float(np.clip(height / width, 0.3, 1.3)) + KEY_INCHES
+    figure, key, across = Figure((PANEL_INCHES * len(panels), inches)), KEY_INCHES / inches, 1 / len(panels)
+    for number, (title, values, colours) in enumerate(panels):
+        # Placed by hand, since a layout engine would draw everything twice.
+        axes = figure.add_axes(((number + 0.01) * across, key, 0.98 * across, 0.99 - key))
+        bar = figure.add_axes(((number + 0.2) * across, 0.7 * key, 0.6 * across, 0.15 * key))
         tiles = PolyCollection(list(squares), array=values, cmap=colours, clim=(0, 1), linewidth=0, antialiased=False)
         _lay_over(axes, tiles, heatmap.layout)
-        bar = figure.colorbar(tiles, ax=axes, location="bottom", shrink=0.6, aspect=30, pad=0.02)
-        bar.set_label(title, parse_math=False)
+        figure.colorbar(tiles, bar, orientation="horizontal", ticks=[0, 0.5, 1]).set_label(title, parse_math=False)
     picture = BytesIO()
     figure.savefig(picture, format=image_format, dpi=110)
     return picture.getvalue()
