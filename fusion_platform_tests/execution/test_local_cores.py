@@ -10,7 +10,7 @@ import pytest
 
 from fusion_platform.errors import FusionError
 from fusion_platform.execution import Lost, guarded, in_processes, memory, worker_count
-from fusion_platform.execution.local import outsized
+from fusion_platform.execution.local import gpu_seats, outsized
 from fusion_platform.execution.settings import process_count
 from fusion_platform_tests.support.tasks import decode, is_gone, surroundings, tries
 from fusion_platform_tests.support.web_ui import wait_for
@@ -24,7 +24,7 @@ def two_cores(monkeypatch):
 @pytest.fixture
 def two_cards(tmp_path, monkeypatch, home, two_cores):
     """A stand-in for the driver's tool. No task here touches a GPU."""
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 0; echo 1\n")
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 0, 24564; echo 1, 81559\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -86,6 +86,21 @@ def test_tasks_take_turns_where_memory_is_short(home, tmp_path, monkeypatch, mem
 @pytest.mark.parametrize(("sizes", "cores", "wide"), [([5], 4, 1), ([5], 1, 0), ([9, 2, 2], 2, 1), ([3, 3, 3], 2, 0)])
 def test_only_a_task_that_would_outlast_the_rest_gets_every_core(sizes, cores, wide):
     assert outsized(sizes, cores) == wide
+
+
+@pytest.mark.parametrize(
+    ("listing", "visible", "seats"),
+    [
+        ("0, 40960\n1, 81559", "1,0", [("1", 0), ("0", 0), ("1", 1), ("0", 1)]),
+        ("0, 81559", "MIG-a1", [("MIG-a1", 0)]),
+        ("0, [N/A]", "0", [("0", 0)]),
+        ("0, 81559", "", []),
+    ],
+)
+def test_a_card_seats_as_many_tasks_as_its_memory_holds(tmp_path, monkeypatch, two_cards, listing, visible, seats):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'\n")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert gpu_seats() == seats
 
 
 def test_launches_take_turns_on_each_gpu(two_cards):
