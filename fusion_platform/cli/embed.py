@@ -13,7 +13,7 @@ from fusion_platform.slides.recipe import Precision, Quality, Recipe, Stain, che
 
 def embed(
     slides: Annotated[list[Path], typer.Argument(help="Slides, or folders of them.")],
-    out: Annotated[Path, typer.Option(help="The folder to write <stem>.h5 and <stem>.masks.jpg in.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder for <stem>.h5 and <stem>.masks.jpg.")],
     precision: Annotated[Precision, typer.Option(help="auto and int8 are checked against fp32.")] = Recipe.precision,
     mpp: Annotated[float | None, typer.Option(help="Microns per pixel of the slides that lack a scale.")] = None,
     encoder: Annotated[str, typer.Option(help="A timm model's name, or handcrafted.")] = DEFAULT_ENCODER,
@@ -25,7 +25,10 @@ def embed(
     stain: Annotated[Stain | None, typer.Option(help="Normalise each slide's stains.")] = Recipe.stain,
     openslide: Annotated[bool, typer.Option("--openslide", help="Decode every format with OpenSlide.")] = False,
 ) -> None:
-    """Tile and encode slides, and write each one's features and level-0 coordinates."""
+    """Tile and encode slides into .h5 files.
+
+    Each holds a slide's features and level-0 coordinates.
+    """
     from fusion_platform.execution import Lost, guarded
     from fusion_platform.progress import console
     from fusion_platform.slides.encoders import prepare_encoder

@@ -14,7 +14,7 @@ from torch import nn
 
 from fusion_platform.errors import FusionError
 from fusion_platform.slides.encoders import Encoder
-from fusion_platform.slides.network_torch import as_input, load_network
+from fusion_platform.slides.network_torch import as_input, load_network, use_repeatable_kernels
 from fusion_platform.slides.runners import fitted_to
 
 TILES_AT_ONCE = {"cpu": 4, "cuda": 64}
@@ -26,6 +26,8 @@ class SplitResNet:
         network = _load(encoder)
         self.encoder = encoder
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if self.device.type == "cuda":
+            use_repeatable_kernels()
         self.halved = not exact and _has_bfloat16(self.device)
         self.trunk = self._placed(_trunk(network))
         self.stage, self.width = network.layer4, network.num_features

@@ -72,7 +72,9 @@ def _folds(excess: np.ndarray, tissue: np.ndarray, each: Callable[..., Iterable]
     if not present.size:
         return tissue
     thresholds = thresholds[(thresholds >= present.min() - 12.75) & (thresholds <= present.max() + 12.75)]
-    counts = np.array(list(each(lambda threshold: ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1], thresholds)))
+    counts = np.array(
+        list(each(lambda threshold: ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1], thresholds))
+    )
 
     def beyond(share: float) -> np.ndarray:
         last = np.flatnonzero(counts >= share * counts.max())[-1]

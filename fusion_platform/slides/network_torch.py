@@ -1,7 +1,9 @@
 """timm networks as tile encoders."""
 
 import json
+import logging
 import pickle
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +12,20 @@ import safetensors
 import safetensors.torch
 import timm
 import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from fusion_platform.errors import FusionError
 from fusion_platform.slides.calibration import calibration_tiles
 from fusion_platform.slides.encoders import WEIGHTS, Encoder, EncoderRequest, digest_of, file_digest
 from fusion_platform.slides.recipe import VERSION
 from fusion_platform.slides.runners import fitted_to
+from fusion_platform.sources.records import SourceDown
 
 CALIBRATION_SIZE = 256
+
+
+class HubDown(FusionError, SourceDown):
+    pass
 
 
 def load_network(encoder: Encoder) -> Any:
@@ -27,14 +35,22 @@ def load_network(encoder: Encoder) -> Any:
     return network
 
 
+def use_repeatable_kernels() -> None:
+    """By default cuDNN rounds fp32 to TF32, and may sum in another order each time. This holds for the process."""
+    torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
+
+
 def as_input(tiles: np.ndarray | torch.Tensor, encoder: Encoder) -> torch.Tensor:
     """Tiles x height x width x RGB bytes as the network takes them, channels last. A tensor must be of its size."""
     if isinstance(tiles, np.ndarray):
         tiles = torch.from_numpy(np.stack([fitted_to(encoder, tile) for tile in tiles]))
-    mean, std = (
-        255 * torch.tensor(values).to(tiles.device, non_blocking=True) for values in (encoder.mean, encoder.std)
-    )
+    mean, std = _normalization(encoder, tiles.device)
     return ((tiles - mean) / std).permute(0, 3, 1, 2)
+
+
+@cache
+def _normalization(encoder: Encoder, device: torch.device) -> torch.Tensor:
+    return 255 * torch.tensor([encoder.mean, encoder.std], device=device)
 
 
 def features_of(network: Any, batch: torch.Tensor) -> torch.Tensor:
@@ -82,6 +98,7 @@ def _fetch(request: EncoderRequest) -> tuple[Any, str, dict[str, Any]]:
         name = f"hf-hub:{name}"
     if ":" not in name and not timm.is_model(name):
         raise FusionError(f"Unknown encoder {request.name!r}. Give a timm model's name, or handcrafted.")
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it would log each of its retries
     try:
         architecture, options = name.split(".")[0], dict(request.options)
         if ":" in name:
@@ -89,6 +106,11 @@ def _fetch(request: EncoderRequest) -> tuple[Any, str, dict[str, Any]]:
             options = {**published, **options}
         options.pop("num_classes", None)
         network = _create(name, options, pretrained=request.weights is None)
+    except LocalEntryNotFoundError:
+        raise HubDown(
+            f"The weights of {request.name} are not on this machine, and the Hugging Face hub cannot be reached. "
+            "Connect and run again, or give them as a local file."
+        ) from None
     except Exception as error:  # timm passes on those of the hub client, its HTTP library and the constructors
         raise FusionError(
             f"The encoder {request.name} could not be made: {_first_line(error)}\n"

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from fusion_platform.slides.encoders import Encoder
-from fusion_platform.slides.network_torch import as_input, features_of, load_network
+from fusion_platform.slides.network_torch import as_input, features_of, load_network, use_repeatable_kernels
 from fusion_platform.slides.runners import ReadTile, Runner, TileByTile
 
 BATCH_PIXELS = 64 * 512 * 512
@@ -57,15 +57,16 @@ class Batched:
     @torch.inference_mode()
     def _run(self, tiles: torch.Tensor) -> np.ndarray:
         """Always a full batch: one shape means one choice of kernels, so a tile's neighbours cannot change it."""
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            batch = as_input(tiles.to(self.device, non_blocking=True), self.encoder).to(self.dtype)
-            return features_of(self.network, batch).float().cpu().numpy()
+        batch = as_input(tiles.to(self.device, non_blocking=True), self.encoder).to(self.dtype)
+        return features_of(self.network, batch).float().cpu().numpy()
 
 
 def batched_runners(encoder: Encoder, device: str, reduced: bool) -> tuple[Runner, Runner]:
     # On a CPU this path serves only to be tested, and padding a large batch would be slow.
     size = 3 if device == "cpu" else min(max(BATCH_PIXELS // encoder.input_size**2, 1), 128)
     network = load_network(encoder)
+    if device != "cpu":
+        use_repeatable_kernels()
     if not reduced:
         return (Batched(network, encoder, device, torch.float32, size),) * 2
     half = Batched(copy.deepcopy(network), encoder, device, torch.float16, size)

@@ -16,6 +16,7 @@ from fusion_platform.slides.precision import cosines, encode_checked
 from fusion_platform.slides.recipe import Recipe
 from fusion_platform.slides.runners import TileByTile
 from fusion_platform.slides.runners_torch import batched_runners
+from fusion_platform.sources.records import SourceDown
 from fusion_platform_tests.support.slides import GLASS, resnet, tissue, write_slide  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -171,3 +172,10 @@ def test_fp32_is_used_wherever_the_check_fails(wrong, value, precision, fp32_til
         encoded = encode_checked(tiles.__getitem__, 300, *runners, pool, lambda done, total: None)
     assert (encoded.precision, encoded.fp32_tiles) == (precision, fp32_tiles)
     np.testing.assert_array_equal(list(encoded.features.values()), list(map(exact, tiles)))
+
+
+def test_a_hub_out_of_reach_is_an_outage_and_no_fault_of_the_study(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(SourceDown, match="hub cannot be reached"):
+        prepare_encoder(EncoderRequest("resnet34.tv_in1k"), 512)
