@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from benchmarks.timing import need_reference_data
 from fusion_platform.cli.output import print_table
 from fusion_platform.pipeline.results import Results
 from fusion_platform.pipeline.run import StudyRun
@@ -27,7 +28,7 @@ def show(title: str, table: pl.DataFrame) -> None:
 
 def main() -> None:
     os.environ["FUSION_HOME"] = str(HERE / ".work" / "defaults")
-    os.environ.setdefault("FUSION_REFERENCE_DATA", str(HERE.parents[1] / "shared" / "data"))
+    need_reference_data()
     for name in STUDIES:
         runs = [results_of(name, seed) for seed in SEEDS]
         metrics = pl.concat(run.metrics for run in runs).filter(fold="pooled")

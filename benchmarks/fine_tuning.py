@@ -20,6 +20,7 @@ import psutil
 import torch
 
 from benchmarks.lung_slides import assemble, write_study
+from benchmarks.timing import need_reference_data
 from fusion_platform.execution import in_processes
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.slides.network_torch import as_input, load_network
@@ -91,6 +92,7 @@ def warm_up(_):
 
 
 def main():
+    need_reference_data()
     shutil.rmtree(WORK, ignore_errors=True)
     os.environ["FUSION_HOME"] = str(WORK / "home")
     assemble(WORK, rows=1, columns=2, tile_size=TILE_SIZE, per_class=5)

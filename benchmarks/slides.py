@@ -19,6 +19,7 @@ from pathlib import Path
 import h5py
 
 from benchmarks.slides_files import WORK, slide_with
+from benchmarks.timing import need_reference_data, skip
 from fusion_platform.cli.embed import embed
 from fusion_platform.cli.output import print_table
 from fusion_platform.execution import worker_count
@@ -80,8 +81,9 @@ def main() -> None:
     parser.add_argument("--cases", nargs="*", choices=CASES, default=CASES)
     parser.add_argument("--retune", action="store_true", help="search LazySlide's settings again")
     arguments = parser.parse_args()
+    need_reference_data()
     if not arguments.lazyslide.exists():
-        parser.error(f"{arguments.lazyslide} does not exist; --help says how to install LazySlide")
+        skip("LazySlide is not installed; `python -m benchmarks.slides --help` says how.")
     os.environ["FUSION_HOME"] = str(WORK / "home")
     if arguments.retune or not TUNED.exists():
         write_json(TUNED, tune(arguments.lazyslide))

@@ -15,6 +15,7 @@ import openslide
 from PIL import Image
 
 from benchmarks.slides_files import HISTOLOGY, WORK, build, slide_with
+from benchmarks.timing import need_reference_data
 from fusion_platform.execution import worker_count
 from fusion_platform.slides.embedding import Embedding, embed_slide
 from fusion_platform.slides.encoders import Encoder, EncoderRequest, prepare_encoder
@@ -85,6 +86,7 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
+    need_reference_data()
     os.environ["FUSION_HOME"] = str(WORK / "home")
     for part in (memory, features, classes):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:

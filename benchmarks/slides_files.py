@@ -1,6 +1,5 @@
 """Builds Aperio slides of any size from four real 40x fields of lung tissue (MoNuSeg), for the slide benchmarks."""
 
-import os
 from collections.abc import Iterator
 from functools import cache
 from math import ceil, pi, sqrt
@@ -11,10 +10,11 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from benchmarks.timing import DATA, SCRATCH
 from fusion_platform.files import atomic
 
-WORK = Path(__file__).parent / ".work" / "slides"
-HISTOLOGY = Path(os.environ.get("FUSION_REFERENCE_DATA") or "../shared/data") / "histology"
+WORK = SCRATCH / "slides"
+HISTOLOGY = DATA / "histology"
 TILE, PERIOD, GLASS = 240, 1920, 243
 MPP = {20: 0.499, 40: 0.2527}
 
