@@ -139,11 +139,11 @@ def _locate(path: Path, separator: str | None, rows: Callable[[int], Iterator[Ro
     head = _head((row for row in rows(-1) if not _is_comment(row[1])), lambda row: len(row[1]))
     if not head:
         raise FusionError(f"{path} is empty.")
-    widest = max(_filled(cells) for _, cells in head)
-    if named := _naming_row(head, widest):
+    filled = {line: _filled(cells) for line, cells in head}
+    if named := _naming_row(head, filled):
         line, header = named
     else:
-        line, header = next(row for row in head if _filled(row[1]) > 0.6 * widest)
+        line, header = next(row for row in head if filled[row[0]] > 0.6 * max(filled.values()))
         above = [row for row in takewhile(lambda row: row[0] < line, rows(-1)) if _is_comment(row[1])]
         if above and _is_commented_header(above[-1][1], header):
             line, (first, *rest) = above[-1]
@@ -154,13 +154,13 @@ def _locate(path: Path, separator: str | None, rows: Callable[[int], Iterator[Ro
     return Grid(path, [" ".join(name.split()) for name in header], line, separator, rows)
 
 
-def _naming_row(head: list[Row], widest: int) -> Row | None:
+def _naming_row(head: list[Row], filled: dict[int, int]) -> Row | None:
     for line, cells in head[:_TITLE_ROWS]:
         columns = [index for index, cell in enumerate(cells[:_ID_COLUMNS_WITHIN]) if _names_ids([cell])]
-        if not columns or _filled(cells) < min(2, widest):
+        if not columns or filled[line] < min(2, max(filled.values())):
             continue
         # Below a row that could be the header, `patient` among a few repeated words is a class, as `control` is.
-        as_wide = [row for row in head if _filled(row[1]) >= _filled(cells)]
+        as_wide = [row for row in head if filled[row[0]] >= filled[line]]
         if as_wide[0][0] == line or not all(_repeats(as_wide, column) for column in columns):
             return line, cells
     return None

@@ -93,8 +93,8 @@ def parse_grid(grid: Grid) -> ParsedMatrix:
     first = list(islice(pending, 1 + 1000 // len(headings)))
     blocks = [_parse(first, headings, grid)] if first else []
     if first and (regular := read_regular(grid, described)):
-        text_columns, blocks = regular
-        return ParsedMatrix(text_columns, headings, blocks)
+        text_columns, values = regular
+        return ParsedMatrix(text_columns, headings, [values])
     while block := list(islice(pending, max(1, _CELLS_PER_BLOCK // len(headings)))):
         blocks.append(_parse(block, headings, grid))
     return ParsedMatrix(

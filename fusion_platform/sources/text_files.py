@@ -22,13 +22,18 @@ JOINT = "\x1f"
 
 _SEPARATORS = "\t;,|"
 """Where two split the lines equally well, the later one is part of the cells: `1,5`, `TP53|7157`."""
+_BLOCK_BYTES = 16 * 2**20
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[IO[bytes] | gzip.GzipFile, IO[bytes]]]:
     """The file's content, and the file as it is on disk."""
     with reading(path), path.open("rb") as raw:
-        yield gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw, raw
+        yield gzip.GzipFile(fileobj=raw) if is_gzip(path) else raw, raw
 
 
 def lines_of(path: Path) -> Iterator[str]:
@@ -43,12 +48,12 @@ def lines_of(path: Path) -> Iterator[str]:
             yield line
 
 
-def blocks_of(path: Path, size: int, skip_lines: int = 0) -> Iterator[bytes]:
-    """The file's bytes in whole lines, about `size` at a time."""
+def blocks_of(path: Path, skip_lines: int = 0) -> Iterator[bytes]:
+    """The file's bytes in whole lines, some megabytes at a time."""
     with _opened(path) as (stream, raw):
         for _ in range(skip_lines):
             stream.readline(MAX_LINE_CHARACTERS + 1)
-        while block := stream.read(size):
+        while block := stream.read(_BLOCK_BYTES):
             rest = stream.readline(MAX_LINE_CHARACTERS + 1)
             check_count(path, len(rest), MAX_LINE_CHARACTERS, "characters in one line")
             check_expansion(path, raw.tell(), stream.tell())
@@ -58,7 +63,7 @@ def blocks_of(path: Path, size: int, skip_lines: int = 0) -> Iterator[bytes]:
 def bytes_of(path: Path) -> bytes:
     """All of a file that holds one sample."""
     blocks = []
-    for block in blocks_of(path, 16 * 2**20):
+    for block in blocks_of(path):
         blocks.append(block)
         check_count(path, sum(map(len, blocks)), MAX_FILE_BYTES, "bytes")
     return b"".join(blocks)

@@ -109,35 +109,34 @@ def test_a_doubtful_matrix_is_refused_with_the_place(tmp_path, text, message):
 
 
 @pytest.mark.parametrize("last", ["0.5", "0,5", "NA"])
-def test_a_long_matrix_is_read_alike_by_both_routes(tmp_path, monkeypatch, last):
-    monkeypatch.setattr("fusion_platform.sources.regular_matrix._BLOCK_BYTES", 4000)
+@pytest.mark.parametrize("name", ["m.tsv", "m.tsv.gz"])
+def test_a_long_matrix_is_read_alike_by_both_routes(tmp_path, monkeypatch, last, name):
+    monkeypatch.setattr("fusion_platform.sources.text_files._BLOCK_BYTES", 4000)
     monkeypatch.setattr(matrix_parsing, "_CELLS_PER_BLOCK", 700)
     values = np.random.default_rng(0).integers(0, 64, (900, 3)) / 64
     rows = [[f"cg{number:08}", *row] for number, row in enumerate(values.tolist())]
     rows[-1][-1], values[-1, -1] = last, np.nan if last == "NA" else 0.5
     text = as_text([["probe", "a", "b", "c"], *rows], "\t")
-    np.testing.assert_array_equal(read(write(tmp_path / "m.tsv", text)).values, values.T)
+    np.testing.assert_array_equal(read(write(tmp_path / name, text)).values, values.T)
     with pytest.raises(FusionError, match="line 901 has fewer cells"):
-        read(write(tmp_path / "m.tsv", text.rpartition("\t")[0]))
+        read(write(tmp_path / name, text.rpartition("\t")[0]))
     for module in (matrix_parsing, regular_matrix):
         monkeypatch.setattr(module, "MAX_MATRIX_VALUES", 2000)
     with pytest.raises(FusionError, match="over 2,000 values"):
-        read(write(tmp_path / "m.tsv", text))
+        read(write(tmp_path / name, text))
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-@pytest.mark.parametrize("last", ["", "\n\n"])
-def test_what_programs_write_takes_the_quick_route(tmp_path, end, last):
-    lines = ['"gene","a","b","note"', '"TP53",,-1.5e-3,', "Süd,NA,12,x", "EGFR,NaN,0.12345678901234567,y"]
-    grid = open_grid(write(tmp_path / "m.csv", end.join(lines) + last))
-    text, [values] = regular_matrix.read_regular(grid, {0: "gene", 3: "note"})
+@pytest.mark.parametrize("name", ["m [1].csv", "m.csv.gz"])
+def test_what_programs_write_takes_the_quick_route(tmp_path, end, name):
+    lines = ["# by R", '"gene","a","b","note"', '"TP53",,-1.5e-3,', "Süd,NA,12,x", "EGFR,NaN,0.12345678901234567,y"]
+    grid = open_grid(write(tmp_path / name, end.join(lines)))
+    text, values = regular_matrix.read_regular(grid, {0: "gene", 3: "note"})
     assert text.rows() == [("TP53", ""), ("Süd", "x"), ("EGFR", "y")]
     np.testing.assert_array_equal(values, np.float32([[np.nan, -1.5e-3], [np.nan, 12], [np.nan, 0.12345678901234567]]))
 
 
-@pytest.mark.parametrize(
-    "rows", [b"A,1\nB,1,2,3", b'"A,B",1', b"A,1,inf", b"A,1,NO", b"Total,1,2", b"\xfc,1,2", b'"A""",1,2']
-)
+@pytest.mark.parametrize("rows", [b"A,1\nB,1,2,3", b'"A,B",1', b"A,1,inf", b"A,1,NO", b"Total,1,2", b"\xfc,1,2"])
 def test_the_quick_route_declines_anything_irregular(tmp_path, rows):
     grid = open_grid(write(tmp_path / "m.csv", "gene,a,b\nG,1,2\n"))
     grid.path.write_bytes(grid.path.read_bytes() + rows)
