@@ -32,7 +32,7 @@ def print_summary(key: str, note: str | None) -> None:
         [(synthetic, version, promotion, reason, report)] = catalogue.execute(_STUDY, [key]).fetchall()
         for scheme, heading in _SCHEMES.items():
             if rows := catalogue.execute(_RESULTS, [key, scheme]).fetchall():
-                print(f"\n{heading}{' (synthetic data)' * synthetic}:")
+                print(f"\n{heading} (synthetic data):" if synthetic else f"\n{heading}:")
                 print_table([column for column, *_ in catalogue.description], rows)
         failed = catalogue.execute(_FAILED, [key]).fetchall()
         [(left_out,)] = catalogue.execute(_LEFT_OUT, [key]).fetchall()
@@ -40,7 +40,8 @@ def print_summary(key: str, note: str | None) -> None:
     remarks += [f"Warning: {finding}" for blocking, finding in failed if not blocking]
     if left_out:
         remarks.append(f"Files, samples or columns left out: {left_out}. The report and the `exclusions` view say why.")
-    print("".join(f"\n{remark}" for remark in remarks), end="\n" * bool(remarks))
+    if remarks:
+        print("", *remarks, sep="\n")
     print(f"\nModel:  models:/{model_name(key)}/{version} ({promotion}). {reason}\nReport: {report}", flush=True)
     if blocked := [finding for blocking, finding in failed if blocking]:
         raise FusionError("The audit blocks this model. " + " ".join(blocked))

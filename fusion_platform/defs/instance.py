@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import dagster as dg
+import yaml
 from filelock import FileLock
 
 from fusion_platform.errors import FusionError
@@ -47,9 +48,14 @@ def open_instance(captures_output: bool = True) -> dg.DagsterInstance:
     """Dagster captures a run's output by sending it through a file, which hides the terminal from progress bars."""
     if address := os.environ.get(DATABASE):
         os.environ[DATABASE] = _reachable(address)
+    folder = dagster_home()
     # The first opening creates the databases, which two processes must not do at once.
-    with naming_a_full_disk(fusion_home()), FileLock(dagster_home() / "schema.lock"):
-        return dg.DagsterInstance.local_temp(str(dagster_home()), None if captures_output else _NO_CAPTURE)
+    with naming_a_full_disk(fusion_home()), FileLock(folder / "schema.lock"):
+        try:
+            return dg.DagsterInstance.local_temp(str(folder), None if captures_output else _NO_CAPTURE)
+        except (dg.DagsterInvalidConfigError, yaml.YAMLError) as error:
+            cause = " ".join(str(error).partition(" Expected: ")[0].split())  # the whole schema would follow
+            raise FusionError(f"Mend {folder / 'dagster.yaml'}, or delete it for the defaults. {cause}") from None
 
 
 def _reachable(address: str) -> str:

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from fusion_platform import __version__
+from fusion_platform.defs.instance import open_instance
 from fusion_platform.errors import FusionError
 from fusion_platform.supervisor import sole_supervisor
 from fusion_platform_tests.support.running import FUSION, free_port, fusion, invoke
@@ -49,6 +50,14 @@ def test_a_home_that_cannot_be_written_to(home, command):
     home.write_text("a file")
     with pytest.raises(FusionError, match="Set FUSION_HOME"):
         invoke(*command)
+
+
+@pytest.mark.parametrize(("edit", "message"), [("telemtry: 1", '"telemtry" at the root.$'), ("a: [", "line 1")])
+def test_a_slip_in_dagsters_settings(home, edit, message):
+    (home / "dagster").mkdir(parents=True)
+    (home / "dagster/dagster.yaml").write_text(edit)
+    with pytest.raises(FusionError, match=f"^Mend .*dagster.yaml.*{message}"):
+        open_instance()
 
 
 def test_an_error_of_the_system_names_the_path(tmp_path):
