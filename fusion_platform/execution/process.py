@@ -15,6 +15,7 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +113,13 @@ def _submit(gpus: str | None, call: Callable[[], Any]) -> tuple[Any, Future[Any]
     environment["PYTHONFAULTHANDLER"] = os.environ.get("PYTHONFAULTHANDLER", "")  # loky would print a "Fatal" stack
     timeout = IDLE_SECONDS_ON_GPU if gpus else IDLE_SECONDS
     pool = ProcessPoolExecutor(1, timeout=timeout, env=environment, initializer=_begin, initargs=(os.getpid(),))
-    return pool, pool.submit(call)
+    # The process inherits this mask, so a Ctrl-C during its start-up prints no traceback.
+    resource_tracker.ensure_running()  # first, since starting it unblocks the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        return pool, pool.submit(call)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _begin(parent: int) -> None:
