@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from fusion_platform import FusionError
+from fusion_platform.demo.tissue import draw_slide
 from fusion_platform.execution import process
 from fusion_platform.modalities import slides
 from fusion_platform.registry.packaging import make_bundle
@@ -17,6 +18,7 @@ from fusion_platform_tests.support import small_study
 from fusion_platform_tests.support.planted import CHEAP, Planted
 from fusion_platform_tests.support.running import invoke, results_of
 from fusion_platform_tests.support.served import at_training_time
+from fusion_platform_tests.support.slides import write_dicom_level
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -65,11 +67,29 @@ def test_scores_from_elsewhere_are_taken_from_a_file_a_frame_or_values(tmp_path,
         model.predict({"given": {"a": 0.5, "c": 0.5}})
 
 
-def test_a_slide_that_crashes_its_reader_costs_only_its_own_answer(tmp_path, monkeypatch):
-    monkeypatch.setattr(slides, "guarded", lambda work, sizes, *_, **__: {task: work(task) for task in sizes})
-    monkeypatch.setattr(small_study, "SLIDES", 6)
-    model = reloaded(results_of(small_study.write_study(tmp_path)), tmp_path)
-    sound = min((tmp_path / "slides").iterdir())
+@pytest.fixture(scope="module")
+def slide_model(tmp_path_factory):
+    """A model that takes slides, and one of its slides."""
+    folder = tmp_path_factory.mktemp("slides")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSION_HOME", str(folder / "home"))
+        patch.setattr(slides, "guarded", lambda work, sizes, *_, **__: {task: work(task) for task in sizes})
+        patch.setattr(small_study, "SLIDES", 6)
+        return reloaded(results_of(small_study.write_study(folder)), folder), min((folder / "slides").iterdir())
+
+
+def test_the_files_of_a_dicom_series_are_one_slide(slide_model, tmp_path):
+    (new := tmp_path / "new").mkdir()
+    for number, label in enumerate(("LUAD", "LUSC"), start=1):
+        pixels = draw_slide({label: 1.0}, np.random.default_rng(number), columns=1, rows=1)
+        write_dicom_level(new / f"{label} full.dcm", f"1.{number}", pixels, 0.5)
+        write_dicom_level(new / f"{label} coarse.dcm", f"1.{number}", pixels[::4, ::4].copy(), 2.0)
+    answers = slide_model[0].predict_all(slide=new)
+    assert answers[["sample_id", "predicted"]].to_numpy().tolist() == [["LUAD full", "LUAD"], ["LUSC full", "LUSC"]]
+
+
+def test_a_slide_that_crashes_its_reader_costs_only_its_own_answer(slide_model, tmp_path, monkeypatch):
+    model, sound = slide_model
     (new := tmp_path / "new").mkdir()
     for name, end in (("a.crashes.svs", None), ("b.svs", 9000), ("c.svs", None)):
         (new / name).write_bytes(sound.read_bytes()[:end])

@@ -6,6 +6,7 @@ from itertools import product
 
 import imagecodecs
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 from PIL import Image
@@ -82,3 +83,17 @@ def resnet(home, tmp_path_factory):
         folder.mkdir(exist_ok=True)
     (home / "encoders").symlink_to(shared)
     return prepare_encoder(EncoderRequest(), 512)
+
+
+def write_dicom_level(path, series, pixels, mpp):
+    """One level of a DICOM slide, as a single uncompressed frame."""
+    height, width, _ = pixels.shape
+    image, groups, measures = pydicom.Dataset(), pydicom.Dataset(), pydicom.Dataset()
+    measures.PixelSpacing, groups.PixelMeasuresSequence = [mpp / 1000] * 2, [measures]
+    image.SOPClassUID, image.SOPInstanceUID = pydicom.uid.VLWholeSlideMicroscopyImageStorage, f"{series}.{width}"
+    image.SeriesInstanceUID, image.ImageType = series, ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"]
+    image.TotalPixelMatrixRows, image.TotalPixelMatrixColumns = height, width
+    image.DimensionOrganizationType, image.SharedFunctionalGroupsSequence = "TILED_FULL", [groups]
+    image.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
+    image.NumberOfFrames = 1
+    image.save_as(path, enforce_file_format=True)
