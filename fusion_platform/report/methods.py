@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fusion_platform import __version__
+from fusion_platform.learners.logistic import FOCUS
 from fusion_platform.pipeline.auditing import site_word
 from fusion_platform.pipeline.results import Results
 from fusion_platform.report.page import Block
@@ -24,6 +25,10 @@ _LEARNERS = {
     "mean": "L2 logistic regression on the mean of each sample's tile features",
     "votes": "the shares of a tile classifier's votes",
 }
+_FOCUSED = (
+    "; where features outnumbered training samples, inner folds chose by log loss between that fit and one on the "
+    f"{FOCUS} features that best separated the classes in training, penalised less the better they did so"
+)
 
 
 def methods(results: Results) -> list[Block]:
@@ -62,6 +67,8 @@ def _modality(results: Results, name: str) -> str:
         return f"Modality {about}) was class probabilities from a model trained elsewhere."
     settings = spec.model_dump(exclude={*SourceSpec.model_fields, *_NOT_METHODS}, exclude_none=True)
     learner = _LEARNERS.get(spec.learner.method) if not spec.learner.settings else None
+    if learner and spec.learner.method in ("logistic", "mean") and run.features(name).dimensions > FOCUS:
+        learner += _FOCUSED
     return (
         f"Modality {about}, {run.features(name).dimensions} features"
         + "".join(f"; {key.replace('_', ' ')}: {_setting(value)}" for key, value in settings.items() if value)
