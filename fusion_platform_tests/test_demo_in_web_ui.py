@@ -22,9 +22,12 @@ def test_one_launch_takes_the_demo_from_manifest_to_registered_model(home, monke
         page.goto(f"{ui.dagster}/assets/registered_model?view=partitions&partition=demo")
         assert re.search(r"model version\s+1\b", page.get_by_role("row", name="model version").inner_text())
         assert "synthetic" in page.get_by_role("row", name="data").first.inner_text()
+        slides = page.get_by_role("link", name=re.compile("^slide: ")).last.get_attribute("href")
         page.goto(page.get_by_role("link", name=re.compile("report.html")).get_attribute("href"))
         assert page.url.startswith(ui.mlflow)
         assert "The model is right on" in page.frame_locator("iframe").locator("#verdict").inner_text()
+        page.goto(slides)
+        assert "held out in fold" in page.frame_locator("iframe").locator("figcaption").last.inner_text()
 
         started = psutil.Process(ui.process.pid).children(recursive=True)
         listening = [c.laddr.ip for p in started if p.is_running() for c in p.net_connections() if c.status == "LISTEN"]
@@ -36,6 +39,7 @@ def test_one_launch_takes_the_demo_from_manifest_to_registered_model(home, monke
     again = fusion("demo")
     assert "everything is up to date" in again.stderr and "(synthetic data)" in again.stdout
     assert stored(home) == before
+    assert "heatmaps" not in invoke("gc")
     errors = invoke("sql", "SELECT model, value FROM metrics WHERE (scheme, fold, metric) = ('cv', 'pooled', 'errors')")
     found = {model: float(value) for model, value in map(str.split, errors.splitlines()[1:])}
     assert 0 < found["rna"] < 15 and 0 < found["slide"] < 15 and found["fused"] < max(found["rna"], found["slide"])

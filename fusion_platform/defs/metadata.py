@@ -46,6 +46,10 @@ def gallery(pictures: Iterable["Picture"], most: int = 4) -> dg.MetadataValue:
     return dg.MetadataValue.md("\n\n".join(parts) or "none")
 
 
+def links(titles: Mapping[str, str]) -> dg.MetadataValue:
+    return dg.MetadataValue.md("\n".join(f"- [{_literal(title)}]({url})" for url, title in titles.items()))
+
+
 def _image(content: bytes, media_type: str | None) -> str:
     return f"![picture](data:{media_type};base64,{base64.b64encode(content).decode()})"
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from fusion_platform.execution import in_processes
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 from fusion_platform.learners.bags import BAG_LEARNERS, Bag, TileScores
 from fusion_platform.modalities.bag_model import BagModel
@@ -28,8 +30,15 @@ TILES_IN_MEMORY = 128
 """Of each training sample: about the most that a learner holds on its defaults."""
 
 
+@dataclass(frozen=True)
+class HeldOutSlide:
+    fold: Fold
+    name: str
+    label: int
+
+
 class BagModality(Modality):
-    """`details["bags"]` gives each item's stored file."""
+    """`details["bags"]` gives each item's stored file, and `details["unplaced"]` any whose tiles have no positions."""
 
     family = "tiles"
     pools = True
@@ -121,30 +130,50 @@ class BagModality(Modality):
             ).filter(pl.col("probability").is_not_nan())
         return tables
 
+    def held_out(self, folds: Sequence[Fold]) -> list[HeldOutSlide]:
+        """The slides with tile scores. Where repeated splits hold one out more than once, the first counts."""
+        slides: dict[str, HeldOutSlide] = {}
+        for fold in self.with_tile_scores(folds):
+            for label, items in zip(fold.test.y.tolist(), fold.test.items, strict=True):
+                for name in items:
+                    slides.setdefault(name, HeldOutSlide(fold, name, label))
+        return list(slides.values())
+
+    def masks(self, features: FeatureSet) -> dict[str, Picture]:
+        """Each slide's thumbnail with its masks, by item."""
+        return {}
+
+    def heatmaps(self, slides: Sequence[HeldOutSlide]) -> dict[str, Picture]:
+        """Each slide's heatmap by item, where its tiles have positions. Those that are not stored are drawn now."""
+        pictures, unfinished = {}, defaultdict(list)
+        for slide in slides:
+            fold = slide.fold
+            if slide.name not in fold.features.details.get("unplaced", ()):
+                step = self._drawing(slide)
+                about = f"labelled {fold.classes[slide.label]}, held out in fold {fold.name}"
+                pictures[slide.name] = Picture(f"{self.name}: {slide_id(slide.name)}, {about}", step.path)
+                if not self.store.has(step.path):
+                    unfinished[fold.scheme, fold.name].append(step)
+        # A task for each fold, since sending a large fold to a worker takes longer than drawing one slide.
+        in_processes(_run_all, list(unfinished.values()), f"Drawing each fold's heatmaps of {self.name}")
+        return pictures
+
     def pictures(self, features: FeatureSet, folds: Sequence[Fold]) -> list[Picture]:
         """The heatmap of each class's first held-out slide: not the best, so that it flatters nothing."""
-        firsts: dict[int, tuple[Fold, str]] = {}
-        for fold in self.with_tile_scores(folds):
-            for number, items in zip(fold.test.y.tolist(), fold.test.items, strict=True):
-                if number in fold.train.y:
-                    firsts.setdefault(number, (fold, items[0]))
-        return [
-            Picture(
-                f"{self.name}: {slide_id(name)}, labelled {fold.classes[number]}, held out in fold {fold.name}",
-                self._drawing(fold, name, number).run(),
-            )
-            for number, (fold, name) in sorted(firsts.items())
-            if self.layout(features, name)
-        ]
+        firsts = {slide.label: slide for slide in reversed(self.held_out(folds))}
+        return list(self.heatmaps([firsts[label] for label in sorted(firsts)]).values())
 
-    def _drawing(self, fold: Fold, name: str, class_number: int) -> Step:
-        def write(path: Path) -> None:
-            from fusion_platform.heatmaps.drawing import draw
+    def _drawing(self, slide: HeldOutSlide) -> Step:
+        fold = slide.fold
+        shown = slide.label if slide.label in fold.train.y else int(fold.train.y.min())
+        key = key_of(self.tile_scores(fold).path.stem, slide.name, shown)
+        return self.step("heatmaps", key, ".jpg", fold, partial(self._draw, slide, shown))
 
-            if heatmap := self.heatmap(fold, name):
-                path.write_bytes(draw(heatmap, class_number, "jpeg"))
+    def _draw(self, slide: HeldOutSlide, class_number: int, path: Path) -> None:
+        from fusion_platform.heatmaps.drawing import draw
 
-        return self.step("heatmaps", key_of(self.tile_scores(fold).path.stem, name, class_number), ".jpg", fold, write)
+        if heatmap := self.heatmap(slide.fold, slide.name):
+            path.write_bytes(draw(heatmap, class_number, "jpeg"))
 
     def _write_tile_scores(self, fold: Fold, path: Path) -> None:
         model = self.load_model(fold)
@@ -180,6 +209,10 @@ def scan_slides(files: Mapping[str, Path]) -> pl.LazyFrame:
     rows = pl.concat((scan.drop("features", strict=False) for scan in scans), how="diagonal_relaxed")
     ids = pl.LazyFrame({"path": list(map(str, files.values())), "slide_id": list(map(slide_id, files))})
     return rows.join(ids, on="path", maintain_order="left_right").drop("path")
+
+
+def _run_all(steps: list[Step]) -> list[Path]:
+    return [step.run() for step in steps]
 
 
 def _positions(features: FeatureSet, name: str) -> pl.LazyFrame:

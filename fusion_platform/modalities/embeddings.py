@@ -16,7 +16,7 @@ from fusion_platform.sources.records import Exclusion, SourceFile
 from fusion_platform.store.bags import write_bag
 from fusion_platform.store.keys import key_of
 
-READER_VERSION = 1
+READER_VERSION = 2
 MAJORITY = 2 / 3
 """With more than this share of the files from one encoder, the others are strays. With less, the user must choose."""
 
@@ -46,7 +46,11 @@ class Embeddings(BagModality):
             dimensions=int(facts[kept[0]][b"dimensions"]) if kept else 0,
             outputs=list(bags.values()),
             left_out=[Exclusion(self.name, file.name, why) for file, why in faults.items()],
-            details={"bags": bags, "encoder": next((named[file] for file in kept if file in named), None)},
+            details={
+                "bags": bags,
+                "encoder": next((named[file] for file in kept if file in named), None),
+                "unplaced": {file.name for file in kept if facts[file][b"placed"] == b"False"},
+            },
         )
 
     def fit(self, fold: Fold, variant: str) -> BagModel:
@@ -59,6 +63,7 @@ class Embeddings(BagModality):
             bag = read_bag(file.path)
             file.check_unchanged()
             metadata = {"dimensions": str(bag.features.shape[1]), "encoder": bag.encoder or ""}
+            metadata["placed"] = str(bag.coords is not None)
             if bag.in_microns and bag.coords is not None:
                 microns = {"x_um": bag.coords[:, 0], "y_um": bag.coords[:, 1], "size_um": bag.size}
                 write_bag(temporary, bag.features, None, microns, metadata)

@@ -133,13 +133,17 @@ class Slides(BagModality):
             for (mpp, precision), count in sorted(slides.items())
         ]
 
-    def pictures(self, features: FeatureSet, folds: Sequence[Fold]) -> list[Picture]:
-        """The masks of the slides that lost most to pen and folds, since those most need a look."""
+    def masks(self, features: FeatureSet) -> dict[str, Picture]:
         from fusion_platform.slides.thumbnails import LEGEND
 
-        slides = sorted(features.details["slides"].values(), key=lambda slide: -slide.facts["marked_share"])
-        masks = [Picture(f"{self.name}: {slide_id(s.file.name)}; {LEGEND}", s.masks) for s in slides[:PICTURES]]
-        return masks + super().pictures(features, folds)
+        slides = features.details["slides"]
+        return {name: Picture(f"{self.name}: {slide_id(name)}; {LEGEND}", slides[name].masks) for name in slides}
+
+    def pictures(self, features: FeatureSet, folds: Sequence[Fold]) -> list[Picture]:
+        """The masks of the slides that lost most to pen and folds, since those most need a look."""
+        masks, slides = self.masks(features), features.details["slides"]
+        worst = sorted(masks, key=lambda name: -slides[name].facts["marked_share"])[:PICTURES]
+        return [masks[name] for name in worst] + super().pictures(features, folds)
 
     def _tasks(self, files: list[SourceFile]) -> list[_Task]:
         tasks = []

@@ -41,8 +41,11 @@ def register(versions: Versions, results: Results, report: Path) -> tuple[ModelV
             client.log_model_artifacts(str(version.source).removeprefix("models:/"), scratch, settings.BUNDLE_FOLDER)
         client.set_model_version_tag(versions.name, version.version, _NUMBERED, "true")
     run = client.get_run(str(version.run_id)).info
-    url = f"{settings.ui_address()}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/{report.name}"
-    return version, url
+    artifacts = f"{settings.ui_address()}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts"
+    if version.tags[RUN_KEY] != results.key:  # an earlier run made the same model, but its report may lack new slides
+        client.log_artifacts(run.run_id, str(report.parent), report.parent.name)
+        artifacts += f"/{report.parent.name}"
+    return version, f"{artifacts}/{report.name}"
 
 
 def _log_and_register(versions: Versions, results: Results, report: Path) -> ModelVersion:

@@ -1,6 +1,5 @@
 """The sections on what went in, and on what the models rely on."""
 
-import mimetypes
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -12,7 +11,8 @@ from fusion_platform import __version__
 from fusion_platform.evaluation.signatures import stability
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.results import Results
-from fusion_platform.report.page import Block, Image, Listing, Table, with_interval
+from fusion_platform.report.page import Block, Image, Links, Listing, Table, with_interval
+from fusion_platform.report.slide_pages import slide_pages
 from fusion_platform.store.keys import code_key
 
 MOST_PICTURES = 9
@@ -103,11 +103,14 @@ def doubtful_samples(results: Results) -> list[Block]:
 
 def pictures(results: Results) -> list[Block]:
     run = results.run
-    return [
-        Image(picture.caption, picture.path.read_bytes(), str(mimetypes.guess_type(picture.path)[0]), True)
+    blocks: list[Block] = [
+        Image.of(picture)
         for name, modality in run.trained.items()
         for picture in islice(modality.pictures(run.features(name), run.folds(name, run.own_splits)), MOST_PICTURES)
     ]
+    if pages := slide_pages(results):
+        blocks += ["Every slide's pictures are in files beside this one:", Links({p.file: p.title for p in pages})]
+    return blocks
 
 
 def provenance(results: Results) -> list[Block]:

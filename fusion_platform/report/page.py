@@ -1,6 +1,7 @@
 """The blocks that a report is made of, and the page that shows them."""
 
 import base64
+import mimetypes
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,7 @@ import jinja2
 import polars as pl
 
 from fusion_platform.evaluation.audit import QUESTIONS, Check
-
-TEMPLATE = Path(__file__).with_name("report.html")
+from fusion_platform.modalities.data import Picture
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Image:
     media_type: str = "image/svg+xml"
     small: bool = False
 
+    @classmethod
+    def of(cls, picture: Picture) -> "Image":
+        return cls(picture.caption, picture.path.read_bytes(), str(mimetypes.guess_type(picture.path)[0]), small=True)
+
     @property
     def uri(self) -> str:
         return f"data:{self.media_type};base64,{base64.b64encode(self.content).decode()}"
@@ -46,7 +50,13 @@ class Listing:
     text: str
 
 
-Block = str | Table | Image | Listing
+@dataclass(frozen=True)
+class Links:
+    titles: dict[str, str]
+    """Of files beside the report, by name."""
+
+
+Block = str | Table | Image | Listing | Links
 
 
 @dataclass(frozen=True)
@@ -63,9 +73,14 @@ class Page:
         return [block for blocks in self.sections.values() for block in blocks if isinstance(block, Table)]
 
     def render(self) -> str:
-        environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-        environment.filters |= {"cell": cell, "kind": lambda block: type(block).__name__}
-        return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(page=self, questions=QUESTIONS)
+        return render("report.html", page=self, questions=QUESTIONS)
+
+
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"cell": cell, "kind": lambda block: type(block).__name__}
+    return environment.get_template(template).render(values)
 
 
 def cell(value: Any) -> str:

@@ -1,5 +1,6 @@
-"""Puts the report together, and writes it with its tables beside it."""
+"""Puts the report together, and writes it with its tables and its pages of slides beside it."""
 
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +11,7 @@ from fusion_platform.pipeline.results import Results
 from fusion_platform.report import evidence, performance
 from fusion_platform.report.methods import methods
 from fusion_platform.report.page import Page, Table
+from fusion_platform.report.slide_pages import slide_pages
 from fusion_platform.report.verdict import verdict
 from fusion_platform.spreadsheets import write_csv
 
@@ -38,7 +40,10 @@ def report(results: Results) -> Path:
             _write_table(path.with_name(f"{name}.csv"), rows)
         temporary.write_text(page.render(), encoding="utf-8")
 
-    return results.run.store.ensure(path, write)
+    results.run.store.ensure(path, write)
+    for part in slide_pages(results):
+        results.run.store.ensure(path.with_name(part.file), partial(part.write, results.run.study))
+    return path
 
 
 def _page(results: Results) -> Page:

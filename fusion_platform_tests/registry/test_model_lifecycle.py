@@ -87,7 +87,11 @@ def test_a_worse_model_stays_challenger_and_an_unchanged_one_registers_nothing(r
 
     with (tmp_path / "genes.csv").open("a") as file:
         file.write("unlabelled,8.1,8.2,8.3,8.4,8.5,8.6,8.7,8.8\n")
-    assert published(study).version == 1 and aliases() == ({"champion": 1}, 1)
+    same = published(study)
+    assert same.version == 1 and aliases() == ({"champion": 1}, 1)
+    run_id, _, artifact = same.report_url.split("/runs/")[1].split("/", 2)
+    [linked] = registry_home.glob(f"mlflow/**/{run_id}/artifacts/{artifact}")
+    assert "unlabelled" in linked.with_name("exclusions.csv").read_text(encoding="utf-8")
 
     worse = published(write_panel(tmp_path, noise=3))
     assert worse.promotion == "challenger" and "more than 0.01 lower" in worse.promotion_reason

@@ -47,6 +47,10 @@ def test_the_page_opens_offline_with_every_part_and_keeps_text_as_text(page_path
         assert page.inner_text("#verdict").startswith("The model is right on")
         assert "For =1+1, sensitivity is" in page.inner_text("#verdict")
         assert page.pdf().startswith(b"%PDF")
+        shown = "[...document.querySelectorAll('details table')].map(table => table.checkVisibility())"
+        assert set(page.evaluate(shown)) == {False}
+        page.emulate_media(media="print")
+        assert set(page.evaluate(shown)) == {True}
         links = page.eval_on_selector_all("a[href$='.csv']", "links => links.map(a => a.getAttribute('href'))")
     assert len(links) > 15 and all(page_path.with_name(link).exists() for link in links)
 

@@ -72,7 +72,10 @@ def _heatmaps(results: "Results", splits: list["Split"]) -> Metadata:
 
 @fold_asset(tile_models, illustrate=_heatmaps)
 def tile_predictions(results: "Results", splits: list["Split"]) -> Done:
-    """What the tile models say of held-out slides, where they score single tiles. One row is a tile."""
+    """What the tile models say of held-out slides, where they score single tiles. One row is a tile.
+
+    A few heatmaps are shown here. `registered_model` links to every slide's masks and heatmap.
+    """
     from fusion_platform.modalities.bag import BagModality
 
     run = results.run
@@ -81,7 +84,9 @@ def tile_predictions(results: "Results", splits: list["Split"]) -> Done:
     for modality in modalities:
         if modality.costly:  # so that its one pass over the slides serves fusion too
             outputs += results.fusing.score_modality(modality.name, splits)
-        outputs += modality.predict_tiles(run.folds(modality.name, splits))
+        scored = run.folds(modality.name, splits)
+        outputs += modality.predict_tiles(scored)
+        outputs += [picture.path for picture in modality.heatmaps(modality.held_out(scored)).values()]
     return outputs, lambda split: [
         {"modality": m.name, "held-out slides": sum(map(len, run.fold(m.name, split).test.items))} for m in modalities
     ]

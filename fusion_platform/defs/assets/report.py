@@ -17,14 +17,15 @@ from fusion_platform.evaluation.audit import RESULT_QUESTIONS
     check_specs=check_specs("evaluation_report", RESULT_QUESTIONS),
 )
 def evaluation_report(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
-    """One HTML file with the audit and every model's held-out results. Its tables lie beside it as CSV."""
+    """One HTML file with the audit and every model's held-out results. Beside it lie its tables and every slide."""
     from fusion_platform.report import performance, plots
+    from fusion_platform.report.slide_pages import slide_pages
     from fusion_platform.report.verdict import verdict
     from fusion_platform.report.writing import report
 
     results = studies.results(context.partition_key)
     page = report(results)
-    studies.outputs.append(page)
+    studies.outputs += [page, *(page.with_name(part.file) for part in slide_pages(results))]
     pooled = results.metrics.filter(fold="pooled").select("scheme", "model", "samples", "errors", "accuracy", "auc")
     metadata = {
         "verdict": " ".join(verdict(results)),
