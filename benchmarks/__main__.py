@@ -3,30 +3,35 @@
 import compileall
 import subprocess
 import sys
+from itertools import chain
 
 from benchmarks.timing import ROOT, timed
 
 # The arguments keep the whole within half an hour on two cores.
-SCRIPTS = {
-    "interfaces": [],
-    "serving": [],
-    "star_files": [],
-    "omics_svm": ["3"],
-    "omics_selection": ["2"],
-    "fine_tuning": [],
-    "slides": ["--tiles", "180"],
-}
+DEFAULT = [
+    "interfaces start",
+    "interfaces lung",
+    "interfaces demo",
+    "interfaces small",
+    "interfaces large",
+    "serving",
+    "star_files",
+    "omics_svm 2",
+    "omics_selection 2",
+    "fine_tuning",
+    "slides --tiles 180",
+]
 
 
 def main(names):
     compileall.compile_dir(ROOT / "fusion_platform", quiet=1)  # as pip does when it installs
     failed = []
-    for name in names or SCRIPTS:
-        command = ["-m", f"benchmarks.{name}", *SCRIPTS.get(name, [])]
-        print("\n$ python", *command, flush=True)
-        took = timed(subprocess.call, [sys.executable, *command])
-        print(f"{name} {'FAILED' if took.result else 'ended'} after {took.wall:.0f} s", flush=True)
-        failed += [name] * bool(took.result)
+    chosen = [[line for line in DEFAULT if line.split()[0] == name] or [name] for name in names]
+    for line in chain(*chosen) if names else DEFAULT:
+        print(f"\n$ python -m benchmarks.{line}", flush=True)
+        took = timed(subprocess.call, [sys.executable, "-m", *f"benchmarks.{line}".split()])
+        print(f"{'FAILED' if took.result else 'Ended'} after {took.wall:.0f} s", flush=True)
+        failed += [line] * bool(took.result)
     if failed:
         sys.exit(f"\nFailed: {', '.join(failed)}")
 

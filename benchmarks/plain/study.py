@@ -1,7 +1,8 @@
 """The default study in pandas and scikit-learn: `python -m benchmarks.plain.study STUDY OUT JOBS`.
 
 As in `fusion run`: ten folds and five by site, three inner folds in each for the fusion weights and conformal sets,
-five more in every fit for the penalty and the temperature, a signature of ten, and 1,000 bootstrap draws of patients.
+five more in every fit for the penalty, the temperature and whether to focus on 100 features; a signature of ten; and
+1,000 bootstrap draws of patients.
 It writes two tables and a joblib file. It has no store, audit, report or registry.
 """
 
@@ -19,13 +20,13 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from benchmarks.plain.files import read_study
 from benchmarks.plain.predict import fuse, score
 from benchmarks.plain.transforms import Tmm, Winsoriser
 
-STRENGTHS, DRAWS = np.logspace(-1, 3.5, 10), 1000
+STRENGTHS, FOCUS, DRAWS = np.logspace(-1, 3.5, 10), 100, 1000
 
 
 def folds_of(labels, count, by="patient"):
@@ -39,14 +40,28 @@ def fit(frame, labels, signature=False):
     steps += [SelectKBest(k=10)] if signature else []
     prepare = make_pipeline(*steps, Winsoriser(), StandardScaler())
     values = prepare.fit_transform(values, y)
-    strengths = STRENGTHS / values.shape[1]
-    if values.shape[1] > 2 * len(values):  # a rotation changes no L2 fit, and makes the search much shorter
-        prepare.steps.append(("rotate", PCA()))
-        values = prepare[-1].fit_transform(values)
+    # A rotation changes no L2 fit, and makes the search on a wide matrix four times shorter.
+    rotate = PCA() if values.shape[1] > 2 * len(values) else FunctionTransformer()
+    rotated, strengths = rotate.fit_transform(values), STRENGTHS / values.shape[1]
+    scores = search(rotated, y, inner, strengths)
+    if values.shape[1] > max(len(values), FOCUS):
+        best = [SelectKBest(k=FOCUS).fit(values[train], y[train]).transform(values) for train, _ in inner]
+        focused = np.mean([search(x, y, [fold], STRENGTHS / FOCUS) for x, fold in zip(best, inner, strict=True)], 0)
+        if focused.max() > scores.max():
+            model = make_pipeline(SelectKBest(k=FOCUS), LogisticRegression(C=STRENGTHS[focused.argmax()] / FOCUS))
+            return make_pipeline(prepare, calibrated(model, values, y, inner))
+    model = LogisticRegression(C=strengths[scores.argmax()])
+    return make_pipeline(prepare, rotate, calibrated(model, rotated, y, inner))
+
+
+def search(values, y, folds, strengths):
+    """Each strength's mean held-out log likelihood."""
     options = {"scoring": "neg_log_loss", "l1_ratios": (0,), "use_legacy_attributes": False, "refit": False}
-    search = LogisticRegressionCV(Cs=strengths, cv=inner, **options).fit(values, y)
-    model = CalibratedClassifierCV(LogisticRegression(C=search.C_), method="temperature", cv=inner, ensemble=False)
-    return make_pipeline(prepare, model.fit(values, y))
+    return LogisticRegressionCV(Cs=strengths, cv=folds, **options).fit(values, y).scores_.mean(axis=(0, 1))
+
+
+def calibrated(model, values, y, folds):
+    return CalibratedClassifierCV(model, method="temperature", cv=folds, ensemble=False).fit(values, y)
 
 
 def held_out(frames, train, test, signature=False):
