@@ -7,18 +7,16 @@ from itertools import chain
 
 from benchmarks.timing import ROOT, timed
 
-# The arguments keep the whole within half an hour on two cores.
+# Chosen to take half an hour on two cores. The other scripts run by name.
 DEFAULT = [
     "interfaces start",
     "interfaces lung",
     "interfaces demo",
     "interfaces small",
     "interfaces large",
-    "serving",
     "star_files",
     "omics_svm 2",
     "omics_selection 2",
-    "fine_tuning",
     "slides --tiles 180",
 ]
 

@@ -23,7 +23,7 @@ from benchmarks.timing import (
 )
 from fusion_platform import FeatureStore
 from fusion_platform.execution import worker_count
-from fusion_platform.study.loading import load_study, record
+from fusion_platform.study.loading import load_recorded, load_study, record
 from fusion_platform_tests.support.browser import launch_study, open_page
 from fusion_platform_tests.support.running import FUSION, STUDIES
 from fusion_platform_tests.support.web_ui import web_ui
@@ -73,7 +73,7 @@ def demo():
     heading("The demo: count files and slides")
     use_empty_home(WORK / "home")
     row("generate", "command", timed_command(*FUSION, "demo", "--prepare"))
-    study = shutil.copytree(WORK / "home" / "demo", emptied(WORK / "demo"), dirs_exist_ok=True) / "demo.toml"
+    study = load_recorded("demo").path
     row("run, from nothing", "command", run := timed_command(*FUSION, "demo"))
     row("draw every slide's heatmap", "command", timed_command(*FUSION, "heatmaps", study, "--out", WORK / "heatmaps"))
     launch(study, "demo", run)
@@ -101,7 +101,7 @@ def launch(study, key, from_command_line):
     if not (shutil.which("chromium") or shutil.which("chromium-browser")):
         print("Skipped: the web UI, since Chromium is not on PATH.")
         return
-    use_empty_home(WORK / "home")
+    use_empty_home(WORK / "ui-home")
     record(load_study(study))
     with open_page() as page, web_ui("--no-refresh") as ui:
         took = Took(launch_study(page, ui, key))

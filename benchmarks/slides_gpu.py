@@ -119,9 +119,7 @@ def features(_):
         for precision in ("auto", "fp32"):
             made, again = (embed_slide(path, Recipe(precision=precision), encoder, 1.0, n) for n in (1, worker_count()))
             lowest = cosines(made.features, plain_features(path, made, encoder)).min()
-            print(
-                f"{request.name}, {made.facts['precision']}: {len(made.features)} tiles, cosine {lowest:.6f}"
-            )
+            print(f"{request.name}, {made.facts['precision']}: {len(made.features)} tiles, cosine {lowest:.6f}")
             assert lowest >= LEAST_COSINE
             assert np.array_equal(made.features, again.features), "the number of threads changes the features"
 

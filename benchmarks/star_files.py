@@ -1,4 +1,4 @@
-"""A thousand STAR count files to one matrix, and one large matrix of betas: our readers against pandas.
+"""A thousand STAR count files to one matrix, and one large matrix of betas: our readers against pandas and Polars.
 
 python -m benchmarks.star_files [--files 1000] [--probes 485000]
 
@@ -65,17 +65,35 @@ def pandas_table():
     return lambda paths: pd.read_csv(paths[0], sep="\t", index_col=0).to_numpy(np.float32).T
 
 
+def polars_loop():
+    import polars as pl
+
+    def counts(path):
+        return pl.read_csv(path, separator="\t", skip_rows=1, columns=["unstranded"])["unstranded"][4:].to_numpy()
+
+    return lambda paths: np.stack([counts(path) for path in paths])
+
+
+def polars_table():
+    import polars as pl
+
+    schema = {"probe": pl.String} | {f"S{number}": pl.Float32 for number in range(BETA_SAMPLES)}
+    return lambda paths: pl.read_csv(paths[0], separator="\t", schema=schema).drop("probe").to_numpy().T
+
+
 def measure(make_reader, paths):
     took = timed(make_reader(), paths)
     gigabytes, values = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, took.result
     return took._replace(result=values[:, ::97].astype(np.float32)), gigabytes, values.shape
 
 
-def compare(title, paths, make_peer):
+def compare(title, paths, **peers):
     took, memory, shape = apart(measure, ours, paths)
-    peer, peer_memory, peer_shape = apart(measure, make_peer, paths)
-    assert shape == peer_shape and np.array_equal(took.result, peer.result), "the two readers disagree"
-    row(f"{title}, {shape[0]:,} x {shape[1]:,}", "Python", took, peer, note=f"{memory:.2f} and {peer_memory:.2f} GB")
+    for name, make_reader in peers.items():
+        peer, peer_memory, peer_shape = apart(measure, make_reader, paths)
+        assert shape == peer_shape and np.array_equal(took.result, peer.result), f"{name} disagrees"
+        note = f"{name}; {memory:.2f} and {peer_memory:.2f} GB"
+        row(f"{title}, {shape[0]:,} x {shape[1]:,}", "Python", took, peer, note=note)
 
 
 def main():
@@ -85,12 +103,12 @@ def main():
     arguments = parser.parse_args()
     need_reference_data()
     emptied(WORK)
-    heading("Reading, beside pandas")
+    heading("Reading")
     try:
         if arguments.files:
-            compare("STAR files", make_star_files(arguments.files), pandas_loop)
+            compare("STAR files", make_star_files(arguments.files), pandas=pandas_loop, Polars=polars_loop)
         if arguments.probes:
-            compare("A TSV of betas", make_betas(arguments.probes), pandas_table)
+            compare("A TSV of betas", make_betas(arguments.probes), pandas=pandas_table, Polars=polars_table)
     finally:
         shutil.rmtree(WORK)
 

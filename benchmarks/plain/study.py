@@ -35,6 +35,7 @@ def folds_of(labels, count, by="patient"):
 
 def fit(frame, labels, signature=False):
     labels = labels[labels.index.isin(frame.index)]
+    labels = labels.groupby("label").filter(lambda rows: rows["patient"].nunique() >= 5)  # one for each inner fold
     values, y, inner = frame.loc[labels.index].to_numpy(), labels["label"].to_numpy(), folds_of(labels, 5)
     steps = [Tmm()] if (values[0] % 1 == 0).all() else []
     steps += [SelectKBest(k=10)] if signature else []
