@@ -78,9 +78,9 @@ def classes() -> None:
 
 
 def memory() -> None:
-    """At 20x, where the overview is largest. Encoding takes no more memory for more tiles but their features."""
+    """At 20x, where the overview is largest."""
     prepare_encoder(EncoderRequest(), 512)
-    path = build(WORK / "100000x80000.svs", 100_000, 80_000, 20, "jpeg", tissue_share=0.02)
+    path = build(WORK / "100000x80000-30.svs", 100_000, 80_000, 20, "jpeg", tissue_share=0.3)
     subprocess.run([sys.executable, "-m", "fusion_platform", "embed", path, "--out", WORK / "large"], check=True)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.2f} GB")
 

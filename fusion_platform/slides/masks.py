@@ -14,6 +14,8 @@ PALEST_FOLD = -0.2
 """The thresholds adapt to the slide, and without a floor would find folds in the palest tissue."""
 SMALLEST_TISSUE, SMALLEST_FOLD = 16, 100
 """In pixels: 32 and 80 microns square."""
+COUNTS_AT_ONCE = 4
+"""Each takes up to 160 MB."""
 _DIAGONALS_TOO = np.ones((3, 3), bool)
 
 
@@ -72,9 +74,11 @@ def _folds(excess: np.ndarray, tissue: np.ndarray, each: Callable[..., Iterable]
     if not present.size:
         return tissue
     thresholds = thresholds[(thresholds >= present.min() - 12.75) & (thresholds <= present.max() + 12.75)]
-    counts = np.array(
-        list(each(lambda threshold: ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1], thresholds))
-    )
+
+    def count_objects(group: np.ndarray) -> list[int]:
+        return [ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1] for threshold in group]
+
+    counts = np.concatenate(list(each(count_objects, np.array_split(thresholds, COUNTS_AT_ONCE))))
 
     def beyond(share: float) -> np.ndarray:
         last = np.flatnonzero(counts >= share * counts.max())[-1]
