@@ -5,6 +5,10 @@ class FusionError(Exception):
     """A fault that the user can mend. Its message names the cause and is shown without a traceback."""
 
 
+class SourceDown(OSError):
+    """The source, the network or the disk has failed. It ends the run: going on would train on what is left."""
+
+
 def some_of(values: Iterable[str], most: int = 5) -> str:
     """A short, stable listing for a message: `a, b, c and 4 more`."""
     ordered = sorted(values)

@@ -14,13 +14,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fusion_platform.errors import FusionError
+from fusion_platform.errors import FusionError, SourceDown
 from fusion_platform.execution.executor import Outcomes
 from fusion_platform.execution.process import Lost, Task, run_apart
 from fusion_platform.execution.settings import worker_count
 from fusion_platform.home import fusion_home
 from fusion_platform.progress import console
-from fusion_platform.sources.records import SourceDown
 from fusion_platform.store.keys import code_key
 
 GPU = "GPU"

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from fusion_platform.errors import SourceDown
 from fusion_platform.files import read_json, write_json
 from fusion_platform.home import study_folder
 from fusion_platform.progress import console
 from fusion_platform.registry.settings import tracking_uri
 from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.listing import walk
-from fusion_platform.sources.records import SourceDown
 from fusion_platform.sources.sheets import sheets_in
 from fusion_platform.store.digests import stamp
 from fusion_platform.store.keys import code_key, key_of

@@ -12,10 +12,9 @@ from filelock import FileLock
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 
-from fusion_platform.errors import FusionError
+from fusion_platform.errors import FusionError, SourceDown
 from fusion_platform.files import atomic
 from fusion_platform.registry import settings
-from fusion_platform.sources.records import SourceDown
 
 # MLflow is set up through the environment alone. A user's own value of any of these stands.
 _SETTINGS = {

@@ -14,12 +14,11 @@ import timm
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from fusion_platform.errors import FusionError
+from fusion_platform.errors import FusionError, SourceDown
 from fusion_platform.slides.calibration import calibration_tiles
 from fusion_platform.slides.encoders import WEIGHTS, Encoder, EncoderRequest, digest_of, file_digest
 from fusion_platform.slides.recipe import VERSION
 from fusion_platform.slides.runners import fitted_to
-from fusion_platform.sources.records import SourceDown
 
 CALIBRATION_SIZE = 256
 

@@ -17,10 +17,6 @@ class Unavailable(FusionError):
     """The source serves its other files, but not this one. A run goes on without it."""
 
 
-class SourceDown(OSError):
-    """The source, the network or the disk has failed. It ends the run: going on would train on what is left."""
-
-
 @dataclass(frozen=True)
 class SourceFile:
     name: str

@@ -9,10 +9,9 @@ import pytest
 
 from fusion_platform.definitions import defs
 from fusion_platform.defs import refresh
-from fusion_platform.errors import FusionError
+from fusion_platform.errors import FusionError, SourceDown
 from fusion_platform.pipeline import stages, watching
 from fusion_platform.pipeline.run import StudyRun
-from fusion_platform.sources.records import SourceDown
 from fusion_platform.study.loading import load_recorded, load_study, record
 from fusion_platform_tests.support.gdc_data import publish_lung, study_file
 from fusion_platform_tests.support.gdc_fixtures import gdc  # noqa: F401

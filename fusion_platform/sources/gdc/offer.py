@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.errors import FusionError, SourceDown, some_of
 from fusion_platform.files import atomic, read_json, write_json
 from fusion_platform.home import study_folder
 from fusion_platform.progress import console
@@ -20,7 +20,7 @@ from fusion_platform.sources.gdc.download import Download
 from fusion_platform.sources.gdc.entries import Entry, read_entry
 from fusion_platform.sources.gdc.queries import CASES, MUTATIONS, Query, gdc_folder
 from fusion_platform.sources.listing import matches
-from fusion_platform.sources.records import Exclusion, Listing, SourceDown, SourceFile
+from fusion_platform.sources.records import Exclusion, Listing, SourceFile
 from fusion_platform.store.digests import new_md5
 from fusion_platform.store.keys import key_of
 from fusion_platform.study.schema import Study

@@ -10,13 +10,13 @@ from operator import methodcaller
 
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.errors import FusionError, SourceDown
 from fusion_platform.pipeline import ingest, stages
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.sources.gdc import parallel
 from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.plan import make_plan
-from fusion_platform.sources.records import SourceDown, Unavailable, fetched_ahead
+from fusion_platform.sources.records import Unavailable, fetched_ahead
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support.gdc_data import FROZEN, STAR, add, study_file
 from fusion_platform_tests.support.loopback_gdc import LoopbackGdc

@@ -9,12 +9,11 @@ from collections import Counter
 import pytest
 import stamina
 
-from fusion_platform.errors import FusionError
+from fusion_platform.errors import FusionError, SourceDown
 from fusion_platform.pipeline import ingest, stages
 from fusion_platform.sources.gdc.client import Client
 from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.queries import CASES, FILE_FILTERS, Query
-from fusion_platform.sources.records import SourceDown
 from fusion_platform.study.loading import load_study
 from fusion_platform.study.source import GDC_API
 from fusion_platform_tests.support.gdc_data import DIAGNOSTIC, FROZEN, MAF, STAR, add, add_real_lung, study_file
