@@ -35,10 +35,11 @@ def cohort(results: Results) -> list[Block]:
         for name in run.modalities
     )
     external, unscored = samples["external"].sum(), (~samples["scored"]).sum()
+    dropped = exclusions["modality"].null_count()
     unanswered = len(samples.filter(run.cohort.pattern(run.trained) == ""))
     blocks: list[Block] = [
         f"The labels name {len(run.labels.rows) + len(run.labels.left_out)} samples or patients. "
-        f"{exclusions['modality'].null_count()} were left out, and {len(samples)} samples of "
+        f"{dropped} {'was' if dropped == 1 else 'were'} left out, and {len(samples)} samples of "
         f"{samples['patient_id'].n_unique()} patients have a label and data."
         + f" {external} are an external cohort, on which nothing is trained." * bool(external)
         + f" {unscored} take part in training but are not scored." * bool(unscored)
