@@ -16,6 +16,7 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from fusion_platform.slides import winograd
 from fusion_platform.slides.onnx_runner import in_blocks
 
 _PLAIN_BLOCK_PARTS = (BasicBlock, Bottleneck, nn.Sequential, nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity)
@@ -24,23 +25,7 @@ HEADROOM = 1.15
 # The last stage's peaks vary most, and its rounding is averaged away at once.
 LAST_STAGE_HEADROOM = 1.8
 
-# Winograd's F(4, 3), from Lavin and Gray (2016): four outputs of a filter of three, from six products.
-_OF_INPUT = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ],
-    np.float32,
-)
-_OF_FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32) / 24
-_OF_PRODUCTS = np.array(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
-)
-WINOGRAD_CHANNELS = 256
+WINOGRAD_CHANNELS = 128
 """With fewer, the transforms cost what they save."""
 
 
@@ -126,22 +111,29 @@ class FloatGraph:
         return _Value(self.node("Relu", name) if relu else name, side=-(-value.side // layer.stride[0]))
 
     def _by_winograd(self, value: _Value, layer: Any) -> str:
-        """A 3 x 3 convolution in half the multiplications: six of 1 x 3, over bands of four rows."""
-        side, bands, inputs, outputs = value.side, value.side // 4, layer.in_channels, layer.out_channels
+        inputs, outputs = layer.in_channels, layer.out_channels
 
         def shaped(name: str, *shape: int) -> str:
             return self.node("Reshape", name, np.array(shape, np.int64))
 
-        of_rows = np.zeros((6, 1, bands, side + 2), np.float32)
-        for band in range(bands):
-            of_rows[:, 0, band, 4 * band : 4 * band + 6] = _OF_INPUT
-        rows = shaped(self.node("MatMul", of_rows[..., 1:-1], value.name), 1, 6 * inputs, bands, side)
-        # Worked out when the graph is loaded, since they are twice the size of the weights.
-        filters = self.node("MatMul", _OF_FILTER, layer.weight.numpy().transpose(2, 0, 1, 3).reshape(3, -1))
-        bias = np.outer(np.arange(6) == 1, layer.bias.numpy()).ravel()  # each output takes the second product once
-        products = self.node("Conv", rows, shaped(filters, -1, inputs, 1, 3), bias, pads=[0, 1, 0, 1], group=6)
-        by_row = shaped(self.node("MatMul", _OF_PRODUCTS, shaped(products, 6, -1)), 4, -1, side)
-        return shaped(self.node("Transpose", by_row, perm=[1, 0, 2]), 1, outputs, side, side)
+        def transformed(matrix: np.ndarray, name: str | np.ndarray, channels: int) -> list[str]:
+            """A matrix for each of a patch's 36 places."""
+            whole = shaped(self.node("MatMul", matrix, name), -1, channels)
+            parts = [f"{whole}.{place}" for place in range(len(matrix))]
+            self.nodes.append(helper.make_node("Split", [whole], parts))
+            return parts
+
+        pixels = shaped(self.node("Transpose", value.name, perm=[0, 2, 3, 1]), -1, inputs)
+        padded = self.node("Concat", pixels, np.zeros((1, inputs), np.float32), axis=0)
+        patches = shaped(self.node("Gather", padded, winograd.patch_pixels(value.side)), 36, -1)
+        # Worked out when the graph is loaded, since they are four times the size of the weights.
+        filters = transformed(winograd.OF_FILTER, layer.weight.numpy().transpose(2, 3, 1, 0).reshape(9, -1), outputs)
+        factors: list[Any] = [*zip(transformed(winograd.OF_INPUT, patches, inputs), filters, strict=True)]
+        factors[winograd.IN_EVERY_OUTPUT] += (layer.bias.numpy(),)
+        products = shaped(self.node("Concat", *(self.node("Gemm", *each) for each in factors), axis=0), 36, -1)
+        squares = shaped(self.node("MatMul", winograd.OF_PRODUCTS, products), -1, outputs)
+        image = self.node("Gather", squares, winograd.output_rows(value.side))
+        return self.node("Transpose", image, perm=[0, 3, 1, 2])
 
     def add(self, first: _Value, second: _Value) -> _Value:
         return _Value(self.node("Relu", self.node("Add", first.name, second.name)), side=first.side)
