@@ -91,8 +91,9 @@ def speed(tiles):
     for power, codec in CASES:
         for count in (1, COHORT):
             out = emptied(WORK / "features")
+            large = slide_with(tiles // (4 if codec == "j2k" else 1), power, codec)
             by_embed(cohort_of(slide_with(4, 20, "jpeg"), COHORT), out)  # starts the workers, and loads their kernels
-            slides = cohort_of(slide_with(tiles // (4 if codec == "j2k" else 1), power, codec), count)
+            slides = cohort_of(large, count)
             ours, features, places = timed(by_embed, slides, out), [], []
             for slide in slides:
                 with h5py.File(out / f"{slide.stem}.h5") as file:
@@ -176,6 +177,7 @@ def main():
     need_reference_data()
     if DEVICE == "cpu" and not arguments.cpu:
         skip("PyTorch finds no GPU.")
+    WORK.mkdir(parents=True, exist_ok=True)
     os.environ["FUSION_HOME"] = str(WORK / "home")
     print(f"{torch.cuda.get_device_name() if DEVICE == 'cuda' else 'No GPU'}, {worker_count()} cores")
     for name in arguments.parts:

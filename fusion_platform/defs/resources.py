@@ -33,7 +33,8 @@ class Studies:
 
         if cancer_type not in self._results:
             study_file = self._files.get(cancer_type) or load_recorded(cancer_type)
-            if cancer_type not in self._files:  # outside a launch, so `fusion gc` finds this work listed nowhere
+            # Outside a launch, `fusion gc` would find this work listed nowhere.
+            if cancer_type not in self._files and not piecemeal_mark(cancer_type).exists():
                 write_json(piecemeal_mark(cancer_type), True)
             self._results[cancer_type] = Results(StudyRun(study_file))
         return self._results[cancer_type]

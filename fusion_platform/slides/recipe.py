@@ -5,7 +5,7 @@ from typing import Literal
 
 from fusion_platform.errors import FusionError
 
-VERSION = 3
+VERSION = 4
 """Raise it when a change to this package alters stored tiles, masks or features."""
 
 FINEST_MPP, COARSEST_MPP = 0.05, 100.0

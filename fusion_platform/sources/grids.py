@@ -27,6 +27,7 @@ _HEADER_WORDS = {*SAMPLE_COLUMNS, *PATIENT_COLUMNS, *FEATURE_COLUMNS, "hugo_symb
 _FOOTERS = ("total", "total:", "totals", "grand total", "```")
 
 _HEAD_ROWS = 30
+_MOST_CLASSES = 5
 _TITLE_ROWS = 10
 _HEAD_SIZE = 2**18
 _ID_COLUMNS_WITHIN = 200
@@ -160,7 +161,7 @@ def _naming_row(head: list[Row], filled: dict[int, int]) -> Row | None:
         if not columns or filled[line] < min(2, max(filled.values())):
             continue
         # Below a row that could be the header, `patient` among a few repeated words is a class, as `control` is.
-        as_wide = [row for row in head if filled[row[0]] >= filled[line]]
+        as_wide = [row for row in head if row[0] > line or filled[row[0]] >= filled[line]]
         if as_wide[0][0] == line or not all(_repeats(as_wide, column) for column in columns):
             return line, cells
     return None
@@ -168,7 +169,7 @@ def _naming_row(head: list[Row], filled: dict[int, int]) -> Row | None:
 
 def _repeats(rows: list[Row], column: int) -> bool:
     words = [plain(cells[column]) for _, cells in rows if column < len(cells)]
-    return len(set(words)) <= len(words) / 2 + 1
+    return len(set(words)) <= min(len(words) / 2 + 1, _MOST_CLASSES)
 
 
 def _is_comment(cells: list[str]) -> bool:

@@ -4,9 +4,10 @@ import csv
 import gzip
 import io
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, Any
 
@@ -108,8 +109,14 @@ def joined_from(cut: int, cells: list[str]) -> list[str]:
 
 
 def find_separator(text: str) -> str:
-    """The one that gives the most regular rows, by CleverCSV's measure."""
-    from clevercsv.detect_pattern import pattern_score
-    from clevercsv.dialect import SimpleDialect
+    """The one that is in most lines running. Titles break the run, and so does a header above cells with commas.
 
-    return max(_SEPARATORS, key=lambda separator: pattern_score(text, SimpleDialect(separator, '"', "")))
+    Sniffers go by the number of cells instead, and so misread MAFs, titled tables and rows that end early.
+    """
+    lines = re.sub(r'"[^"]*("|$)', "", text).split("\n")
+
+    def longest_run(separator: str) -> int:
+        runs = groupby(separator in line for line in lines)
+        return max(sum(run) for _, run in runs)
+
+    return max(_SEPARATORS, key=longest_run)

@@ -12,6 +12,7 @@ import polars as pl
 from fusion_platform.errors import FusionError
 from fusion_platform.home import fusion_home
 from fusion_platform.store import runs
+from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.store.objects import Store
 
 IsRegistered = Callable[[dict[str, Any]], bool]
@@ -34,8 +35,7 @@ def find_garbage(store: Store, is_registered: IsRegistered, unfinished: list[str
     wanted |= {folder for path in wanted for folder in path.parents}
     # Files of different kinds under one key belong together.
     keys = {_key(path) for path in wanted if path.parent.parent == store.root / "objects"}
-    last_good = [runs.current_run(store, cancer_type) for cancer_type in unfinished]
-    since = min((run["published_at"].timestamp() if run else 0 for run in last_good), default=float("inf"))
+    since = min((_unlisted_since(store, cancer_type) for cancer_type in unfinished), default=float("inf"))
 
     def candidates() -> Iterator[tuple[str, Path]]:
         for path in store.root.glob("objects/*/*"):
@@ -65,6 +65,13 @@ def remove(garbage: list[Garbage]) -> None:
             shutil.rmtree(item.path.rename(item.path.with_name(f".{item.path.name}.partial")))
         else:
             item.path.unlink(missing_ok=True)
+
+
+def _unlisted_since(store: Store, cancer_type: str) -> float:
+    """Single assets can publish a run too, and their earlier work is then older than it."""
+    run, mark = runs.current_run(store, cancer_type), piecemeal_mark(cancer_type)
+    published = run["published_at"].timestamp() if run else 0
+    return min(published, mark.stat().st_mtime) if mark.exists() else published
 
 
 def _rows(store: Store, folder: str) -> list[dict[str, Any]]:

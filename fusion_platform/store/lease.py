@@ -34,7 +34,7 @@ def sole_use(store: Store) -> Iterator[None]:
 
 
 def piecemeal_mark(cancer_type: str) -> Path:
-    """Exists while a study has assets that were materialized singly since its last whole run. No stage lists them."""
+    """Dates from the first asset that was materialized singly since the last whole run. No stage lists such work."""
     return study_folder(cancer_type) / "piecemeal.json"
 
 

@@ -46,6 +46,22 @@ def test_a_title_as_wide_as_the_table_is_no_header(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("Lung\n\nsample_id\tlabel\n" + "S\tAdenocarcinoma, mixed, NOS\n" * 4, "Adenocarcinoma, mixed, NOS"),
+        ("sample_id\tlabel\tnote\n" + "S\tLung, NOS\nT\tLung, NOS\tx\n" * 3, "Lung, NOS"),
+        ("Lung\nsample_id,label\n" + "S,a;b;c\n" * 4, "a;b;c"),
+        ("Lung, 2024\nDepth, in mm\nsample_id;label\n" + "S;1,5\n" * 4, "1,5"),
+        ("Number,Diagnosis,Remarks\npatient_id,label,notes\nA,x,\nB,y,\nC,x,\n", "x"),
+        ("Number,Diagnosis\npatient_id,label\n" + "".join(f"P{row // 2},x\n" for row in range(20)), "x"),
+    ],
+    ids=range(6),
+)
+def test_titles_and_short_rows_hide_neither_separator_nor_header(tmp_path, text, last):
+    assert read_table(write(tmp_path / "t.txt", text))["label"][-1] == last
+
+
 def test_a_value_called_total_is_no_footer(tmp_path):
     table = read_table(write(tmp_path / "t.csv", "resection,sample_id,n\nTotal,a,1\nPartial,b,2\nTotal,,3\n"))
     assert table["sample_id"].to_list() == ["a", "b"]

@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 
@@ -95,6 +96,11 @@ def test_features_that_were_materialized_singly_are_kept(registry_home, tmp_path
         stages.remember("panel", stage, "fingerprint", [])
     [matrix, _] = Studies().run("panel").features("rna").outputs  # as an asset does outside a launch
     collect("--yes")
+    assert matrix.exists()
+    with pytest.MonkeyPatch.context() as patch:  # as after `registered_model`, the last of them
+        patch.setattr(runs, "current_run", lambda *_: {"published_at": datetime.now(UTC)})
+        Studies().run("panel")
+        collect("--yes")
     assert matrix.exists()
     collect("--yes", "--unfinished")
     assert not matrix.exists()
