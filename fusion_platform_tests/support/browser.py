@@ -1,10 +1,10 @@
 import re
 import shutil
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import TimeoutError, sync_playwright
 
 
 @contextmanager
@@ -19,7 +19,12 @@ def open_page():
 def launch_study(page, ui, key):
     """Launches the `study` job as a user would. Returns the seconds from the click to its success."""
     page.goto(f"{ui.dagster}/locations/fusion_platform.definitions/jobs/study/playground")
-    page.get_by_role("combobox", name="Partition").click()
+    for _ in range(12):  # a click is lost if it comes while the Launchpad is still being drawn
+        page.get_by_role("combobox", name="Partition").click()
+        with suppress(TimeoutError):
+            page.get_by_role("menuitem", name=key).wait_for(timeout=5_000)
+            break
+        page.keyboard.press("Escape")
     with page.expect_response(lambda response: "ConfigPartitionSelectionQuery" in (response.request.post_data or "")):
         page.get_by_role("menuitem", name=key).click()
     page.get_by_role("button", name="Launch Run").click()
