@@ -7,7 +7,7 @@ from itertools import chain
 
 from benchmarks.timing import ROOT, timed
 
-# Chosen to take half an hour on two cores. The other scripts run by name.
+# Chosen to take under an hour on two cores. The other scripts run by name.
 DEFAULT = [
     "interfaces start",
     "interfaces lung",

@@ -20,7 +20,7 @@ from fusion_platform.execution.settings import process_count, worker_count
 GPU_MIB_PER_TASK = 16_000
 """A task holds its encoder twice, in 16 and in 32 bits, which for the largest ViTs comes to about 10 GB."""
 THREADS_PER_GPU_TASK = 4
-"""One process cannot keep a card busy: past this, its decoding threads wait for the interpreter lock."""
+"""Several processes feed a card, since one's threads share the interpreter lock, and it pauses to find masks."""
 
 _Runner = Callable[[Task, Event], Any]
 
