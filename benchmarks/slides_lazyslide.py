@@ -1,6 +1,6 @@
 """LazySlide's side of `benchmarks.slides`, run by the Python of its own environment.
 
-Takes a JSON list of runs, each its settings and its slides, and a folder to write in. Prints their tiles a second.
+Takes a folder to write in. Each line of input is a JSON pair of settings and slides, and gets its tiles a second.
 """
 
 import json
@@ -16,7 +16,7 @@ from wsidata import open_wsi
 
 
 def main() -> None:
-    runs, out = json.loads(sys.argv[1]), Path(sys.argv[2])
+    out = Path(sys.argv[1])
     model = timm.create_model("resnet18.tv_in1k", pretrained=True, num_classes=0).eval()
     # Left to itself it would shrink each tile to 224 px, which is another recipe.
     normalize = v2.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
@@ -30,12 +30,10 @@ def main() -> None:
         wsi.write()
         return len(wsi.shapes["tiles"])
 
-    results = []
-    for run, (settings, slides) in enumerate(runs):
+    for run, (settings, slides) in enumerate(map(json.loads, sys.stdin)):
         start = time.perf_counter()
         tiles = sum(embed(path, out / f"{run}-{number}.zarr", settings) for number, path in enumerate(slides))
-        results.append(tiles / (time.perf_counter() - start))
-    print(json.dumps(results))
+        print("tiles/s", tiles / (time.perf_counter() - start), flush=True)
 
 
 if __name__ == "__main__":
