@@ -1,4 +1,9 @@
-from typing import Annotated
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from itertools import chain
+from threading import Thread
+from typing import Annotated, Any
 
 import typer
 
@@ -21,7 +26,31 @@ def sql(
         with connect(Store.open()) as connection:
             if not connection.extract_statements(query):
                 raise FusionError("The query is empty. `SHOW TABLES` lists the views.")
-            result = connection.execute(query)
-            print_table([name for name, *_ in result.description], iter(result.fetchone, None), csv)
+            result = _interruptibly(connection, partial(connection.execute, query))
+            batches = iter(partial(_interruptibly, connection, partial(result.fetchmany, 10_000)), [])
+            print_table([name for name, *_ in result.description], chain.from_iterable(batches), csv)
     except duckdb.Error as error:
         raise FusionError(str(error)) from None
+
+
+def _interruptibly(connection: Any, call: Callable[[], Any]) -> Any:
+    """DuckDB can miss Ctrl-C for as long as a query runs, so this thread stays free to hear it."""
+    running: Future[Any] = Future()  # made first, since Ctrl-C may come while the thread starts
+
+    def run() -> None:
+        if running.set_running_or_notify_cancel():
+            try:
+                running.set_result(call())
+            except Exception as error:
+                running.set_exception(error)
+
+    try:
+        Thread(target=run).start()
+        while not wait([running], timeout=0.1).done:
+            pass
+    finally:
+        running.cancel()
+        while not running.done():  # an interruption between two statements is lost
+            connection.interrupt()
+            wait([running], timeout=0.05)
+    return running.result()
