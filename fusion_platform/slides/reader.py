@@ -41,7 +41,7 @@ class Level:
         pixels = self.read(x, y, width, height)
         if (width, height) == size:
             return np.asarray(pixels)  # Pillow would copy it twice, and hold up the other threads meanwhile
-        image, whole = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels), width // size[0]
+        image, whole = _as_image(pixels), width // size[0]
         if (width, height) == (whole * size[0], whole * size[1]):
             return np.asarray(image.reduce(whole))
         within = min(left - x, width), min(top - y, height), right - x, bottom - y
@@ -141,7 +141,7 @@ def _faster_levels(tiles: TiffTiles, reference: Level) -> list[Level]:
     def read(shrink: int, *region: int) -> np.ndarray | Image.Image:
         pixels = tiles.read(number, shrink, *region)
         if pixels is None:
-            return Image.fromarray(np.asarray(reference.read(*(shrink * value for value in region)))).reduce(shrink)
+            return _as_image(reference.read(*(shrink * value for value in region))).reduce(shrink)
         return pixels
 
     def agrees(row: int, column: int) -> bool:
@@ -200,6 +200,10 @@ def _plain_image(path: Path) -> Slide:
         return image.crop((left, top, left + width, top + height))
 
     return Slide([Level(1, *image.size, read)], "image", "image")
+
+
+def _as_image(pixels: np.ndarray | Image.Image) -> Image.Image:
+    return pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
 
 
 def _on_white(image: Image.Image) -> Image.Image:
