@@ -1,0 +1,91 @@
+"""What users stored with the first release opens whole, and answers as it did then. See make.py.
+
+Answers may gain columns. A failure here is mended in the product, never by making the archives again.
+"""
+
+import json
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from fusion_platform import load_model
+from fusion_platform.study.loading import load_study
+from fusion_platform_tests.released import questions
+
+MADE_IN = "/tmp/format-1"
+each_version = pytest.mark.parametrize(("key", "number"), questions.VERSIONS)
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("format-1")
+    for path in Path(__file__).parent.glob("format-1-*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(root, filter="data")
+    with closing(sqlite3.connect(root / "home/mlflow/mlflow.db")) as database, database:
+        for table, column in (
+            ("experiments", "artifact_location"),
+            ("runs", "artifact_uri"),
+            ("logged_models", "artifact_location"),
+            ("model_versions", "storage_location"),
+        ):
+            database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (MADE_IN, str(root)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSION_HOME", str(root / "home"))
+        yield root
+
+
+@pytest.fixture(scope="module")
+def then(root):
+    return json.loads((root / "answers.json").read_text())
+
+
+def assert_same(table, expected, about="", tolerance=1e-6):
+    assert set(expected) <= set(table), about
+    for column, values in expected.items():
+        assert len(table[column]) == len(values), f"{about}: {column}"
+        for found, value in zip(table[column], values, strict=True):
+            assert found == pytest.approx(value, abs=tolerance), f"{about}: {column}"
+
+
+def test_every_view_has_the_same_rows(then):
+    assert len(set(then["views"]["history.predictions"]["model_version"])) == 6
+    for name, expected in then["views"].items():
+        assert_same(questions.view(name, list(expected)), expected, name)
+
+
+@each_version
+def test_a_version_has_the_same_features(then, key, number):
+    found, expected = questions.features(key, number), then["features"][f"{key} {number}"]
+    assert list(found) == list(expected)
+    for modality in expected:
+        assert_same(found[modality], expected[modality], modality)
+
+
+def test_the_same_models_are_listed(then):
+    assert_same(questions.models_listed(), then["models"])
+
+
+def test_the_champions_are_the_same(then):
+    listed = zip(*(then["models"][column] for column in ("cancer_type", "version", "alias")), strict=True)
+    champions = {key: number for key, number, alias in listed if alias == "champion"}
+    assert {key: load_model(key).version for key in ("images", "tables", "rules")} == champions
+
+
+@each_version
+def test_a_model_answers_the_same(root, then, key, number):
+    assert_same(questions.predictions(root, key, number), then["predictions"][f"{key} {number}"], tolerance=1e-4)
+
+
+@each_version
+def test_a_model_answers_the_same_through_mlflow(root, then, key, number):
+    assert_same(questions.served(root, key, number), then["served"][f"{key} {number}"], tolerance=1e-4)
+
+
+@pytest.mark.parametrize(("key", "number"), [("images", 1), ("tables", 1), ("rules", 6)])
+def test_a_study_file_opens(root, then, key, number):
+    study = load_study(root / "data" / f"{key}.toml").study
+    assert (study.cancer_type, set(study.modalities)) == (key, set(then["features"][f"{key} {number}"]))
