@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import polars as pl
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.cells import plain, without_missing
+from fusion_platform.sources.diagnoses import FOLLOW_UP, diagnosis_rows, one_diagnosis_each
 from fusion_platform.sources.headings import ID_COLUMNS
-from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.row_ids import id_columns, row_ids
 from fusion_platform.sources.tables import (
     REPEAT_MARK,
@@ -20,8 +20,6 @@ from fusion_platform.sources.tables import (
     read_table,
 )
 from fusion_platform.sources.text_files import read_json_file
-
-FOLLOW_UP = "days_to_follow_up"
 
 _GROUPS = "cases|project|demographic|diagnoses|exposures|follow_ups|samples"
 # The GDC puts a field's group before its name, and Xena after.
@@ -67,7 +65,7 @@ def clinical_from_cases(
 ) -> pl.DataFrame:
     """One row per patient, from the records of the GDC's `/cases` endpoint or of a cart's clinical JSON."""
     try:
-        rows = [row for case in cases for row in _flatten(case)]
+        rows = [row for case in cases for row in diagnosis_rows(case)]
     except (AttributeError, KeyError, TypeError, ValueError):
         rows = []
     if not rows:
@@ -86,22 +84,6 @@ def _cases_in(path: Path) -> Any:
     document = read_json_file(path)
     reply = document.get("data") if isinstance(document, dict) else None
     return reply.get("hits") if isinstance(reply, dict) else document
-
-
-def _flatten(case: dict[str, Any]) -> Iterator[dict[str, str]]:
-    """A row per diagnosis."""
-
-    def values(record: dict[str, Any] | None) -> dict[str, str]:
-        fields = (record or {}).items()
-        return {name: str(value) for name, value in fields if isinstance(value, str | int | float)}
-
-    row = values((case.get("exposures") or [None])[0]) | values(case.get("demographic")) | values(case)
-    row |= values({"project_id": (case.get("project") or {}).get("project_id")})
-    row |= values({"tissue_source_site": (case.get("tissue_source_site") or {}).get("name")})
-    visits = [float(visit[FOLLOW_UP]) for visit in case.get("follow_ups") or [] if visit.get(FOLLOW_UP) is not None]
-    row |= values({FOLLOW_UP: max(visits, default=None)})
-    for diagnosis in case.get("diagnoses") or [None]:
-        yield row | values(diagnosis) | {"submitter_id": case["submitter_id"]}
 
 
 def _read_folder(folder: Path, shown: Path, keep: Collection[str]) -> pl.DataFrame:
@@ -148,21 +130,7 @@ def _normalize(
     ids = row_ids(table, source, *found)
     others = [name for name in table.columns if name not in found and plain(name) not in ID_COLUMNS]
     table = ids.hstack(without_missing(pl.DataFrame(table[name] for name in others), keep)) if others else ids
-    return _primary_diagnoses(table) if from_gdc and not found[0] else table
-
-
-def _primary_diagnoses(table: pl.DataFrame) -> pl.DataFrame:
-    """The GDC repeats a case for each diagnosis and treatment. What its primary rows disagree on is null."""
-    for column, word in (("diagnosis_is_primary_disease", "true"), ("classification_of_tumor", "primary")):
-        if column in table:
-            primary = pl.col(column).str.to_lowercase().eq_missing(word)
-            table = table.filter(primary | ~primary.any().over("patient_id"))
-    if FOLLOW_UP in table:
-        latest = pl.lit(as_numbers(table[FOLLOW_UP])).max().over("patient_id")
-        table = table.with_columns(latest.cast(pl.String).alias(FOLLOW_UP))
-    stated = pl.exclude(ID_COLUMNS).drop_nulls()
-    agreed = pl.when(stated.n_unique() == 1).then(stated.first()).name.keep()
-    return table.group_by(ID_COLUMNS, maintain_order=True).agg(agreed)
+    return one_diagnosis_each(table) if from_gdc and not found[0] else table
 
 
 def _one_row_each(table: pl.DataFrame, source: Path) -> pl.DataFrame:
