@@ -25,11 +25,21 @@ class Part(BaseEstimator):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        # A module that is loaded again defines its parts again.
+        if (other := Part.by_name.get(cls.__name__)) and _full_name(other) != _full_name(cls):
+            raise TypeError(
+                f"{_full_name(cls)} has the name of {_full_name(other)}. Models are stored by class name, so a "
+                "stored one could open as the other. Rename the newer."
+            )
         Part.by_name[cls.__name__] = cls
 
     def choices(self) -> dict[str, Any]:
         """The settings that fitting chose, for a reader."""
         return {}
+
+
+def _full_name(part: type) -> str:
+    return f"{part.__module__}.{part.__qualname__}"
 
 
 def build(table: Mapping[str, str], method: str, settings: Mapping[str, Any], where: str, seed: int = 0) -> Any:

@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -65,16 +66,24 @@ def _as_parts(value: Any) -> Any:
 
 
 def _find_part(name: str) -> type[Part]:
-    """Import our modules until one defines the part. Those named `*_torch` import PyTorch, and define none."""
-    modules = (
-        module.name
-        for package in map(importlib.import_module, (f"fusion_platform.{name}" for name in PART_PACKAGES))
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
-        if not module.name.endswith("_torch")
-    )
+    """Import our modules until one defines the part."""
+    modules = part_modules()
     while name not in Part.by_name:
         module = next(modules, None)
         if module is None:
             raise FusionError(f"This model has a part, {name}, from a newer version of fusion_platform. Upgrade.")
         importlib.import_module(module)
     return Part.by_name[name]
+
+
+def part_modules() -> Iterator[str]:
+    """The modules that may define parts, at any depth. Those named `*_torch` import PyTorch, and define none."""
+    for name in PART_PACKAGES:
+        yield from _modules_in(f"fusion_platform.{name}")
+
+
+def _modules_in(package: str) -> Iterator[str]:
+    yield package
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+        if not module.name.endswith("_torch"):
+            yield from _modules_in(module.name) if module.ispkg else [module.name]

@@ -1,0 +1,51 @@
+import importlib
+import sys
+
+import pytest
+
+from fusion_platform import learners, persistence
+from fusion_platform.part import Part
+
+NESTED = "fusion_platform.learners.outer.inner.deep"
+
+
+@pytest.fixture
+def subpackage(tmp_path, monkeypatch):
+    """Two levels below `learners`, a module that defines the part `Deep`."""
+    inner = tmp_path / "outer" / "inner"
+    inner.mkdir(parents=True)
+    for folder in (inner, inner.parent):
+        (folder / "__init__.py").touch()
+    (inner / "deep.py").write_text("from fusion_platform.part import Part\nclass Deep(Part): ...")
+    (inner / "a_torch.py").write_text("raise ImportError")
+    monkeypatch.setattr(learners, "__path__", [*learners.__path__, str(tmp_path)])
+    yield importlib.import_module(NESTED)
+    Part.by_name.pop("Deep", None)
+    for name in [name for name in sys.modules if NESTED.startswith(name) and "outer" in name]:
+        del sys.modules[name]
+
+
+def test_a_part_in_a_subpackage_is_found(subpackage, tmp_path):
+    persistence.save(subpackage.Deep(), tmp_path / "part.skops")
+    del Part.by_name["Deep"], sys.modules[NESTED]
+    assert type(persistence.load(tmp_path / "part.skops")).__module__ == NESTED
+
+
+def test_two_parts_cannot_share_a_name(subpackage):
+    with pytest.raises(TypeError, match=f"has the name of {NESTED}.Deep"):
+
+        class Deep(Part): ...
+
+    assert Part.by_name["Deep"] is subpackage.Deep
+
+
+def test_a_module_can_be_loaded_again(subpackage):
+    first = subpackage.Deep
+    assert importlib.reload(subpackage).Deep is Part.by_name["Deep"] is not first
+
+
+def test_all_our_parts_can_be_imported_together():
+    """A clash shows only once both modules are imported, which a run need not do."""
+    for module in persistence.part_modules():
+        importlib.import_module(module)
+    assert {"Logistic", "FusedModel", "FineTunedModel", "Tmm", "Familiarity"} <= set(Part.by_name)
