@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import sample_type_code
-from fusion_platform.sources.cells import folded, plain
+from fusion_platform.sources.cells import folded, is_number, plain
 from fusion_platform.sources.clinical import bare_name
 from fusion_platform.sources.tables import find_columns, require_column
 from fusion_platform.study.labels import LabelsSpec
@@ -27,6 +27,8 @@ GRADE_GROUPS = {"low": ["G1", "G2", "Low Grade"], "high": ["G3", "G4", "High Gra
 TYPE_GROUPS = {"tumour": ["01"], "normal": ["11"]}
 
 _ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
+_GRADE_WORDS = {"GB": 0.5, "LOW": 1.5, "INTERMEDIATE": 2.25, "HIGH": 3.5}
+"""Each with its place among the numbered grades. GB is borderline malignancy."""
 _YES, _NO = ("1", "true", "yes", "y", "t", "x"), ("0", "false", "no", "n", "f")
 
 
@@ -36,6 +38,8 @@ class Unlabelled:
 
 
 Verdict = str | Unlabelled
+Place = tuple[float, str]
+"""Sorts a stage or grade: its number, then its subdivision."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Verdicts:
     rows: list[Verdict]
     classes: list[str]
     warnings: list[str] = field(default_factory=list)
+    made_from: dict[str, Sequence[float | None]] = field(default_factory=dict)
+    """The numbers behind each row's verdict, by the name of their column."""
 
 
 def value_key(value: str) -> str:
@@ -62,7 +68,8 @@ def cells_of(table: pl.DataFrame, name: str, source: str) -> list[str | None]:
 def by_column(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     values = cells_of(table, spec.column or "label", source)
     if spec.groups:
-        return _grouped(values, spec.groups, "label", lambda value: [value_key(value)])
+        verdicts = _grouped(values, spec.groups, "label", lambda value: [value_key(value)])
+        return _with_order(verdicts, spec.column or "label", values)
     # Of `LUAD` and `luad`, the commoner spelling names the class.
     counts = Counter(filter(None, values))
     spelling = {value_key(value): value for value in sorted(counts, key=lambda v: (counts[v], v.isupper(), v))}
@@ -72,9 +79,10 @@ def by_column(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
 
 
 def by_project(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
-    values = _first_of(table, spec.column, PROJECT_COLUMNS, source)
+    column, values = _first_of(table, spec.column, PROJECT_COLUMNS, source)
     names = list(map(project_name, spec.projects)) if spec.projects else sorted({project_name(v) for v in values if v})
-    return _grouped(values, spec.groups or {name: [name] for name in names}, "project", lambda v: [project_name(v)])
+    verdicts = _grouped(values, spec.groups or {name: [name] for name in names}, "project", lambda v: [project_name(v)])
+    return _with_order(verdicts, column, values)
 
 
 def project_name(project: str) -> str:
@@ -82,19 +90,22 @@ def project_name(project: str) -> str:
 
 
 def by_sample_type(codes: Sequence[str | None], spec: LabelsSpec) -> Verdicts:
-    return _grouped(
+    verdicts = _grouped(
         codes, spec.groups or TYPE_GROUPS, "sample type", lambda v: list(filter(None, [sample_type_code(v)]))
     )
+    return _with_order(verdicts, spec.column or "sample type", codes)
 
 
 def by_stage(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
-    values = _first_of(table, spec.column, STAGE_COLUMNS, source, _stage_keys)
-    return _grouped(values, spec.groups or STAGE_GROUPS, "stage", _stage_keys)
+    column, values = _first_of(table, spec.column, STAGE_COLUMNS, source, _stage_keys)
+    verdicts = _grouped(values, spec.groups or STAGE_GROUPS, "stage", _stage_keys)
+    return replace(verdicts, made_from={column: _ranks(values, _stage_place)})
 
 
 def by_grade(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
-    values = _first_of(table, spec.column, GRADE_COLUMNS, source, _grade_keys)
-    return _grouped(values, spec.groups or GRADE_GROUPS, "grade", _grade_keys)
+    column, values = _first_of(table, spec.column, GRADE_COLUMNS, source, _grade_keys)
+    verdicts = _grouped(values, spec.groups or GRADE_GROUPS, "grade", _grade_keys)
+    return replace(verdicts, made_from={column: _ranks(values, _grade_place)})
 
 
 def _stage_keys(value: str) -> list[str]:
@@ -110,7 +121,42 @@ def _grade_keys(value: str) -> list[str]:
     word = plain(value_key(value)).replace("grade", "").strip("_").upper()
     if match := re.fullmatch(r"G?_?([1-4]|IV|I{1,3})", word):
         return [_ROMAN.get(match[1], match[1])]
-    return [word] if word in ("LOW", "INTERMEDIATE", "HIGH", "GB") else []
+    return [word] if word in _GRADE_WORDS else []
+
+
+def _stage_place(value: str) -> Place | None:
+    keys = _stage_keys(value)
+    return (("0", *_ROMAN.values()).index(keys[-1]), keys[0]) if keys else None
+
+
+def _grade_place(value: str) -> Place | None:
+    keys = _grade_keys(value)
+    return (_GRADE_WORDS.get(keys[0]) or list(_ROMAN.values()).index(keys[0]) + 1, "") if keys else None
+
+
+def _tnm_place(value: str) -> Place | None:
+    match = re.fullmatch(r"y?[cp]?[tnm]([0-4])([a-d]?)", value_key(value))
+    return (int(match[1]), match[2]) if match else None
+
+
+def _ranks(values: Sequence[str | None], place_of: Callable[[str], Place | None]) -> list[float | None]:
+    """1 for the lowest of the stated values, 2 for the next, and None for what has no place among them."""
+    places = {value: place for value in set(values) if value and (place := place_of(value))}
+    ranks = {place: float(rank) for rank, place in enumerate(sorted(set(places.values())), start=1)}
+    return [ranks[places[value]] if value in places else None for value in values]
+
+
+def _with_order(verdicts: Verdicts, column: str, values: Sequence[str | None]) -> Verdicts:
+    """Adds what the classes were made from, where the values that have a class are numbers, stages or grades."""
+    used = {value for value, verdict in zip(values, verdicts.rows, strict=True) if value and isinstance(verdict, str)}
+    if all(map(is_number, used)):
+        return replace(
+            verdicts, made_from={column: [float(v.replace(",", ".")) if v in used else None for v in values]}
+        )
+    for place_of in (_stage_place, _grade_place, _tnm_place):
+        if all(map(place_of, used)):
+            return replace(verdicts, made_from={column: _ranks(values, place_of)})
+    return verdicts
 
 
 def _first_of(
@@ -119,12 +165,13 @@ def _first_of(
     usual: Sequence[str],
     source: str,
     is_valid: Callable[[str], object] = bool,
-) -> list[str | None]:
+) -> tuple[str, list[str | None]]:
+    """What to call the columns that were read, and each row's first valid cell among them."""
     names = [chosen] if chosen else find_columns(table, usual)
     if not names:
         raise FusionError(f"{source} has none of the columns {', '.join(usual)}. Name one with labels.column.")
     stated = ([cell for cell in row if cell] for row in zip(*(cells_of(table, n, source) for n in names), strict=True))
-    return [next(filter(is_valid, cells), cells[0]) if cells else None for cells in stated]
+    return " or ".join(names), [next(filter(is_valid, cells), cells[0]) if cells else None for cells in stated]
 
 
 def _grouped(

@@ -62,6 +62,8 @@ class Labelled:
     """Belongs to a cohort that nothing is trained on."""
     sample_type: str | None = None
     """TCGA's code. On a patient's row, it is their samples of this type that carry the label."""
+    made_from: tuple[tuple[str, float], ...] = ()
+    """The known numbers that the label was worked out from, by column: days and event, or the rank of a stage."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,10 @@ def read_labels(
     classes = _classes(spec, verdicts, source)
     covariates, sites_are_codes = read_covariates(table, spec, source)
     covariates["scored"] = marks_of(table, subset, source) if subset else [True] * len(table)
+    covariates["made_from"] = [
+        tuple((name, number) for name, numbers in verdicts.made_from.items() if (number := numbers[row]) is not None)
+        for row in range(len(table))
+    ]
     labelled, left_out = _label_rows(table, verdicts.rows, covariates, classes, spec, source)
     left_out = (calls.left_out if calls else []) + left_out
     check_cohorts_apart(labelled, source)
@@ -205,10 +211,10 @@ def _by_tissue(
         tumours: list[str | None] = [code for code in allowed if code and is_tumour(code)]
         found = [(replace(row, sample_type=code), verdict) for code in tumours or [None]]
         if spec.normal and isinstance(verdict, str):
-            found.append((replace(row, sample_type=SOLID_NORMAL), spec.normal))
+            found.append((replace(row, sample_type=SOLID_NORMAL, made_from=()), spec.normal))
         return found
     if spec.normal and row.sample_type == SOLID_NORMAL:
-        verdict = spec.normal
+        row, verdict = replace(row, made_from=()), spec.normal
     elif allowed and row.sample_type not in allowed:
         verdict = Unlabelled(f"its sample type, {row.sample_type or 'unknown'}, is not listed")
     elif row.sample_type and not is_tumour(row.sample_type) and spec.rule not in ("column", "sample_type"):

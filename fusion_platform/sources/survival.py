@@ -36,9 +36,12 @@ def by_survival(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     else:
         to_event, to_contact = _latest(table, DEATH_COLUMNS, source), _latest(table, CONTACT_COLUMNS, source)
     cutoff = spec.years * _DAYS_IN["years"]
+    last_days = [
+        event_day if event and event_day is not None else contact_day
+        for event, event_day, contact_day in zip(events, to_event, to_contact, strict=True)
+    ]
 
-    def verdict(event: bool | None, event_day: float | None, contact_day: float | None) -> Verdict:
-        day = event_day if event and event_day is not None else contact_day
+    def verdict(event: bool | None, event_day: float | None, day: float | None) -> Verdict:
         if day is None or day < 0:
             return Unlabelled("no survival time")
         if day >= cutoff:
@@ -52,7 +55,10 @@ def by_survival(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     warnings = []
     if spec.path and spec.path.is_file() and spec.path.with_name("follow_up.tsv").exists():
         warnings.append(f"follow_up.tsv may hold later contacts. Set labels.path to {spec.path.parent} to use it.")
-    return Verdicts(list(map(verdict, events, to_event, to_contact)), [SHORT, LONG], warnings)
+    time_name = time_column or " or ".join(find_columns(table, DEATH_COLUMNS + CONTACT_COLUMNS))
+    happened = [None if event is None else float(event) for event in events]
+    verdicts = list(map(verdict, events, to_event, last_days))
+    return Verdicts(verdicts, [SHORT, LONG], warnings, {time_name: last_days, event_column: happened})
 
 
 def _happened(cell: str | None, column: str, source: str) -> bool | None:

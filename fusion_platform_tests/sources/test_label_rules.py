@@ -56,6 +56,32 @@ def test_stages_fall_into_their_finest_group(labels_of):
     }
 
 
+@pytest.mark.parametrize(
+    ("cells", "keys", "numbers"),
+    [
+        (["IV", "Stage IB", "2", "IA", "IIIC1"], {"rule": "stage"}, [5, 2, 3, 1, 4]),
+        (["G3", "Low Grade", "G1", "4"], {"rule": "grade"}, [3, 2, 1, 4]),
+        (["10", "6", "7"], {"groups": {"low": [6], "high": [7, 10]}}, [10, 6, 7]),
+        (["pT2", "T1b", "T1a"], {"groups": {"small": ["T1a", "T1b"], "large": ["pT2"]}}, [3, 2, 1]),
+        (["red", "blue"], {"groups": {"warm": ["red"], "cold": ["blue"]}}, []),
+    ],
+)
+def test_a_label_keeps_the_order_of_the_values_behind_it(labels_of, cells, keys, numbers):
+    text = "patient_id,Found\n" + "".join(f"p{row},{cell}\n" for row, cell in enumerate(cells))
+    rows = labels_of(text, column="Found", **keys).rows
+    assert [pair for row in rows for pair in row.made_from] == [("Found", number) for number in numbers]
+
+
+def test_a_survival_label_keeps_its_time_and_event(labels_of):
+    text = "patient_id,vital_status,days_to_death,days_to_last_follow_up\na,Dead,90,30\nb,Alive,,2000\nc,,,3000\n"
+    time = "days_to_death or days_to_last_follow_up"
+    assert [dict(row.made_from) for row in labels_of(text, rule="survival").rows] == [
+        {time: 90, "vital_status": 1},
+        {time: 2000, "vital_status": 0},
+        {time: 3000},
+    ]
+
+
 def test_grades_in_any_spelling(labels_of):
     labels = labels_of("patient_id,grade\na,G2\nb,3\nc,Grade IV\nd,Low Grade\ne,[Not Available]\n", rule="grade")
     assert outcome(labels) == {"a": "low", "b": "high", "c": "high", "d": "low", "e": "no grade"}
