@@ -70,6 +70,9 @@ def _print_cohort(preview: "Preview", everything: bool) -> None:
         print(f"{'TCGA site codes' if preview.labels.sites_are_codes else 'Sites'}: {len(sites)}.")
     if external := {row.patient_id for row in cohort.rows if row.external}:
         print(f"External patients, never trained on: {len(external):,}.")
+    for name, modality in preview.modalities.items():
+        if name not in preview.unread and (units := modality.units(preview.features(name))):
+            print(f"Units of {name}: {units}.")
     if preview.unread:
         print(f"The files of {', '.join(sorted(preview.unread))} are not read in full, so a run may leave more out.")
     _print_left_out(preview.exclusions, everything)

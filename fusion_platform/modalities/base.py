@@ -151,6 +151,14 @@ class Modality(ABC):
         """The training patients that a costly learner kept out of its fit."""
         raise NotImplementedError
 
+    def units(self, features: FeatureSet) -> str | None:
+        """A short phrase on the units that the values were taken to be in, for `fusion check` and the report."""
+        return None
+
+    def depths(self, features: FeatureSet, samples: Samples) -> np.ndarray | None:
+        """Each sample's sequencing depth or overall level as stored, for the audit. None where it has no meaning."""
+        return None
+
     def notes(self, features: FeatureSet) -> list[dict[str, Any]]:
         """Rows of quality figures, for the web UI and the report."""
         return []

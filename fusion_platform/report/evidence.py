@@ -37,6 +37,7 @@ def cohort(results: Results) -> list[Block]:
     external, unscored = samples["external"].sum(), (~samples["scored"]).sum()
     dropped = exclusions["modality"].null_count()
     unanswered = len(samples.filter(run.cohort.pattern(run.trained) == ""))
+    units = {name: modality.units(run.features(name)) for name, modality in run.modalities.items()}
     blocks: list[Block] = [
         f"The labels name {len(run.labels.rows) + len(run.labels.left_out)} samples or patients. "
         f"{dropped} {'was' if dropped == 1 else 'were'} left out, and {len(samples)} samples of "
@@ -46,6 +47,7 @@ def cohort(results: Results) -> list[Block]:
         + f" {unanswered} have only modalities that are set aside, and get no prediction." * bool(unanswered),
         *(f"Warning: {warning}" for warning in run.cohort.warnings),
         *(f"{found.modality}, {found.item}: {found.reason}." for found in run.cohort.shortfalls()),
+        *(f"Units of {name}: {taken}." for name, taken in units.items() if taken),
         Table("cohort_flow", "From files to samples.", flow),
         Table("cohort", "Samples by class.", pl.DataFrame(run.cohort.counts())),
         Table("exclusions", "Everything that was left out, and why.", exclusions, most=2000, folded=True),
