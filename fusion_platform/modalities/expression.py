@@ -10,7 +10,7 @@ from fusion_platform.modalities.omics import OmicsModality, note
 from fusion_platform.omics.methods import NORMALIZATION_FOR_UNITS, NORMALIZATIONS
 from fusion_platform.omics.normalizer import Normalizer
 from fusion_platform.omics.units import settle_units
-from fusion_platform.sources.matrices import COUNT_FILE_SUFFIXES, Matrix, read_omics
+from fusion_platform.sources.matrices import COUNT_FILE_SUFFIXES, Matrix
 from fusion_platform.sources.records import SourceFile
 from fusion_platform.study.fields import Choice
 from fusion_platform.study.table_kinds import ExpressionSpec
@@ -26,7 +26,7 @@ class Expression(OmicsModality):
     spec: ExpressionSpec
 
     def read(self, files: list[SourceFile]) -> Matrix:
-        matrix = read_omics(files, self.spec.column, self.spec.samples_in)
+        matrix = self.measurements(files, self.spec.column)
         units = settle_units(matrix.values, self.spec.units or matrix.units, f"modalities.{self.name}")
         return replace(matrix, units=units)
 

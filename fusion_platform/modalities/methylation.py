@@ -10,7 +10,7 @@ from fusion_platform.errors import FusionError
 from fusion_platform.modalities.data import FeatureSet
 from fusion_platform.modalities.omics import OmicsModality, note
 from fusion_platform.omics.normalizer import FilledValues, Normalizer
-from fusion_platform.sources.matrices import BETA_FILE_SUFFIXES, Matrix, read_omics
+from fusion_platform.sources.matrices import BETA_FILE_SUFFIXES, Matrix
 from fusion_platform.sources.records import SourceFile
 
 MOST_MISSING = 0.1
@@ -22,7 +22,7 @@ class Methylation(OmicsModality):
     suffixes = BETA_FILE_SUFFIXES
 
     def read(self, files: list[SourceFile]) -> Matrix:
-        matrix = read_omics(files, samples_in=self.spec.samples_in)
+        matrix = self.measurements(files)
         lowest, highest = (extreme.reduce(matrix.values, None, initial=0.5) for extreme in (np.fmin, np.fmax))
         if lowest < 0 or highest > 1:
             raise FusionError(

@@ -5,17 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.learners.nested import NestedChoice
 from fusion_platform.modalities.base import MAIN
 from fusion_platform.modalities.data import FeatureSet, Fold, Samples
+from fusion_platform.modalities.label_columns import READ_BY_LABELS, LabelColumns
 from fusion_platform.modalities.table import TableModality
 from fusion_platform.omics.counts import ReferenceTmm
 from fusion_platform.omics.methods import NORMALIZATIONS
 from fusion_platform.omics.normalizer import Normalizer, naming_samples
 from fusion_platform.omics.rankings import CorrelationMrmr
-from fusion_platform.sources.matrices import READER_VERSION, Matrix
+from fusion_platform.sources.matrices import READER_VERSION, Matrix, read_omics
 from fusion_platform.sources.panels import Panel, read_panel
 from fusion_platform.sources.records import SourceFile
 from fusion_platform.store.keys import key_of
@@ -42,20 +44,36 @@ class OmicsModality(TableModality):
 
     @abstractmethod
     def read(self, files: list[SourceFile]) -> Matrix:
-        """The files' values, with their units settled."""
+        """The files' `measurements`, with their units settled."""
+
+    def measurements(self, files: list[SourceFile], column: str | None = None) -> Matrix:
+        """The files' values, less any labels and outcomes among them."""
+        return LabelColumns.of(self.spec).taken_from(read_omics(files, column, self.spec.samples_in))
 
     @abstractmethod
     def default_normalizer(self, units: str) -> Normalizer: ...
 
-    def extract(self, files: list[SourceFile]) -> FeatureSet:
+    def _store_matrix(self, files: list[SourceFile]) -> StoredMatrix:
+        """Studies share a stored matrix, unless it has columns that a study's labels read."""
         contents = [(file.name, file.source_id, file.patient_id, file.md5) for file in files]
         reading = self.spec.model_dump(include={"kind", "units", "column", "samples_in"})
-        stored = StoredMatrix(self.store, key_of(reading, READER_VERSION, contents))
-        if not stored.exists():
-            matrix = self.read(files)
-            for file in files:
-                file.check_unchanged()
-            stored.write(matrix)
+        labels = LabelColumns.of(self.spec)
+        shared = StoredMatrix(self.store, key_of(reading, READER_VERSION, contents))
+        own = StoredMatrix(self.store, key_of(shared.key, labels))
+        if own.exists():
+            return own
+        if shared.exists() and not labels.concerns(shared.features()["feature"]):
+            return shared
+        matrix = self.read(files)
+        for file in files:
+            file.check_unchanged()
+        lost_labels = any(exclusion.reason == READ_BY_LABELS for exclusion in matrix.left_out)
+        stored = own if lost_labels or labels.concerns(pl.Series(matrix.features)) else shared
+        stored.write(matrix)
+        return stored
+
+    def extract(self, files: list[SourceFile]) -> FeatureSet:
+        stored = self._store_matrix(files)
         features = self.describe(stored)
         # Both checks come now, so that no fold is fitted first.
         self.make_normalizer(features)

@@ -1,5 +1,6 @@
 """Scores from a model that was trained elsewhere."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ import polars as pl
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.modalities.base import Modality, ModalityModel, Side
 from fusion_platform.modalities.data import FINAL, FeatureSet, Fold, Samples
-from fusion_platform.sources.records import Item, SourceFile
+from fusion_platform.modalities.label_columns import NAMED_LIKE_OUTCOME, READ_BY_LABELS, LabelColumns
+from fusion_platform.sources.outcome_names import OUTCOME
+from fusion_platform.sources.records import Exclusion, Item, SourceFile
 from fusion_platform.sources.scores import read_scores
 from fusion_platform.store.keys import key_of
 from fusion_platform.store.steps import Step
 
-READER_VERSION = 1
+READER_VERSION = 2
 
 
 class ScoresModel(ModalityModel):
@@ -27,7 +30,7 @@ class ScoresModel(ModalityModel):
         self.classes_ = classes
 
     def read(self, path: Path) -> dict[str, Any]:
-        scores = read_scores(path)
+        scores = read_scores(path, is_aside=lambda column: column not in self.names)
         if scores.rows["sample_id"].is_duplicated().any():
             raise FusionError(f"{path} scores samples in several folds. Give one row per sample.")
         return {
@@ -60,17 +63,23 @@ class GivenScores(Modality):
     def extract(self, files: list[SourceFile]) -> FeatureSet:
         if len(files) > 1:
             raise FusionError(f"modalities.{self.name}: `path` must name one table of scores.")
-        key = key_of("scores", READER_VERSION, files[0].md5)
+        labels = LabelColumns.of(self.spec)
+        key = key_of("scores", READER_VERSION, files[0].md5, labels.read)
 
         def write(path: Path) -> None:
-            scores = read_scores(files[0].path)
+            scores = read_scores(files[0].path, lambda column: labels.reads(column) or OUTCOME.is_in(column))
             files[0].check_unchanged()
-            scores.rows.hstack(pl.DataFrame(scores.probabilities, scores.classes, orient="row")).write_parquet(path)
+            rows = scores.rows.hstack(pl.DataFrame(scores.probabilities, scores.classes, orient="row"))
+            rows.write_parquet(path, metadata={"left_out": json.dumps(scores.left_out)})
 
         path = self.store.ensure(self.store.path("given_scores", key), write)
         table = pl.read_parquet(path, glob=False)
         items = [Item(name, name) for name in table["sample_id"].unique(maintain_order=True)]
-        return FeatureSet(key, items, table.width - 3, [path], details={"classes": table.columns[3:]})
+        left_out = [
+            Exclusion(self.name, f"column {name}", READ_BY_LABELS if labels.reads(name) else NAMED_LIKE_OUTCOME)
+            for name in json.loads(pl.read_parquet_metadata(path)["left_out"])
+        ]
+        return FeatureSet(key, items, table.width - 3, [path], left_out, {"classes": table.columns[3:]})
 
     def load(self, features: FeatureSet, samples: Samples) -> np.ndarray:
         """Averaged over the folds, where the scores came with any."""

@@ -30,7 +30,7 @@ from fusion_platform.sources.tables import is_parquet
 
 __all__ = ["BETA_FILE_SUFFIXES", "COUNT_FILE_SUFFIXES", "READER_VERSION", "Matrix", "read_omics"]
 
-READER_VERSION = 4
+READER_VERSION = 5
 """Raise it when a file that was read before would now give other values."""
 
 Axis = Literal["rows", "columns"]
@@ -86,6 +86,7 @@ def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None) -> Matrix
         raise FusionError(f"{path} repeats the samples {some_of(repeated)}. Keep one of each.")
     if not items:
         raise FusionError(f"{path} has no values below its header.")
+    left_out += [Exclusion(None, name, "it holds words, not measurements") for name in table.wordy]
     if in_rows:
         left_out += [Exclusion(None, f"column {c}", "not a feature") for c in text.columns if c in DESCRIPTION_COLUMNS]
     values = packed[: len(items) * width].reshape(len(items), width)

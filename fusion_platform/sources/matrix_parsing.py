@@ -1,7 +1,7 @@
 """Parses a matrix to float32, in blocks, so that its size as text never counts against memory."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from fusion_platform.sources.headings import (
     NAME_COLUMNS,
 )
 from fusion_platform.sources.limits import MAX_MATRIX_VALUES, check_count
-from fusion_platform.sources.number_formats import as_numbers
+from fusion_platform.sources.number_formats import as_numbers, holds_no_number
 from fusion_platform.sources.regular_matrix import read_regular
 from fusion_platform.sources.tables import as_text, numbered, read_parquet
 from fusion_platform.sources.text_files import JOINT, joined_from
@@ -34,6 +34,8 @@ class ParsedMatrix:
     headings: list[str]
     blocks: list[np.ndarray]
     """The values under `headings`, some rows at a time."""
+    wordy: tuple[str, ...] = ()
+    """The columns and rows that were passed over because they hold words, as a stage or a vital status does."""
 
 
 def _text_headings(header: list[str], first_is_text: bool) -> dict[int, str]:
@@ -56,10 +58,33 @@ def parse_parquet(path: Path) -> ParsedMatrix:
     described = _text_headings(table.columns, not table.dtypes[0].is_numeric())
     text = pl.DataFrame(as_text(table.to_series(index)).fill_null("").alias(name) for index, name in described.items())
     columns = [column for index, column in enumerate(table) if index not in described]
+    wordy = [column.name for column in columns if _column_is_wordy(column)]
+    if len(wordy) < len(columns):
+        columns = [column for column in columns if column.name not in wordy]
     values = np.empty((len(columns), len(table)), np.float32)
     for row, cells in zip(values, columns, strict=True):
         row[:] = as_numbers(cells, partial(_parquet_place, path, cells.name)).to_numpy()
-    return ParsedMatrix(text, [column.name.strip() for column in columns], [values.T])
+    headings = [column.name.strip() for column in columns]
+    return ParsedMatrix(text, headings, [values.T], tuple(f"column {name}" for name in wordy))
+
+
+def _column_is_wordy(column: pl.Series) -> bool:
+    return not column.dtype.is_numeric() and bool(_is_wordy(_cell_kinds(column.cast(pl.String)).sum(axis=1)))
+
+
+def _cell_kinds(cells: pl.Series) -> np.ndarray:
+    """3 x cells: whether each states anything, whether that is a word, and whether it is a code such as `3a`."""
+    text = pl.lit(cells).str.strip_chars()
+    stated = ~holds_no_number(text)
+    word = stated & ~text.str.contains(r"(?i)^[-+\x{2212}]?([\d.,\s'\x{2019}]+(e[-+]?\d+)?|inf|infinity)$")
+    kinds = pl.select(stated=stated, word=word, code=text.str.contains(r"(?i)^[0-4][a-d+]\d?$"))
+    return kinds.fill_null(False).to_numpy().T
+
+
+def _is_wordy(counts: np.ndarray) -> np.ndarray:
+    """From the sums of `_cell_kinds`. A stray word among numbers is a mistake instead, and is reported."""
+    stated, words, codes = counts
+    return (words > stated / 2) | ((words > 1) & (words == codes))
 
 
 def _parquet_place(path: Path, column: str, index: int) -> str:
@@ -69,6 +94,36 @@ def _parquet_place(path: Path, column: str, index: int) -> str:
 def parse_grid(grid: Grid) -> ParsedMatrix:
     first_cell = next(grid.rows(1), (0, [""]))[1][0]
     described = _text_headings(grid.header, not is_number(first_cell) and first_cell.strip() not in ("", "NA"))
+    try:
+        return _parse_values(grid, described)
+    except FusionError:
+        columns, rows = _find_words(grid, described)
+        if not (columns or rows):
+            raise
+    passed_over = {index: f"wordy {index}" for index in columns}
+    parsed = _parse_values(grid, dict(sorted((described | passed_over).items())), rows)
+    wordy = *(f"column {grid.header[index]}" for index in columns), *(f"row {name}" for name in rows.values())
+    return replace(parsed, text=parsed.text.drop(passed_over.values()), wordy=wordy)
+
+
+def _find_words(grid: Grid, described: Collection[int]) -> tuple[list[int], dict[int, str]]:
+    """The columns of words, and the names of the rows of words by line. None if nothing else would be left."""
+    columns = [index for index in range(len(grid.header)) if index not in described]
+    pending = ((line, grid.fit(line, cells)) for line, cells in grid.rows())
+    by_column, rows, count = np.zeros((3, len(columns)), int), {}, 0
+    while columns and (block := list(islice(pending, max(1, _CELLS_PER_BLOCK // len(columns))))):
+        count += len(block)
+        check_count(grid.path, count * len(columns), MAX_MATRIX_VALUES, "values")
+        kinds = _cell_kinds(pl.Series([cells[index] for _, cells in block for index in columns]))
+        kinds = kinds.reshape(3, len(block), len(columns))
+        wordy = _is_wordy(kinds.sum(axis=2)) & (kinds[1].sum(axis=1) > 1)
+        rows |= {block[row][0]: block[row][1][min(described)] for row in np.flatnonzero(wordy)}
+        by_column += kinds[:, ~wordy].sum(axis=1)
+    found = [columns[index] for index in np.flatnonzero(_is_wordy(by_column))]
+    return ([], {}) if len(found) == len(columns) or len(rows) == count else (found, rows)
+
+
+def _parse_values(grid: Grid, described: dict[int, str], lines_passed_over: Collection[int] = ()) -> ParsedMatrix:
     cut, width = max(described) + 1, len(grid.header)
     among_text = [index for index in range(cut) if index not in described]
     headings = [grid.header[index] for index in among_text] + grid.header[cut:]
@@ -81,7 +136,8 @@ def parse_grid(grid: Grid) -> ParsedMatrix:
                 raise FusionError(f"{grid.place(line)} has fewer cells than the header. The file may be cut short.")
             if count != width:
                 cells = joined_from(cut, grid.fit(line, JOINT.join(cells).split(JOINT)))
-            if cells[0] not in ("gene_id", "Composite Element REF"):  # Firehose's second header
+            is_header = cells[0] in ("gene_id", "Composite Element REF")  # Firehose's second one
+            if not is_header and line not in lines_passed_over:
                 text.append([cells[index].strip() for index in described])
                 check_count(grid.path, len(text) * len(headings), MAX_MATRIX_VALUES, "values")
                 yield line, JOINT.join([cells[index] for index in among_text] + cells[cut:])
@@ -92,7 +148,7 @@ def parse_grid(grid: Grid) -> ParsedMatrix:
     # The first rows are read cell by cell in any case, to see how they write their numbers.
     first = list(islice(pending, 1 + 1000 // len(headings)))
     blocks = [_parse(first, headings, grid)] if first else []
-    if first and (regular := read_regular(grid, described)):
+    if first and not lines_passed_over and (regular := read_regular(grid, described)):
         text_columns, values = regular
         return ParsedMatrix(text_columns, headings, [values])
     while block := list(islice(pending, max(1, _CELLS_PER_BLOCK // len(headings)))):

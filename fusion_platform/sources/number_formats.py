@@ -24,9 +24,9 @@ def as_numbers(cells: pl.Series, place: Callable[[int], str] | None = None) -> p
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() > cells.null_count():
         odd = cells.filter(numbers.is_null()).unique().to_frame("cell")
-        if len(odd.filter(~_holds_no_number(pl.col("cell")))):
+        if len(odd.filter(~holds_no_number(pl.col("cell")))):
             numbers = _with_decimal_points(cells, place).cast(pl.Float64, strict=False)
-            words = numbers.is_null() & ~pl.select(_holds_no_number(pl.lit(cells))).to_series()
+            words = numbers.is_null() & ~pl.select(holds_no_number(pl.lit(cells))).to_series()
             if place and words.any():
                 index = words.arg_true()[0]
                 raise FusionError(f"{place(index)}: {cells[index]!r} is not a number. Correct it or leave it empty.")
@@ -39,7 +39,7 @@ def as_numbers(cells: pl.Series, place: Callable[[int], str] | None = None) -> p
     return numbers.fill_nan(None)
 
 
-def _holds_no_number(text: pl.Expr) -> pl.Expr:
+def holds_no_number(text: pl.Expr) -> pl.Expr:
     return is_missing(text, loosely=True) | text.str.to_lowercase().eq("none")
 
 

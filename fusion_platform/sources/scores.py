@@ -1,5 +1,6 @@
 """Reads class probabilities from a model that was trained elsewhere."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from fusion_platform.sources.headings import (
     PATIENT_COLUMNS,
     SAMPLE_COLUMNS,
 )
+from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.tables import find_column, number_columns, read_table, text_column
 
 _ROUNDING = 0.02
@@ -25,9 +27,11 @@ class Scores:
     """`sample_id`, `fold` and `part`. The last two are null for a model that saw none of these patients."""
     classes: list[str]
     probabilities: np.ndarray
+    left_out: list[str]
 
 
-def read_scores(path: Path) -> Scores:
+def read_scores(path: Path, is_aside: Callable[[str], bool] = lambda _: False) -> Scores:
+    """A column that `is_aside` is left out, unless it holds a class's share of the probability."""
     table = read_table(path)
     id_column = find_column(table, *SAMPLE_COLUMNS, *PATIENT_COLUMNS, "id") or "sample_id"
     ids = text_column(table, id_column, path).alias("sample_id")
@@ -51,6 +55,11 @@ def read_scores(path: Path) -> Scores:
 
     others = {*SAMPLE_COLUMNS, *PATIENT_COLUMNS, *DESCRIPTION_COLUMNS, "part", "predicted", "prediction", "column_1"}
     classes = [column for column in table.columns if plain(column) not in others]
+    left_out = [column for column in classes if is_aside(column)]
+    if left_out and not _sum_to_one(table, set(classes) - set(left_out)):  # a class may be called `relapse`
+        left_out = [column for column in left_out if not _holds_fractions(table[column])]
+        left_out = [] if _sum_to_one(table, classes) else left_out
+    classes = [column for column in classes if column not in left_out]
     if len(classes) < 2:
         raise FusionError(f"{path} needs a column of probabilities for each class. It has {some_of(table.columns)}.")
     probabilities = number_columns(table, classes, path).to_numpy()
@@ -58,4 +67,14 @@ def read_scores(path: Path) -> Scores:
     if not valid.all():
         sample = rows["sample_id"][int(np.argmin(valid))]
         raise FusionError(f"{path}: the scores of {sample} ({', '.join(classes)}) are not probabilities that sum to 1.")
-    return Scores(rows, classes, probabilities / probabilities.sum(axis=1, keepdims=True))
+    return Scores(rows, classes, probabilities / probabilities.sum(axis=1, keepdims=True), left_out)
+
+
+def _sum_to_one(table: pl.DataFrame, columns: Collection[str]) -> bool:
+    totals = np.sum([as_numbers(table[column]).to_numpy() for column in columns], axis=0)
+    return len(columns) > 1 and bool((np.abs(totals - 1) <= _ROUNDING).all())
+
+
+def _holds_fractions(cells: pl.Series) -> bool:
+    numbers = as_numbers(cells)
+    return numbers.is_between(0, 1).all() and numbers.is_between(0, 1, closed="none").any()

@@ -5,9 +5,12 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+
+if TYPE_CHECKING:
+    from fusion_platform.study.labels import LabelsSpec
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|([A-Za-z_]\w*))")
 
@@ -69,6 +72,13 @@ class Section(BaseModel):
     """A table of the study file. Unknown keys are errors."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    _labels: "LabelsSpec | None" = None
+    _subset: str | None = None
+
+    def note_labels(self, labels: "LabelsSpec", subset: str | None) -> None:
+        """The study tells each modality's table where its labels come from, so that they do not become features."""
+        self._labels, self._subset = labels, subset
 
 
 class Choice(Section):

@@ -5,7 +5,6 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from fusion_platform.study.fields import StudyPath
-from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.study.table_kinds import TableSpec
 
 
@@ -36,9 +35,6 @@ class ClinicalSpec(TableSpec):
     prune: bool = False
     """Drop the variables whose permutation importance in a forest is not positive, then train again."""
 
-    _labels: LabelsSpec | None = None
-    _subset: str | None = None
-
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
         if self.columns and self.exclude:
@@ -48,10 +44,6 @@ class ClinicalSpec(TableSpec):
                 "`prune` chooses the variables, so it goes with neither `selection` nor the nested learner"
             )
         return self
-
-    def note_labels(self, labels: LabelsSpec, subset: str | None) -> None:
-        """The study says where its labels come from, so that they do not become features."""
-        self._labels, self._subset = labels, subset
 
 
 class RadiographsSpec(TableSpec):

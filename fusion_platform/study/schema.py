@@ -84,8 +84,7 @@ class Study(Section):
     @model_validator(mode="after")
     def _keep_labels_from_features(self) -> Self:
         for spec in self.modalities.values():
-            if isinstance(spec, ClinicalSpec):
-                spec.note_labels(self.labels, self.evaluation.subset)
+            spec.note_labels(self.labels, self.evaluation.subset)
         return self
 
 

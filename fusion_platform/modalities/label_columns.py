@@ -1,0 +1,127 @@
+"""Keeps the label's own columns, and other outcomes, from becoming features."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from fusion_platform.errors import FusionError
+from fusion_platform.sources.clinical import bare_name
+from fusion_platform.sources.labels import label_columns
+from fusion_platform.sources.matrix import Matrix
+from fusion_platform.sources.outcome_names import KIN_OF_RULE, OUTCOME, words_of
+from fusion_platform.sources.records import Exclusion
+from fusion_platform.study.source import SourceSpec
+
+READ_BY_LABELS = "it gives the label, a site, a batch or a cohort"
+NAMED_LIKE_OUTCOME = "it is named like an outcome"
+NAMED_LIKE_LABEL = "it is named like the label"
+
+_SYMBOL = re.compile(r"[A-Z][A-Z\d-]*|[A-Z][a-z]+\d[a-z\d]*")
+_NO_GENES = re.compile(r"time|days|months|years|label|batch|site|[a-z]{6,}")
+"""In capitals these look like symbols. No symbol that is likely to head a label's column has six letters alone."""
+_PLAINLY_MEASURED = r"^([A-Z][A-Z-]*\d[A-Z\d.-]*|hsa-.*)$|\d{4}"
+"""Ids and numbered symbols, such as `OS9` and `DSS1`."""
+_FEW_VALUES = 6
+_COMPARED = 2000
+
+
+def spelling(name: str) -> str:
+    """The same for `OS.time`, `os_time` and `OSTime`, and for a second column of that name."""
+    return re.sub(r" ?#\d+$|[\W_]", "", bare_name(name)).casefold()
+
+
+@dataclass(frozen=True)
+class LabelColumns:
+    """What a study's labels read, as one modality needs to know it. Names are in their `spelling`."""
+
+    read: tuple[str, ...] = ()
+    """Those that the study names, and the usual ones that its rule looks for."""
+    named_here: tuple[str, ...] = ()
+    """Those that it names, where the modality's file is the label table."""
+    shares_table: bool = False
+    rule: str = ""
+
+    @classmethod
+    def of(cls, spec: SourceSpec) -> Self:
+        if not (labels := spec._labels):
+            return cls()
+        read = {spelling(name) for name in (*label_columns(labels), spec._subset) if name}
+        if not (labels.path and spec.path and labels.path.samefile(spec.path)):
+            return cls(tuple(sorted(read)))
+        named = [value for key, value in labels if key.endswith("column")]
+        named += [spec._subset, labels.external and labels.external.column]
+        return cls(tuple(sorted(read)), tuple(spelling(name) for name in named if name), True, labels.rule)
+
+    def reads(self, name: str) -> bool:
+        return spelling(name) in self.read
+
+    def concerns(self, names: pl.Series) -> bool:
+        """Whether this study may leave more out of a matrix than every study would."""
+        return self.shares_table or bool(self._read_among(names))
+
+    def taken_from(self, matrix: Matrix) -> Matrix:
+        """The matrix without them and without outcomes, which it lists as left out."""
+        names = pl.Series(matrix.features)
+        suspects = {*self._read_among(names), *(~names.str.contains(_PLAINLY_MEASURED)).arg_true()}
+        found = {index: why for index in sorted(suspects) if (why := self._named_as(names[index]))}
+        # `PFS` beside `PFS_status` is no gene.
+        certain = [name for name in names.gather(list(found)) if OUTCOME.is_all_of(name) and not _may_be_gene(name)]
+        stems = {words_of(name)[0] for name in certain}
+        reasons = {
+            index: why
+            for index, why in found.items()
+            if spelling(names[index]) in stems or self._is_no_measurement(names[index], matrix.values, index)
+        }
+        if not reasons:
+            return matrix
+        kept = np.delete(np.arange(len(names)), list(reasons))
+        if not len(kept):
+            raise FusionError("the matrix holds nothing but labels and outcomes.")
+        return replace(
+            matrix,
+            features=matrix.features[kept],
+            symbols=None if matrix.symbols is None else matrix.symbols[kept],
+            values=matrix.values.take(kept, axis=1),
+            left_out=[*matrix.left_out, *(Exclusion(None, f"column {names[i]}", why) for i, why in reasons.items())],
+        )
+
+    def _read_among(self, names: pl.Series) -> list[int]:
+        """The search is coarse first, since a matrix may have a million features."""
+        squeezed = names.str.replace_all(r"[\W_]", "").str.to_lowercase()
+        return [index for index in squeezed.str.contains_any(list(self.read)).arg_true() if self.reads(names[index])]
+
+    def _named_as(self, name: str) -> str | None:
+        if self.reads(name):
+            return READ_BY_LABELS
+        if OUTCOME.is_in(name):
+            return NAMED_LIKE_OUTCOME
+        return NAMED_LIKE_LABEL if self.rule in KIN_OF_RULE and KIN_OF_RULE[self.rule].is_in(name) else None
+
+    def _is_no_measurement(self, name: str, values: np.ndarray, index: int) -> bool:
+        """A name settles it only where no gene or pathway could have it. Otherwise the values do."""
+        is_read = self.reads(name)
+        if spelling(name) in self.named_here or ((is_read or OUTCOME.is_all_of(name)) and not _may_be_gene(name)):
+            return True
+        own = _traits(values[:, [index]])[:, 0]
+        if own[0] and (is_read or (self.shares_table and not _may_be_gene(name))):
+            return True
+        others = np.setdiff1d(np.linspace(0, values.shape[1] - 1, _COMPARED).astype(int), [index])
+        if not len(others):
+            return False
+        rest = values[:, others]
+        stands_out = np.nanmax(abs(values[:, index]), initial=0) > 2 * np.nanmax(abs(rest), initial=0)
+        return bool(stands_out or (own & (_traits(rest).mean(axis=1) < 0.1)).any())
+
+
+def _may_be_gene(name: str) -> bool:
+    return bool(_SYMBOL.fullmatch(name)) and not _NO_GENES.fullmatch(name.lower())
+
+
+def _traits(values: np.ndarray) -> np.ndarray:
+    """2 x features: whether each holds codes, which are a few whole numbers; and whether it holds whole numbers."""
+    distinct = 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0)
+    whole = ~(values % 1 > 0).any(axis=0) & (distinct > 1)
+    return np.stack([whole & (distinct <= min(_FEW_VALUES, max(2, len(values) // 3))), whole])
