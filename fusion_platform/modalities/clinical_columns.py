@@ -2,16 +2,28 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
+from fusion_platform.modalities.clinical_levels import as_level, concealed, levels_of, merged_levels, private_levels
+from fusion_platform.modalities.label_columns import (
+    NAMED_LIKE_LABEL,
+    NAMED_LIKE_OUTCOME,
+    READ_BY_LABELS,
+    LabelColumns,
+    named_columns,
+    spelling,
+)
+from fusion_platform.sources.amounts import are_amounts, in_unit, unit_of
 from fusion_platform.sources.cells import plain, without_missing
 from fusion_platform.sources.clinical import bare_name
 from fusion_platform.sources.headings import ID_COLUMNS
-from fusion_platform.sources.labels import label_columns, rule_columns
-from fusion_platform.sources.number_formats import as_numbers
+from fusion_platform.sources.labels import rule_columns
+from fusion_platform.sources.outcome_names import KIN_OF_RULE, OUTCOME, kin_of_gene, words_of
+from fusion_platform.sources.personal_data import per_patient, what_identifies
 from fusion_platform.sources.tables import require_column
 from fusion_platform.study.patient_kinds import ClinicalSpec
 
@@ -19,34 +31,39 @@ MOST_BY_DEFAULT = 25
 """Wider tables are exports of all that is known, and hold the label under many names."""
 MOST_LEVELS = 100
 
-
-def _any_word(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])({words})(?![a-z])")
-
-
-_IDS = re.compile(r"(?<![a-z])(id|uuid|barcode|mrn|accession)$|^(column_\d+|unnamed.*|index|name|file|fold|no|#)$")
-_OUTCOMES = _any_word(
-    "os|dss|dfs|dfi|pfs|pfi|rfs|vital|death|died|dead|deceased|alive|survival|censored|event|follow_?up|last_contact"
-    "|recurrence|relapse|progression|response|outcome|label"
-)
-_KIN_OF_RULE = {
-    "stage": _any_word("stage|ajcc|figo|tnm|[cp]?[tnm]"),
-    "grade": _any_word("grade|differentiation"),
-    "project": _any_word("project|type|subtype|acronym|diagnosis$|histology|histological|morphology|oncotree"),
-    "sample_type": _any_word("type|descriptor"),
-}
+_ID_WORDS = {"id", "uuid", "barcode", "accession"}
+_ROW_NUMBERS = re.compile(r"column_\d+|unnamed.*|index|file|fold|no|#")
 
 
-def choose_variables(table: pl.DataFrame, spec: ClinicalSpec, path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The variables, as floats or as lower-case text, and why each other column is left out of the default."""
+@dataclass(frozen=True)
+class Variable:
+    values: pl.Series
+    """Floats for an amount, and lower-case text for a category."""
+    unit: str | None = None
+    spellings: dict[str, str] = field(default_factory=dict)
+    """The table's other spellings of a level."""
+
+
+def choose_variables(table: pl.DataFrame, spec: ClinicalSpec, path: Path) -> tuple[list[Variable], dict[str, str]]:
+    """The variables, and why each other column is left out of the default."""
 
     def named(names: Collection[str]) -> list[str]:
         return list(dict.fromkeys(require_column(table, bare_name(name), path) for name in names))
 
     table = without_marks(table, spec.missing)
-    chosen, reasons = named(spec.columns or ()), {}
-    if forbidden := [name for name in chosen if name in ID_COLUMNS or plain(name) in _label_sources(spec)]:
-        raise FusionError(f"{path}: {some_of(forbidden)} holds ids or the label, so it cannot be among `columns`.")
+    chosen, reasons, patients = named(spec.columns or ()), {}, table["patient_id"]
+    if forbidden := [name for name in chosen if name in ID_COLUMNS or spelling(name) in _named_by_labels(spec)]:
+        raise FusionError(
+            f"{path}: {some_of(forbidden)} holds ids or the label, or a site, batch or cohort that the study names, "
+            "so it cannot be among `columns`."
+        )
+    for name in chosen:
+        # The GDC's text is from fixed lists, though in a trial of a few patients each may have their own value.
+        if what := what_identifies(table[name], patients, may_be_text=not spec.gdc):
+            raise FusionError(
+                f"{path}: the column {name!r} seems to hold {what}, which could identify a patient. Take it out of "
+                "`columns`. If it is an amount, put its unit in the heading; if a category, group its values."
+            )
     if not chosen:
         others = [name for name in table.columns if name not in (*ID_COLUMNS, *named(spec.exclude))]
         if len(others) > MOST_BY_DEFAULT:
@@ -54,74 +71,67 @@ def choose_variables(table: pl.DataFrame, spec: ClinicalSpec, path: Path) -> tup
                 f"{path} has {len(others)} columns, and some may give the label away. List in `columns` those that "
                 f"are known when a prediction is made, from {some_of(others, 300)}."
             )
-        reasons = {name: why for name in others if (why := _why_not_by_default(table[name], spec))}
+        reasons = {name: why for name in others if (why := _why_not_by_default(table[name], patients, spec))}
         chosen = [name for name in others if name not in reasons]
         if not chosen:
             raise FusionError(f"{path} has no column but ids, labels and outcomes. List the variables in `columns`.")
     categorical = named(spec.categorical)
-    return pl.DataFrame(_typed(table[name], name in categorical, table["patient_id"], path) for name in chosen), reasons
+    return [_variable(table[name], name in categorical, patients, path) for name in chosen], reasons
 
 
 def without_marks(table: pl.DataFrame, missing: Collection[str], keep: Collection[str] = ()) -> pl.DataFrame:
     """Null for the usual marks of a missing value, the study's own, and any remark in square brackets."""
     cell = pl.exclude(ID_COLUMNS)
-    marked = _level(cell).is_in(levels_of(pl.Series(list(missing), dtype=pl.String)).to_list())
+    marked = as_level(cell).is_in(levels_of(pl.Series(list(missing), dtype=pl.String)).to_list())
     marked |= cell.str.contains(r"^\[[^\d]*\]$")
     ids = table.select(pl.selectors.by_name(ID_COLUMNS, require_all=False))
     return without_missing(table, keep).with_columns(*ids, pl.when(~marked).then(cell).name.keep())
 
 
-def levels_of(cells: pl.Series) -> pl.Series:
-    """The spelling under which `Stage  II` and `stage ii`, or `2` and `2.0`, are one level."""
-    return pl.select(_level(pl.lit(cells))).to_series()
-
-
-def _level(cell: pl.Expr) -> pl.Expr:
-    text = cell.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
-    return text.str.replace_all(r"\s+", " ").str.replace(r"^(-?\d+)[.,]0+$", "$1")
-
-
-def _typed(cells: pl.Series, categorical: bool, patients: pl.Series, path: Path) -> pl.Series:
+def _variable(cells: pl.Series, categorical: bool, patients: pl.Series, path: Path) -> Variable:
+    where = f"{path}, column {cells.name!r}"
     if not cells.count():
         raise FusionError(f"{path}: the column {cells.name!r} is empty. Take it out of `columns`.")
-    if not categorical and _mostly_numbers(cells):
+    if not categorical and are_amounts(cells):
+        unit = unit_of(cells, where)
         try:
-            return as_numbers(cells, lambda row: f"{path}, column {cells.name!r}, {patients[row]}").alias(cells.name)
+            return Variable(in_unit(cells, unit, lambda row: f"{where}, {patients[row]}").alias(cells.name), unit)
         except FusionError as error:
             raise FusionError(f"{error} Or list the value in `missing`, or the column in `categorical`.") from None
-    levels = levels_of(cells)
-    if levels.n_unique() > MOST_LEVELS:
+    spelled = levels_of(cells)
+    if spelled.n_unique() > MOST_LEVELS:
         raise FusionError(
-            f"{path}: the column {cells.name!r} has {levels.n_unique()} different values, and a category may have "
+            f"{path}: the column {cells.name!r} has {spelled.n_unique()} different values, and a category may have "
             f"{MOST_LEVELS}. Group them, or take it out of `columns`."
         )
-    return levels
+    level_of = merged_levels(spelled, patients, where, as_given=categorical)
+    private = private_levels(spelled.replace(level_of), patients)
+    stored_as = {given: concealed(level) if level in private else level for given, level in level_of.items()}
+    others = {given: level for given, level in level_of.items() if given != level and level not in private}
+    return Variable(spelled.replace(stored_as), spellings=others)
 
 
-def _mostly_numbers(cells: pl.Series) -> bool:
-    return cells.str.contains(r"^[-+\x{2212}]?[\d.,]*\d([eE][-+]?\d+)?$").sum() > cells.count() / 2
+def _named_by_labels(spec: ClinicalSpec) -> set[str]:
+    """A usual column of sites may be listed: `site` is also where the tumour is."""
+    return set(map(spelling, [*rule_columns(spec._labels), *named_columns(spec)])) if spec._labels else set()
 
 
-def _label_sources(spec: ClinicalSpec) -> set[str]:
-    if not (labels := spec._labels):
-        return set()
-    return set(map(plain, rule_columns(labels)))
-
-
-def _why_not_by_default(cells: pl.Series, spec: ClinicalSpec) -> str | None:
-    name = plain(cells.name)
+def _why_not_by_default(cells: pl.Series, patients: pl.Series, spec: ClinicalSpec) -> str | None:
+    name = cells.name
+    if LabelColumns.of(spec).reads(name):
+        return READ_BY_LABELS
     if labels := spec._labels:
-        kin = _any_word(re.escape(plain(labels.gene))) if labels.gene else _KIN_OF_RULE.get(labels.rule)
-        if kin and kin.search(name):
-            return "it is named like the label; list it in `columns` to use it"
-        if name in map(plain, [*label_columns(labels), bare_name(spec._subset or "")]):
-            return "it gives the label, a site, a batch or a cohort"
-    if _OUTCOMES.search(name):
-        return "it is named like an outcome; list it in `columns` to use it"
+        kin = KIN_OF_RULE.get(labels.rule)
+        if (kin and kin.is_in(name)) or (labels.gene and kin_of_gene(labels.gene).search(name)):
+            return f"{NAMED_LIKE_LABEL}; list it in `columns` to use it"
     if not cells.count():
         return "it is empty"
-    varied = cells.n_unique() > min(MOST_LEVELS, max(10, cells.count() / 2))
-    varied = varied or cells.drop_nulls().is_unique().all()  # a few remarks or names, which a model would carry
-    if _IDS.search(name) or (varied and not _mostly_numbers(cells)):
-        return "it holds ids, dates or free text"
+    if what := what_identifies(cells, patients):
+        return f"it seems to hold {what}"
+    if OUTCOME.is_in(name):
+        return f"{NAMED_LIKE_OUTCOME}; list it in `columns` to use it"
+    values = per_patient(levels_of(cells), patients)
+    varied = values.n_unique() > min(MOST_LEVELS, max(10, len(values) / 2))
+    if _ID_WORDS & {*words_of(name)} or _ROW_NUMBERS.fullmatch(plain(name)) or (varied and not are_amounts(cells)):
+        return "it holds ids or free text"
     return None

@@ -1,5 +1,6 @@
 """The fitted model of a clinical table."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -9,12 +10,14 @@ import pandas as pd
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.modalities.clinical_columns import levels_of, without_marks
+from fusion_platform.modalities.clinical_columns import without_marks
+from fusion_platform.modalities.clinical_levels import concealed, find_level, is_concealed, levels_of
 from fusion_platform.modalities.table_model import TableModel
 from fusion_platform.omics.normalizer import Normalizer
+from fusion_platform.sources.amounts import in_unit
 from fusion_platform.sources.cells import plain
 from fusion_platform.sources.clinical import bare_name, read_clinical
-from fusion_platform.sources.number_formats import as_numbers
+from fusion_platform.sources.personal_data import is_personal_heading
 from fusion_platform.sources.tables import find_column
 
 Variables = dict[str, list[str] | None]
@@ -24,6 +27,10 @@ Variables = dict[str, list[str] | None]
 def layout(variables: Variables) -> list[tuple[str, str | None]]:
     """The variable and level of each column of the matrix."""
     return [(name, level) for name, levels in variables.items() for level in levels or (None,)]
+
+
+def feature_names(variables: Variables) -> np.ndarray:
+    return np.array([name if level is None else f"{name}={level}" for name, level in layout(variables)])
 
 
 def encode(table: pl.DataFrame, variables: Variables) -> np.ndarray:
@@ -62,14 +69,35 @@ class ClinicalModel(TableModel):
     """What the study calls its sample and patient columns."""
     importances_: dict[str, float] | None = None
     """Of each variable before pruning."""
+    units: Mapping[str, str] = {}
+    """Of the amounts that have one."""
+    spellings: Mapping[str, dict[str, str]] = {}
+    """By category, the other spellings of its levels that the study's table had."""
+    dash_is_negative: Sequence[str] = ()
+    """The categories in which `-` is a level. Elsewhere it is a gap."""
 
     @property
     def used(self) -> list[str]:
         columns = layout(self.variables)
         return list(dict.fromkeys(columns[column][0] for column in self.needed))
 
+    def conceal_all_but(self, seen: np.ndarray) -> None:
+        """Keep by name only the levels that training had, of the variables in use. `seen` marks those columns."""
+        used = self.used
+        named = {column for column, known in zip(layout(self.variables), seen, strict=True) if known}
+        self.variables = {
+            name: levels
+            and [level if name in used and (name, level) in named else concealed(level) for level in levels]
+            for name, levels in self.variables.items()
+        }
+        self.features = feature_names(self.variables)
+        self.spellings = {
+            name: {given: level for given, level in others.items() if level in (self.variables[name] or ())}
+            for name, others in self.spellings.items()
+        }
+
     def read(self, path: Path) -> dict[str, Any]:
-        keep = [level for levels in self.variables.values() for level in levels or ()]
+        keep = [word for name in self.variables for word in self._words_of(name)]
         try:
             table = read_clinical(path, None, *self.id_columns, keep=keep)
         except FusionError:
@@ -106,10 +134,25 @@ class ClinicalModel(TableModel):
     def _column(self, name: str, values: list[Any]) -> pl.Series:
         levels = self.variables[name]
         cells = pl.Series("value", [None if value is None else str(value) for value in values], pl.String)
-        cells = without_marks(cells.to_frame(), self.missing, levels or ()).to_series().alias(name)
+        words = self._words_of(name)
+        cells = without_marks(cells.to_frame(), self.missing, words).to_series().alias(name)
         if levels is None:
-            return as_numbers(cells, (lambda _: name) if name in self.used else None).alias(name)
-        cells = levels_of(cells)
-        if name in self.used and (unknown := set(cells.drop_nulls()) - set(levels)):
-            raise FusionError(f"{name} must be one of {some_of(levels, 30)}, or null; not {some_of(unknown)}")
-        return cells
+            return in_unit(cells, self.units.get(name), (lambda _: name) if name in self.used else None).alias(name)
+        spelled = [None if cell == "-" and cell not in words else cell for cell in levels_of(cells)]
+        found = {given: find_level(given, levels, self.spellings.get(name, {})) for given in filter(None, {*spelled})}
+        if name in self.used and (unknown := [given for given, level in found.items() if level is None]):
+            raise FusionError(_choices(name, levels, unknown))
+        return pl.Series(name, [found.get(given) or given for given in spelled], pl.String)
+
+    def _words_of(self, name: str) -> list[str]:
+        """The variable's values, some of which may look like marks of a gap."""
+        dash = ["-"] if name in self.dash_is_negative else []
+        return [*(self.variables[name] or ()), *self.spellings.get(name, ()), *dash]
+
+
+def _choices(name: str, levels: list[str], unknown: list[str]) -> str:
+    """It quotes a given value only where that is a slip for a level, since any other may be somebody's name."""
+    shown = [] if is_personal_heading(name) else [level for level in levels if not is_concealed(level)]
+    choices = [some_of(shown, 30)] * bool(shown) + ["the study's rarer values"] * (len(shown) < len(levels))
+    slips = [given for given in unknown if difflib.get_close_matches(given, shown, cutoff=0.75)]
+    return f"{name} must be one of {', '.join(choices)}, or null" + (f"; not {some_of(slips)}" if slips else "")

@@ -12,6 +12,7 @@ from fusion_platform.sources.clinical import bare_name
 from fusion_platform.sources.labels import label_columns
 from fusion_platform.sources.matrix import Matrix
 from fusion_platform.sources.outcome_names import KIN_OF_RULE, OUTCOME, words_of
+from fusion_platform.sources.personal_data import is_personal_heading
 from fusion_platform.sources.records import Exclusion
 from fusion_platform.study.source import SourceSpec
 
@@ -33,6 +34,14 @@ def spelling(name: str) -> str:
     return re.sub(r" ?#\d+$|[\W_]", "", bare_name(name)).casefold()
 
 
+def named_columns(spec: SourceSpec) -> list[str]:
+    """The label table's columns that the study file names."""
+    if not (labels := spec._labels):
+        return []
+    named = [value for key, value in labels if key.endswith("column")]
+    return list(filter(None, [*named, spec._subset, labels.external and labels.external.column]))
+
+
 @dataclass(frozen=True)
 class LabelColumns:
     """What a study's labels read, as one modality needs to know it. Names are in their `spelling`."""
@@ -51,9 +60,7 @@ class LabelColumns:
         read = {spelling(name) for name in (*label_columns(labels), spec._subset) if name}
         if not (labels.path and spec.path and labels.path.samefile(spec.path)):
             return cls(tuple(sorted(read)))
-        named = [value for key, value in labels if key.endswith("column")]
-        named += [spec._subset, labels.external and labels.external.column]
-        return cls(tuple(sorted(read)), tuple(spelling(name) for name in named if name), True, labels.rule)
+        return cls(tuple(sorted(read)), tuple(map(spelling, named_columns(spec))), True, labels.rule)
 
     def reads(self, name: str) -> bool:
         return spelling(name) in self.read
@@ -98,6 +105,8 @@ class LabelColumns:
             return READ_BY_LABELS
         if OUTCOME.is_in(name):
             return NAMED_LIKE_OUTCOME
+        if is_personal_heading(name):
+            return "it is named like a personal number"
         return NAMED_LIKE_LABEL if self.rule in KIN_OF_RULE and KIN_OF_RULE[self.rule].is_in(name) else None
 
     def _is_no_measurement(self, name: str, values: np.ndarray, index: int) -> bool:

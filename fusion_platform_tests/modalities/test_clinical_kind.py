@@ -86,12 +86,12 @@ def test_what_a_stage_is_made_of_does_not_predict_it_by_default(run_of):
         ('columns = ["age", "diagnosis"]', "Diagnosis holds ids or the label"),
         ('columns = ["patient_id"]', "ids or the label"),
         ('columns = ["agee"]', "no column 'agee'"),
-        ("", "column 'Age', P003: '>90' is not a number"),
+        ("", "column 'Age', P003: the value is not a number"),
     ],
 )
 def test_a_bad_choice_or_value_is_named(run_of, settings, message):
     table = patients()
-    table[3, "Age"] = ">90"
+    table[3, "Age"] = "old"
     with pytest.raises(FusionError, match=message):
         variables_of(run_of(table, settings))
 
@@ -161,7 +161,7 @@ def test_the_served_model_takes_a_file_or_raw_values(run_of, tmp_path):
     bad = {
         "lacks Age": {name: value for name, value in typed.items() if name != "age"},
         "one of dark, fair, olive, or null; not oliv": typed | {"skin_type": "oliv"},
-        "Age: 'old' is not a number": typed | {"age": "old"},
+        "Age: the value is not a number": typed | {"age": "old"},
         "infinite": typed | {"age": float("inf")},
         "every clinical value is missing": dict.fromkeys(typed),
         "maps Age": [61],
