@@ -103,7 +103,7 @@ def _case(patient, project, number):
     diagnosis = {
         "diagnosis_is_primary_disease": True,
         "age_at_diagnosis": age * 365,
-        "tissue_or_organ_of_origin": random.choice(["Skin of trunk", "Skin of scalp and neck", "Not Reported"]),
+        "sites_of_involvement": [random.choice(["Skin, Trunk", "Skin, Head and Neck", "Unknown"])],
         "site_of_resection_or_biopsy": random.choice(["Skin, NOS", "Lymph node, NOS"]),
         "days_to_last_follow_up": 100,
     }
