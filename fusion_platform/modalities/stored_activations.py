@@ -49,10 +49,10 @@ class ActivationStore:
 
     def blocks(self, slide: StoredSlide) -> dict[Path, np.ndarray]:
         """The files of the slide's sample, each with the numbers of its tiles."""
-        random = np.random.default_rng([self.seed, int(key_of(slide.bag.stem), 16)])
+        random = np.random.default_rng([self.seed, int(key_of(slide.record.stem), 16)])
         rows = random.permutation(slide.facts["tiles"])[: self.quota]
         return {
-            self.store.path("activations", key_of(self.recipe, slide.bag.stem, start), ".npy"): rows[
+            self.store.path("activations", key_of(self.recipe, slide.record.stem, start), ".npy"): rows[
                 start : start + BLOCK
             ]
             for start in range(0, len(rows), BLOCK)

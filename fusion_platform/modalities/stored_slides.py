@@ -9,8 +9,10 @@ import polars as pl
 
 from fusion_platform.files import atomic, read_json, write_json
 from fusion_platform.slides.errors import UnknownScale, UnusableSlide
+from fusion_platform.slides.saturation import EXACT_SUMS, may_be_saturated
 from fusion_platform.sources.records import SourceFile
 from fusion_platform.store.bags import write_bag
+from fusion_platform.store.keys import key_of
 from fusion_platform.store.objects import Store
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ def record_path(store: Store, key: str) -> Path:
 
 def find(store: Store, key: str, file: SourceFile) -> StoredSlide | SetAside | None:
     record = read_json(record_path(store, key))
-    if record is None:
+    if record is None or may_be_saturated(record):
         return None
     if "reason" in record:
         return SetAside(**record)
@@ -77,6 +79,8 @@ def set_aside(store: Store, key: str, fault: UnusableSlide) -> SetAside:
 
 
 def _places(store: Store, key: str, file: SourceFile, facts: dict[str, Any]) -> StoredSlide:
-    tables = store.path("bags", key), store.path("tile_index", key)
+    # Unmarked int8 features may lie under `key`. Earlier runs refer to those, and nothing made from them may be reused.
+    features_key = key_of(key, EXACT_SUMS) if facts["precision"] == "int8" else key
+    tables = store.path("bags", features_key), store.path("tile_index", key)
     pictures = store.path("thumbnails", key, ".jpg"), store.path("masks", key, ".jpg")
     return StoredSlide(file, record_path(store, key), *tables, *pictures, facts)

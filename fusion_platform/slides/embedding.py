@@ -19,6 +19,7 @@ from fusion_platform.slides.precision import Progress, encode_checked
 from fusion_platform.slides.reader import open_slide
 from fusion_platform.slides.recipe import VERSION, Recipe
 from fusion_platform.slides.runners import Runner, fitted_to, runners_for
+from fusion_platform.slides.saturation import EXACT_SUMS
 from fusion_platform.slides.survey import KEPT, is_background, survey
 from fusion_platform.slides.tiling import Tiler
 
@@ -76,6 +77,7 @@ def embed_slide(
         "encoder": encoder.name,
         "encoder_digest": encoder.digest,
         "precision": encoded.precision,
+        EXACT_SUMS: True,
         "fp32_tiles": encoded.fp32_tiles,
         "checked_cosine": encoded.checked_cosine,
         "reader": slide.reader,

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from fusion_platform.slides.saturation import sums_saturate
+
 
 class OnnxRunner:
     """Safe to call from many threads; starts none itself."""
@@ -13,6 +15,8 @@ class OnnxRunner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
+        if sums_saturate():  # the same features as elsewhere, but by kernels that would halve the speed there
+            options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self.takes_blocks = self.session.get_inputs()[0].shape[-1] != 3
         self.mean = mean

@@ -1,6 +1,6 @@
 """Encodes a slide's tiles in reduced precision, and makes sure that this changed no answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
@@ -34,12 +34,16 @@ def encode_checked(
 
     So tiles are checked from the smoothest on, and given their fp32 features, until they agree. If one in a sample
     of all the others does not agree, the whole slide is done again in fp32.
+
+    Overflow shows most in the palest tiles, so the palest that is left is checked too. And once any tile has been
+    found wrong, even a small slide's sample is as large as a sample gets.
     """
     flatness: dict[int, float] = {}
+    paleness: dict[int, float] = {}
 
     def read_and_rate(row: int) -> np.ndarray | None:
         if (tile := read(row)) is not None:
-            flatness[row] = _flatness(tile)
+            flatness[row], paleness[row] = _flatness(tile), float(tile[::16, ::4].mean())
         return tile
 
     def encode(runner: Runner, rows: Sequence[int], report: bool = False) -> dict[int, np.ndarray]:
@@ -53,6 +57,12 @@ def encode_checked(
     def compare(rows: list[int]) -> dict[int, tuple[float, np.ndarray]]:
         return {row: (float(cosines(features[row], exact)), exact) for row, exact in encode(reference, rows).items()}
 
+    def any_wrong(found: Iterable[tuple[float, np.ndarray]]) -> bool:
+        return any(cosine < LEAST_COSINE for cosine, _ in found)
+
+    def all_in_fp32() -> Encoded:
+        return Encoded(encode(reference, list(features), report=True), reference.precision, len(features))
+
     features = encode(quick, range(count), report=True)
     if quick is reference or not features:
         return Encoded(features, quick.precision, len(features))
@@ -60,18 +70,27 @@ def encode_checked(
     # Half precision can overflow on any tile, so those that did are checked first.
     order = sorted(features, key=lambda row: (np.isfinite(features[row]).all(), -flatness[row]))
     spread = min((len(order) + TILES_PER_CHECK * 3 // 4) // TILES_PER_CHECK, MOST_CHECKS)
-    ordinary = [order[rank] for rank in np.linspace(len(order) - 1, 0, spread, endpoint=False).astype(int)]
+    ordinary = _spread_over(order, spread)
     batch = order[: 1 + spread // 4]
     checked, done = compare(batch + ordinary), len(batch)
-    if any(checked[row][0] < LEAST_COSINE for row in ordinary):
-        return Encoded(encode(reference, list(features), report=True), reference.precision, len(features))
+    if any_wrong(checked[row] for row in ordinary):
+        return all_in_fp32()
     while any(checked[row][0] < SAFE_COSINE for row in batch):
         batch = order[done : done + 2 + done // 8 * 2]
         checked |= compare(batch)
         done += len(batch)
 
     replaced = {row: exact for row, (cosine, exact) in checked.items() if cosine < SAFE_COSINE}
-    lowest = min((cosine for cosine, _ in checked.values() if cosine >= SAFE_COSINE), default=None)
+
+    rest = sorted((row for row in order if row not in checked), key=paleness.__getitem__)
+    checked |= compare(rest[-1:])
+    if any_wrong(checked.values()):
+        sample = compare(_spread_over(rest[:-1], MOST_CHECKS))
+        if any_wrong(sample.values()):
+            return all_in_fp32()
+        checked |= sample
+        replaced |= {row: exact for row, (cosine, exact) in checked.items() if cosine < LEAST_COSINE}
+    lowest = min((cosine for row, (cosine, _) in checked.items() if row not in replaced), default=None)
     precision = reference.precision if len(replaced) == len(features) else quick.precision
     return Encoded(features | replaced, precision, len(replaced), lowest)
 
@@ -81,6 +100,11 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
         return np.nan_to_num((first * second).sum(axis=-1) / lengths)
+
+
+def _spread_over(rows: list[int], count: int) -> list[int]:
+    """At most that many, evenly from the last on."""
+    return [rows[rank] for rank in np.linspace(len(rows) - 1, 0, min(count, len(rows)), endpoint=False).astype(int)]
 
 
 def _flatness(tile: np.ndarray) -> float:
