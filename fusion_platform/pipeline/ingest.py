@@ -7,6 +7,7 @@ from pathlib import Path
 from fusion_platform.modalities.base import Modality
 from fusion_platform.progress import console
 from fusion_platform.sources.archives import unpack
+from fusion_platform.sources.barcodes import id_key
 from fusion_platform.sources.gdc.download import Download
 from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.parallel import fetch_all
@@ -34,8 +35,12 @@ def labels(study: Study) -> Labels:
     mafs = _with_client_copies(study, offer.maf_listing())
     make_plan(study.gdc, _downloads(mafs.files)).insist()
     mafs = _fetched(None, mafs)
-    found = read_labels(study.labels, study.evaluation.subset, offer.cases(), mafs.files)
-    return replace(found, left_out=offer.cases_left_out() + mafs.left_out + found.left_out)
+    # All cases are read, since a trial may lack a site or a value that the study names.
+    found = read_labels(study.labels, study.evaluation.subset, offer.all_cases(), mafs.files)
+    beyond = set(map(id_key, offer.beyond_trial))
+    rows = [row for row in found.rows if id_key(row.patient_id) not in beyond]
+    unlabelled = [exclusion for exclusion in found.left_out if id_key(exclusion.item) not in beyond]
+    return replace(found, rows=rows, left_out=offer.cases_left_out() + mafs.left_out + unlabelled)
 
 
 def mafs_missing(study: Study) -> int:
@@ -72,6 +77,10 @@ def files(study: Study, modalities: Mapping[str, Modality], listings: Mapping[st
     }
     if study.gdc:
         needed = _plan(study.gdc, modalities, {name: listing.files for name, listing in found.items()}, [])
+        if needed.files:
+            from fusion_platform.pipeline.preview import rehearse  # which is built on this module
+
+            rehearse(study)
         needed.insist()
         if needed.hours:
             console.print(str(needed))

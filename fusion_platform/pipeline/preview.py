@@ -1,13 +1,22 @@
 """A study's cohort as far as it can be known without downloading data or encoding a slide."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from fusion_platform.errors import FusionError
 from fusion_platform.modalities.data import FeatureSet, item_of
 from fusion_platform.pipeline import ingest
+from fusion_platform.pipeline.cohort import Cohort
+from fusion_platform.pipeline.feasibility import check_trainable
 from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.pipeline.splitting import Split
+from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.records import Exclusion, Listing, SourceFile
+from fusion_platform.study.loading import StudyFile
+from fusion_platform.study.schema import Study
 
 
 @runtime_checkable
@@ -47,7 +56,35 @@ class Preview(StudyRun):
                 raise FusionError(f"modalities.{name} has no usable data.")
         return super().features(name)
 
+    @cached_property
+    def cohort(self) -> Cohort:
+        with self._naming_the_cap():
+            return super().cohort
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """Raises what training on them is sure to."""
+        with self._naming_the_cap():
+            splits = super().splits
+            check_trainable(self, splits)
+        return splits
+
+    @contextmanager
+    def _naming_the_cap(self) -> Iterator[None]:
+        try:
+            yield
+        except FusionError as error:
+            if not (self.study.gdc and GdcOffer(self.study).beyond_trial) or "max_patients" in str(error):
+                raise
+            cap = self.study.gdc.max_patients
+            raise FusionError(f"{error} This is a trial, and gdc.max_patients = {cap} may be too few.") from None
+
     def left_out_so_far(self) -> list[Exclusion]:
         """By the steps that have finished, for a study whose cohort cannot be made."""
         done = [vars(self).get("labels"), *vars(self).get("files", {}).values(), *self._features.values()]
         return [exclusion for step in done if step for exclusion in step.left_out]
+
+
+def rehearse(study: Study) -> list[Split]:
+    """Raise what `fusion check` would, so that nothing is downloaded for a study that cannot work."""
+    return Preview(StudyFile(Path(), "", {}, study)).splits

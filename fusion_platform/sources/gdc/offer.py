@@ -5,15 +5,15 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fusion_platform.errors import FusionError, SourceDown, some_of
 from fusion_platform.files import atomic, read_json, write_json
 from fusion_platform.home import study_folder
 from fusion_platform.progress import console
-from fusion_platform.sources.barcodes import parse_barcode, sample_type_code
+from fusion_platform.sources.barcodes import id_key, parse_barcode, sample_type_code
 from fusion_platform.sources.gdc.annotations import objection_in
 from fusion_platform.sources.gdc.client import Client, Record
 from fusion_platform.sources.gdc.download import Download
@@ -25,6 +25,9 @@ from fusion_platform.store.digests import new_md5
 from fusion_platform.store.keys import key_of
 from fusion_platform.study.schema import Study
 from fusion_platform.study.source import GDC_DATA_BY_KIND
+
+if TYPE_CHECKING:
+    from fusion_platform.sources.labels import Labelled
 
 
 class GdcOffer:
@@ -76,6 +79,10 @@ class GdcOffer:
     def cases(self) -> list[Record]:
         """Records in the form of a cart's clinical JSON, with samples and the tissue source site."""
         return [case for case in self._query(CASES).records() if case["submitter_id"] not in self._patients_left_out]
+
+    def all_cases(self) -> list[Record]:
+        """As `cases`, with those beyond a trial."""
+        return [case for case in self._query(CASES).records() if case["submitter_id"] not in self._objections]
 
     def cases_left_out(self) -> list[Exclusion]:
         return [Exclusion(None, patient, reason) for patient, reason in sorted(self._patients_left_out.items())]
@@ -152,37 +159,59 @@ class GdcOffer:
         )
 
     @cached_property
-    def _patients_left_out(self) -> dict[str, str]:
-        reasons, projects = {}, {}
+    def _objections(self) -> dict[str, str]:
+        """By patient."""
+        reasons = {}
         for case in self._query(CASES).records():
             own = [note for note in case.get("annotations", []) if note.get("entity_type") == "case"]
             if objection := objection_in(own):
                 reasons[case["submitter_id"]] = objection
-            else:
-                projects[case["submitter_id"]] = case["project"]["project_id"]
-        if cap := self.spec.max_patients:
-            reasons |= dict.fromkeys(self._in_trial_order(projects)[cap:], f"beyond gdc.max_patients = {cap}")
         return reasons
 
-    def _in_trial_order(self, projects: dict[str, str]) -> list[str]:
-        """Patients with the most modalities first; among them, each project in turn, with and without normals."""
-        modalities, types = defaultdict(set), defaultdict(set)
-        for name, data in self._data.items():
-            for entry in self._entries(data, self.study.modalities[name].pattern) if data != CASES else ():
-                if not entry.objection:
-                    modalities[entry.patient_id].add(name)
-                    types[entry.patient_id].add(str(entry.sample_type))
-        tiers: dict[int, dict[Any, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for patient in sorted(projects, key=lambda patient: key_of(self.study.seed, patient)):
-            has_normal = any(code.startswith("1") for code in types[patient])
-            tiers[len(modalities[patient])][has_normal, projects[patient]].append(patient)
-        return [
-            patient
-            for _, groups in sorted(tiers.items(), reverse=True)
-            for turn in zip_longest(*(groups[group] for group in sorted(groups)))
-            for patient in turn
-            if patient
-        ]
+    @cached_property
+    def _patients_left_out(self) -> dict[str, str]:
+        return self._objections | dict.fromkeys(
+            self.beyond_trial, f"beyond gdc.max_patients = {self.spec.max_patients}"
+        )
+
+    @cached_property
+    def beyond_trial(self) -> set[str]:
+        """The patients for whom `max_patients` leaves no room."""
+        if not self.spec.max_patients:
+            return set()
+        from fusion_platform.sources.gdc.trial import trial_order
+
+        projects = {case["submitter_id"]: case["project"]["project_id"] for case in self.all_cases()}
+        tissues = {
+            name: self._tissues(data, self.study.modalities[name].pattern)
+            for name, data in self._data.items()
+            if data != CASES
+        }
+        return set(trial_order(self.study, projects, tissues, self._labels_known())[self.spec.max_patients :])
+
+    def _tissues(self, data: str, pattern: str | None) -> dict[str, set[str]]:
+        """The sample types of each patient's usable files. One of no known type counts as the primary tumour."""
+        types = defaultdict(set)
+        for entry in self._entries(data, pattern):
+            if not entry.objection:
+                types[str(entry.patient_id)].add(entry.sample_type or "01")
+        return dict(types)
+
+    def _labels_known(self) -> "list[Labelled]":
+        """With nothing downloaded. Where the GDC's MAFs will decide, the patients who have one are a single class."""
+        from fusion_platform.sources.folds import read_folds
+        from fusion_platform.sources.labels import Labelled, read_labels
+
+        spec, evaluation = self.study.labels, self.study.evaluation
+        try:
+            placed = read_folds(evaluation.folds) if isinstance(evaluation.folds, Path) else None
+            if MUTATIONS in spec.gdc_data:
+                rows = [Labelled(None, patient, "sequenced") for patient in self._tissues(MUTATIONS, None)]
+            else:
+                rows = read_labels(spec, evaluation.subset, self.all_cases()).rows
+        except FusionError:
+            return []  # the run reads them too, before any download, and says what is wrong
+        return [row for row in rows if placed is None or row.external or id_key(row.patient_id) in placed]
 
     def _clinical_file(self) -> SourceFile:
         content = json.dumps(self.cases()).encode()

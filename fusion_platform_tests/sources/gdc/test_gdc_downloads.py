@@ -95,12 +95,13 @@ def test_a_passing_fault_changes_nothing(gdc, ids, fetch, faults):
     assert gdc.downloads().count(ids[0]) == 1  # no other file was called as a witness
 
 
-def test_only_a_replaced_file_is_fetched_again_and_a_withdrawn_one_goes(gdc, ids, fetch):
+def test_only_a_replaced_file_is_fetched_again_and_a_withdrawn_one_goes(gdc, fetch):
+    ids = publish(gdc, STAR, 8)
     fetch()
     gdc.requests.clear()
-    del gdc.records["files"][ids[0]], gdc.records["files"][ids[5]]
+    del gdc.records["files"][ids[0]], gdc.records["files"][ids[7]]
     new = add(gdc, STAR, "TCGA-AA-0000-01A-11R-A001-07", b"corrected")
-    assert contents(fetch()) == [gdc.contents[file_id] for file_id in (new, *ids[1:5])]
+    assert contents(fetch()) == [gdc.contents[file_id] for file_id in (new, *ids[1:7])]
     assert gdc.downloads() == [new]
 
 
@@ -272,14 +273,14 @@ def test_two_processes_that_want_the_same_files_fetch_each_once(gdc, slides):
 def controlled(gdc, tmp_path):
     gdc.token = TOKEN
     (tmp_path / "token.txt").write_text(f"\ufeff{TOKEN}\r\n")
-    ids = publish(gdc, STAR, 4)
+    ids = publish(gdc, STAR, 8)
     gdc.records["files"][ids[0]]["access"] = "controlled"
     return ids[0]
 
 
 def test_the_token_goes_with_controlled_files_only_and_is_stored_nowhere(gdc, controlled, fetch, home):
     assert "gdc.token_file" in fetch().left_out[0].reason
-    assert len(fetch('token_file = "token.txt"').files) == 4
+    assert len(fetch('token_file = "token.txt"').files) == 8
     assert {request.target for request in gdc.requests if request.token} == {controlled}
     assert not [path for path in home.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
 
@@ -306,7 +307,7 @@ def test_the_token_does_not_follow_a_redirect_to_another_server(gdc, controlled,
     with LoopbackGdc() as mirror:
         publish(mirror, STAR, 1)
         gdc.always[controlled] = mirror.url
-        assert len(fetch('token_file = "token.txt"').files) == 4
+        assert len(fetch('token_file = "token.txt"').files) == 8
         assert [request.token for request in mirror.requests] == [None]
 
 
@@ -315,4 +316,4 @@ def test_a_study_file_cannot_send_the_token_to_an_address_of_its_own(gdc, contro
     with pytest.raises(FusionError, match="a token is sent only to"):
         fetch(f'api = "{gdc.url}"\ntoken_file = "token.txt"')
     assert not gdc.requests
-    assert len(fetch(f'api = "{gdc.url}"').files) == 3
+    assert len(fetch(f'api = "{gdc.url}"').files) == 7

@@ -14,7 +14,7 @@ SLIDES = (
 
 
 def test_an_outage_ends_the_run_and_the_next_fetches_only_the_rest(gdc, home, tmp_path):
-    published = publish_lung(gdc, range(4), tmp_path)
+    published = publish_lung(gdc, range(8), tmp_path)
     slides = [file_id for file_id in published if gdc.records["files"][file_id]["data_type"] == "Slide Image"]
     study = load_study(study_file(tmp_path, "connections = 1", SLIDES))
 
@@ -22,17 +22,17 @@ def test_an_outage_ends_the_run_and_the_next_fetches_only_the_rest(gdc, home, tm
         run = StudyRun(study)
         return ingest.plan(run.study, run.modalities, run.manifest).files
 
-    assert pending() == len(slides) == 6
+    assert pending() == len(slides) == 9
     gdc.faults["data"], gdc.always["data"] = [None, None], 403
     with pytest.raises(SourceDown):
         StudyRun(study).features("slide")
     served = set(gdc.downloads()[:2])
-    assert pending() == 4
+    assert pending() == 7
 
     gdc.requests.clear()
     gdc.always = {min(set(slides) - served): 404}
     features = StudyRun(study).features("slide")
-    assert len(features.items) == 5
+    assert len(features.items) == 8
     assert ["HTTP 404" in exclusion.reason for exclusion in features.left_out] == [True]
     assert pending() == 1
     assert not list(home.rglob("*.svs"))
