@@ -43,7 +43,7 @@ def encode_checked(
 
     def read_and_rate(row: int) -> np.ndarray | None:
         if (tile := read(row)) is not None:
-            flatness[row], paleness[row] = _flatness(tile), float(tile[::16, ::4].mean())
+            flatness[row], paleness[row] = _flatness(tile), _paleness(tile)
         return tile
 
     def encode(runner: Runner, rows: Sequence[int], report: bool = False) -> dict[int, np.ndarray]:
@@ -105,6 +105,11 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _spread_over(rows: list[int], count: int) -> list[int]:
     """At most that many, evenly from the last on."""
     return [rows[rank] for rank in np.linspace(len(rows) - 1, 0, min(count, len(rows)), endpoint=False).astype(int)]
+
+
+def _paleness(tile: np.ndarray) -> float:
+    """A mean in which the brightest pixels count most, so that a dark tile with a patch of glass is pale too."""
+    return float(np.square(np.square(np.square(tile[::16, ::4] / np.float32(255)))).mean())
 
 
 def _flatness(tile: np.ndarray) -> float:
