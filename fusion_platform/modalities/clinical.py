@@ -52,7 +52,8 @@ class Clinical(TableModality):
         dash_is_negative = self._where_dash_is_negative(recorded, path)
         for file in files:
             file.check_unchanged()
-        ids = table.select(name=pl.coalesce("sample_id", "patient_id"), patient="patient_id")
+        patient = pl.when(pl.col("sample_id").ne_missing(pl.col("patient_id"))).then("patient_id")
+        ids = table.select(name=pl.coalesce("sample_id", "patient_id"), patient=patient)
         # A row with nothing in it is a patient who lacks the modality, not an average patient.
         stated = recorded.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         left_out = [Exclusion(self.name, f"column {name}", why) for name, why in unused.items()]

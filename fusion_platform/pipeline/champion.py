@@ -13,7 +13,7 @@ from fusion_platform.evaluation.metrics import auc
 from fusion_platform.modalities.data import Samples
 from fusion_platform.pipeline.champion_inputs import values_for
 from fusion_platform.pipeline.run import StudyRun
-from fusion_platform.sources.barcodes import is_tumour, sample_type_in
+from fusion_platform.sources.barcodes import id_key, is_tumour, sample_type_in
 from fusion_platform.sources.joining import join_unlabelled
 from fusion_platform.sources.labels import Labelled
 from fusion_platform.store import champion_predictions, runs
@@ -45,25 +45,29 @@ def prospective_test(run: StudyRun) -> Scored:
     if champion is None:
         return _none("there is no champion yet")
     # An external cohort is never trained on, so it would be new every time. It has an evaluation of its own.
-    new = [row for row in run.cohort.rows if row.patient_id not in champion.patients and not row.external]
+    new = [row for row in _new_to(champion, run, run.cohort.rows, run.cohort.members) if not row.external]
     new = [row for row in new if row.scored and row.label in champion.model.classes]
     return _stored(run, champion.run_key, _score(run, champion, new, run.cohort.members))
 
 
 def unlabelled_predictions(run: StudyRun) -> Scored:
     """After retraining: the patients who have data but no label."""
-    redacted = [exclusion.item for exclusion in run.labels.left_out if exclusion.reason.startswith("redacted")]
-    known = [row.patient_id for row in run.labels.rows + run.cohort.rows] + redacted
+    # At once, since the run may have changed the champion, and scoring can be cut short.
+    champion_predictions.discard_unlabelled(run.store, run.study.cancer_type)
     codes = {row.sample_type or sample_type_in(str(row.sample_id)) for row in run.cohort.rows}
     knows_normals = any(code and not is_tumour(code) for code in codes)
-    found = join_unlabelled(known, run.offers, knows_normals, run.study.labels.join == "patient")
-    champion = _champion(run) if found.samples else None
-    if champion is None:
-        scored = _none("there is no champion yet" if found.samples else "every patient has a label")
-    else:
-        unseen = [row for row in found.samples if row.patient_id not in champion.patients]
-        scored = _score(run, champion, unseen, found.members)
-    return _stored(run, champion_predictions.UNLABELLED, scored)
+    found = join_unlabelled(run.labels, run.offers, knows_normals, run.study.labels.join == "patient")
+    if not found.samples:
+        return _stored(run, champion_predictions.UNLABELLED, _none("every patient has a label"))
+    while True:
+        if champion := _champion(run):
+            unseen = _new_to(champion, run, found.samples, found.members)
+            scored = _score(run, champion, unseen, found.members)
+        else:
+            scored = _none("there is no champion yet")
+        with runs.moving_aliases(run.store):  # a person may have rolled back meanwhile
+            if _reigning_version(run) == (champion.version if champion else None):
+                return _stored(run, champion_predictions.UNLABELLED, scored)
 
 
 def prospective_summary(store: Store, cancer_type: str) -> pl.DataFrame:
@@ -92,6 +96,48 @@ def _champion(run: StudyRun) -> "Champion | None":
     from fusion_platform.registry.lookup import load_champion
 
     return load_champion(run.study.cancer_type)
+
+
+def _reigning_version(run: StudyRun) -> int | None:
+    from fusion_platform.registry.client import connect
+    from fusion_platform.registry.settings import CHAMPION
+    from fusion_platform.registry.versions import Versions
+
+    with connect() as client:
+        versions = Versions(client, run.study.cancer_type)
+        return versions.aliases().get(CHAMPION) if versions.exists() else None
+
+
+def _new_to(champion: "Champion", run: StudyRun, samples: list[Labelled], members: Members) -> list[Labelled]:
+    """Those whose patient it never saw: not under this id, nor with one of their samples or files under another."""
+    ids, items, checksums = _trained_on(champion, run)
+    for name, by_sample in members.items():
+        md5 = {file.name: file.md5 for file in run.files[name].files}
+        for sample_id, names in by_sample.items():
+            if any((name, item) in items or md5.get(item) in checksums for item in names):
+                ids.add(id_key(sample_id))
+    seen = set(map(id_key, champion.patients))
+    seen |= {id_key(row.patient_id) for row in samples if id_key(str(row.sample_id)) in ids}
+    return [row for row in samples if id_key(row.patient_id) not in seen]
+
+
+def _trained_on(champion: "Champion", run: StudyRun) -> tuple[set[str], set[tuple[str, str]], set[str]]:
+    """Its samples' `id_key`s, their items by modality and name, and their files' MD5s, if its run is in this store."""
+    samples, members, files = (
+        runs.read_run_table(run.store, table, run.study.cancer_type, champion.run_key)
+        for table in ("samples", "members", "files")
+    )
+    if samples is None or members is None or files is None:
+        return set(), set(), set()
+    used = (
+        samples.filter(pl.col("patient_id").is_in(list(champion.patients)))
+        .join(members, on="sample_id")
+        .join(files, left_on=["modality", "item"], right_on=["modality", "file"], how="left")
+        .collect()
+    )
+    # A file's name may be used again for another's data. Its checksum tells.
+    items = used.filter(pl.col("md5").is_null()).select("modality", "item")
+    return set(map(id_key, used["sample_id"])), set(items.iter_rows()), set(used["md5"].drop_nulls())
 
 
 def _none(why: str) -> Scored:

@@ -2,7 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.cells import plain, without_missing
 from fusion_platform.sources.diagnoses import FOLLOW_UP, diagnosis_rows, one_diagnosis_each
 from fusion_platform.sources.headings import ID_COLUMNS
+from fusion_platform.sources.patient_cells import refuse_unknown_patients
 from fusion_platform.sources.row_ids import id_columns, row_ids
 from fusion_platform.sources.tables import (
     REPEAT_MARK,
     as_text,
+    place_of_row,
     read_table,
 )
 from fusion_platform.sources.text_files import read_json_file
@@ -48,8 +51,12 @@ def clinical_rows(
     sample_column: str | None = None,
     patient_column: str | None = None,
     keep: Collection[str] = (),
+    for_splitting: bool = False,
 ) -> pl.DataFrame:
-    """As `read_clinical`, but a lab's table may repeat an id."""
+    """As `read_clinical`, but a lab's table may repeat an id.
+
+    If its patients are `for_splitting`, rarer headings count, and a sample whose patient is left blank is an error.
+    """
     if is_archive(path):
         with tempfile.TemporaryDirectory() as scratch:
             return _read_folder(unpack(path, Path(scratch, "files")), path, keep)
@@ -57,7 +64,8 @@ def clinical_rows(
         return _read_folder(path, path, keep)
     if path.suffix.lower() == ".json":
         return clinical_from_cases(_cases_in(path), keep, path)
-    return _normalize(read_table(path, worksheet), path, sample_column, patient_column, keep)
+    place = partial(place_of_row, path, worksheet) if for_splitting else None
+    return _normalize(read_table(path, worksheet), path, sample_column, patient_column, keep, place=place)
 
 
 def clinical_from_cases(
@@ -117,6 +125,7 @@ def _normalize(
     patient_column: str | None,
     keep: Collection[str],
     from_gdc: bool = False,
+    place: Callable[[int], str] | None = None,
 ) -> pl.DataFrame:
     names: dict[str, str] = {}
     for column in table.columns:
@@ -124,12 +133,14 @@ def _normalize(
     from_gdc = from_gdc or ({"case_id", "project_id"} <= names.keys() and not names.keys().isdisjoint(_GDC_IDS))
     if from_gdc:  # in 2020 it repeated `submitter_id` for each part of a case
         names = {name: column for name, column in names.items() if REPEAT_MARK not in name}
-    table = pl.DataFrame(as_text(table[column]).alias(name) for name, column in names.items())
-    named = (bare_name(column) if column else None for column in (sample_column, patient_column))
-    found = id_columns(table, source, *named)
+    table = pl.DataFrame({name: as_text(table[column]) for name, column in names.items()})
+    samples, patients = (bare_name(column) if column else None for column in (sample_column, patient_column))
+    found = id_columns(table, source, samples, patients, eager=place is not None)
     ids = row_ids(table, source, *found)
+    if place and found[0] and found[1]:
+        refuse_unknown_patients(table, found[0], found[1], place)
     others = [name for name in table.columns if name not in found and plain(name) not in ID_COLUMNS]
-    table = ids.hstack(without_missing(pl.DataFrame(table[name] for name in others), keep)) if others else ids
+    table = ids.hstack(without_missing(pl.DataFrame([table[name] for name in others]), keep)) if others else ids
     return one_diagnosis_each(table) if from_gdc and not found[0] else table
 
 

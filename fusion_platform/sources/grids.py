@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
@@ -15,15 +15,18 @@ from fusion_platform.sources.archives import check_zip
 from fusion_platform.sources.cells import is_number, plain
 from fusion_platform.sources.headings import (
     FEATURE_COLUMNS,
-    PATIENT_COLUMNS,
+    PATIENT_HEADINGS,
     SAMPLE_COLUMNS,
+    USUAL_PATIENT_COLUMNS,
+    squeezed,
 )
+from fusion_platform.sources.merged_cells import filled_down
 from fusion_platform.sources.read_errors import cause_of, reading
 from fusion_platform.sources.text_files import JOINT, Row, find_separator, joined_from, lines_of, rows_of
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
-_HEADER_WORDS = {*SAMPLE_COLUMNS, *PATIENT_COLUMNS, *FEATURE_COLUMNS, "hugo_symbol", "file", "file_name", "id"}
+_HEADER_WORDS = {*SAMPLE_COLUMNS, *USUAL_PATIENT_COLUMNS, *FEATURE_COLUMNS, "hugo_symbol", "file", "file_name", "id"}
 _FOOTERS = ("total", "total:", "totals", "grand total", "```")
 
 _HEAD_ROWS = 30
@@ -96,13 +99,13 @@ def _open_workbook(path: Path, worksheet: str | None) -> Grid:
     import fastexcel
 
     def grid_of(name: str) -> Grid | None:
-        cells = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars().fill_null("")
-
-        def rows(cut: int) -> Iterator[Row]:
-            numbered = enumerate(cells.iter_rows(), start=1)
-            return ((number, joined_from(cut, list(row))) for number, row in numbered if "".join(row).strip())
-
-        return _locate(path, None, rows) if any(rows(-1)) else None
+        sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        cells = sheet.to_polars().fill_null("")
+        if not any(_rows_of_cells(cells, -1)):
+            return None
+        grid = _locate(path, None, partial(_rows_of_cells, cells))
+        cells = filled_down(cells, sheet.selected_columns[0].absolute_index, grid.header_line, path, name)
+        return replace(grid, _rows=partial(_rows_of_cells, cells))
 
     try:
         with reading(path):
@@ -112,16 +115,21 @@ def _open_workbook(path: Path, worksheet: str | None) -> Grid:
         names = [name for name in workbook.sheet_names if not worksheet or plain(name) == plain(worksheet)]
         if not names:
             raise FusionError(f"{path} has no worksheet {worksheet!r}. It has {some_of(workbook.sheet_names, 12)}.")
-        first = None
+        others = []
         for grid in filter(None, map(grid_of, names)):
             if _names_ids(grid.header):
                 return grid
-            first = first or grid
+            others.append(grid)
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise FusionError(f"Cannot read {path} as a workbook: {cause_of(error)}. Save it again.") from None
-    if first is None:
+    if not others:
         raise FusionError(f"{path} is empty.")
-    return first
+    return next((grid for grid in others if not PATIENT_HEADINGS.isdisjoint(map(squeezed, grid.header))), others[0])
+
+
+def _rows_of_cells(cells: pl.DataFrame, cut: int) -> Iterator[Row]:
+    numbered = enumerate(cells.iter_rows(), start=1)
+    return ((number, joined_from(cut, list(row))) for number, row in numbered if "".join(row).strip())
 
 
 def _head(rows: Iterable[T], size_of: Callable[[T], int]) -> list[T]:

@@ -1,14 +1,42 @@
 """The headings by which columns are known, in their `plain` spelling."""
 
+import re
+import unicodedata
+
 ID_COLUMNS = ("sample_id", "patient_id")
 """What a table's id columns are called once it has been read."""
 
 # Ids, from the most to the least telling.
 SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "sample_barcode", "bcr_sample_barcode", "sample_name")
-PATIENT_COLUMNS = (
+USUAL_PATIENT_COLUMNS = (
     *("patient_id", "patientid", "patient", "bcr_patient_barcode", "patient_barcode"),
     *("case_submitter_id", "submitter_id", "subject_id", "participant_id", "case_id"),
 )
+PERSON_WORDS = ("patient", "subject", "participant", "donor", "individual", "person", "animal", "mouse", "case", "pat")
+"""Alone, one of these may also head a category, such as case and control."""
+_PERSONS = (*PERSON_WORDS, "pt", "subj", "usubj", "proband", "patienten", "paciente", "paziente")
+_NUMBERS = ("id", "no", "nr", "num", "number", "nummer", "code", "identifier", "#")
+PATIENT_COLUMNS = (
+    *USUAL_PATIENT_COLUMNS,
+    *(f"{who}{gap}{number}{dot}" for who in _PERSONS for number in _NUMBERS for gap in ("_", "") for dot in ("", "_")),
+    *("subject", "participant", "donor", "individual", "animal", "mouse", "mrn"),
+)
+"""Where headings can only be looked up, as in a matrix. A table's are also compared in their `squeezed` spelling."""
+PATIENT_HEADINGS = frozenset(
+    heading for who in _PERSONS for number in (*_NUMBERS, "n", "barcode") for heading in (who + number, number + who)
+)
+"""In their `squeezed` spelling, as the next are."""
+PRIVATE_ID_HEADINGS = frozenset(
+    [
+        *("mrn", "patientmrn", "patientname", "fullname"),
+        *(
+            kind + number
+            for kind in ("medicalrecord", "record", "hospital", "nhs", "chart")
+            for number in _NUMBERS[1:5]
+        ),
+    ]
+)
+"""They name patients too, but become the ids in reports only if the study file says so."""
 FEATURE_COLUMNS = (
     *("isoform_id", "gene_id", "geneid", "ensembl_id", "ensembl_gene_id", "mirna_id", "transcript_id"),
     *("probe_id", "probe", "id_ref", "hybridization_ref", "feature_id", "feature", "gene", "genes"),
@@ -23,3 +51,8 @@ DESCRIPTION_COLUMNS = (
     *("label", "class", "target", "group", "condition", "batch", "site", "fold", "sample_type", "total"),
     *("note", "notes", "remark", "remarks", "comment", "comments"),
 )
+
+
+def squeezed(heading: str) -> str:
+    """Only its letters, digits and `#`, so that `Patient No.`, `patientNo` and `PATIENT (no)` are one heading."""
+    return re.sub(r"[^a-z0-9#]", "", unicodedata.normalize("NFKD", heading).lower())

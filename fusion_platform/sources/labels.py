@@ -1,7 +1,8 @@
 """From the `[labels]` table of a study to its labelled samples and patients."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources import label_rules as rules
 from fusion_platform.sources import survival
-from fusion_platform.sources.barcodes import SOLID_NORMAL, is_tumour, sample_type_code
+from fusion_platform.sources.barcodes import SOLID_NORMAL, id_key, is_tumour, sample_type_code
 from fusion_platform.sources.clinical import bare_name, clinical_from_cases, clinical_rows
 from fusion_platform.sources.covariates import (
     BATCH_COLUMNS,
@@ -23,11 +24,14 @@ from fusion_platform.sources.headings import ID_COLUMNS
 from fusion_platform.sources.label_checks import doubts_about
 from fusion_platform.sources.label_rules import Unlabelled, Verdict, Verdicts
 from fusion_platform.sources.mutations import Calls, by_mutation, call_mutations
+from fusion_platform.sources.patient_columns import ask_about_groups
 from fusion_platform.sources.records import Exclusion, SourceFile
-from fusion_platform.sources.tables import find_column
+from fusion_platform.sources.tables import find_column, find_columns
 from fusion_platform.study.labels import LabelsSpec
 
 MAX_CLASSES = 50
+REDACTED, NOT_A_TUMOUR, OTHER_TYPE = "redacted", "not a tumour", "its sample type"
+"""How the reasons begin for which a sample is no part of the study, and not merely without a label."""
 
 _TABLE_RULES = {
     "column": rules.by_column,
@@ -64,6 +68,10 @@ class Labelled:
     """TCGA's code. On a patient's row, it is their samples of this type that carry the label."""
     made_from: tuple[tuple[str, float], ...] = ()
     """The known numbers that the label was worked out from, by column: days and event, or the rank of a stage."""
+    settled: bool = False
+    """The study file says which column holds the patients, so that no other is asked about."""
+    implied: bool = False
+    """A sample that a patient's label stands for. Its id is made from the patient's."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,8 @@ class Labels:
     sites_are_codes: bool = False
     """`site` holds TCGA site codes, which the source does not resolve to institutions."""
     warnings: tuple[str, ...] = ()
+    patients: dict[str, str] = field(default_factory=dict)
+    """By `id_key` of every sample in the table, with a label or not. Empty if the table names no patients."""
 
 
 def read_labels(
@@ -100,6 +110,10 @@ def read_labels(
         tuple((name, number) for name, numbers in verdicts.made_from.items() if (number := numbers[row]) is not None)
         for row in range(len(table))
     ]
+    if spec.patient_column:
+        covariates["settled"] = [True] * len(table)
+    elif spec.path:
+        _ask_about_patients(table, verdicts.rows, spec, subset)
     labelled, left_out = _label_rows(table, verdicts.rows, covariates, classes, spec, source)
     left_out = (calls.left_out if calls else []) + left_out
     check_cohorts_apart(labelled, source)
@@ -109,7 +123,25 @@ def read_labels(
     used = {row.sample_id or row.patient_id for row in labelled if row.sample_id or row.label != spec.normal}
     left_out = [exclusion for exclusion in dict.fromkeys(left_out) if exclusion.item not in used]
     doubts = doubts_about(table, [(row.sample_id, row.patient_id, row.label) for row in labelled], spec)
-    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, (*verdicts.warnings, *doubts))
+    warnings = (*verdicts.warnings, *doubts)
+    patients = patients_named(table.select(ID_COLUMNS).iter_rows())
+    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients)
+
+
+def patients_named(ids: Iterable[tuple[str | None, ...]]) -> dict[str, str]:
+    """From pairs of a sample and a patient, by `id_key` of the sample. Empty if each is only called by the sample."""
+    patients = {id_key(sample): patient for sample, patient in ids if sample and patient}
+    return patients if any(sample != id_key(patient) for sample, patient in patients.items()) else {}
+
+
+def how_to_deny(samples_only: bool) -> str:
+    """The sentence that tells a user how to say that a column does not hold the patients."""
+    if samples_only:
+        return (
+            "If each sample is of another person, set both `sample_column` and `patient_column` in [labels] to the "
+            "heading of the sample ids."
+        )
+    return "If it does not, set `patient_column` in [labels] to the heading of the patient ids."
 
 
 def rule_columns(spec: LabelsSpec) -> list[str]:
@@ -131,7 +163,9 @@ def _clinical_table(
 ) -> pl.DataFrame:
     keep = [*(spec.classes or []), *(value for values in (spec.groups or {}).values() for value in values)]
     if spec.path:
-        table = clinical_rows(spec.path, spec.worksheet, spec.sample_column, spec.patient_column, keep)
+        table = clinical_rows(
+            spec.path, spec.worksheet, spec.sample_column, spec.patient_column, keep, for_splitting=True
+        )
     elif spec.from_gdc or not calls:
         table = clinical_from_cases(cases or [], keep)
     else:
@@ -147,6 +181,15 @@ def _clinical_table(
     if absent := wanted - set(projects):
         raise FusionError(f"labels.projects: {source} has no {some_of(absent)}. It has {some_of(set(projects), 40)}.")
     return table.filter(pl.Series([project in wanted for project in projects]))
+
+
+def _ask_about_patients(table: pl.DataFrame, verdicts: list[Verdict], spec: LabelsSpec, subset: str | None) -> None:
+    has_label = [isinstance(found, str) and bool(who) for found, who in zip(verdicts, table["patient_id"], strict=True)]
+    rows, labels = table.filter(pl.Series(has_label, dtype=pl.Boolean)), list(map(str, compress(verdicts, has_label)))
+    deny = how_to_deny(rows["sample_id"].eq_missing(rows["patient_id"]).all())
+    fix = f'If it names the patients, set `patient_column = "{{column}}"` in [labels]. {deny}'
+    spoken_for = find_columns(table, [*label_columns(spec), *filter(None, [subset])])
+    ask_about_groups(rows, rows["patient_id"].to_list(), labels, spoken_for, str(spec.path), fix)
 
 
 def _row_per_type(table: pl.DataFrame, spec: LabelsSpec) -> pl.DataFrame:
@@ -187,7 +230,7 @@ def _label_rows(
     rows: dict[tuple[str, str | None], Labelled] = {}
     left_out = []
     for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
-        verdict = Unlabelled("redacted") if redacted[index] else verdicts[index]
+        verdict = Unlabelled(REDACTED) if redacted[index] else verdicts[index]
         if patient is None:
             if isinstance(verdict, str):
                 left_out.append(Exclusion(None, f"row {index + 1} below the header", "it has a label but no id"))
@@ -216,9 +259,9 @@ def _by_tissue(
     if spec.normal and row.sample_type == SOLID_NORMAL:
         row, verdict = replace(row, made_from=()), spec.normal
     elif allowed and row.sample_type not in allowed:
-        verdict = Unlabelled(f"its sample type, {row.sample_type or 'unknown'}, is not listed")
+        verdict = Unlabelled(f"{OTHER_TYPE}, {row.sample_type or 'unknown'}, is not listed")
     elif row.sample_type and not is_tumour(row.sample_type) and spec.rule not in ("column", "sample_type"):
-        verdict = Unlabelled("not a tumour")
+        verdict = Unlabelled(NOT_A_TUMOUR)
     return [(row, verdict)]
 
 

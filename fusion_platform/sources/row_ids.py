@@ -1,5 +1,6 @@
 """Finds which sample and patient each row of a clinical table is about."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,21 +9,64 @@ import polars as pl
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.cells import without_missing
-from fusion_platform.sources.headings import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS
-from fusion_platform.sources.tables import find_column, find_columns, require_column, text_column
+from fusion_platform.sources.headings import (
+    ID_COLUMNS,
+    PATIENT_HEADINGS,
+    PERSON_WORDS,
+    SAMPLE_COLUMNS,
+    USUAL_PATIENT_COLUMNS,
+    squeezed,
+)
+from fusion_platform.sources.patient_cells import named_patients
+from fusion_platform.sources.tables import as_text, find_column, find_columns, require_column, text_column
 
 _UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+_SAMPLE_HEADING = re.compile(r"(sample|specimen)(id|no|nr|num|number|code|#)?")
+_MOST_CATEGORIES = 5
+
+
+class NoIdColumn(FusionError):
+    pass
 
 
 def id_columns(
-    table: pl.DataFrame, source: Path | str, sample_column: str | None, patient_column: str | None
+    table: pl.DataFrame, source: Path | str, sample_column: str | None, patient_column: str | None, eager: bool = False
 ) -> tuple[str | None, str | None]:
-    """The columns of samples and of patients: those that the user named, or else the usual ones."""
+    """The columns of samples and of patients: those that the user named, or else the usual ones.
+
+    Patients under a rarer heading, such as `Donor`, count where the table has no other ids, or if `eager`.
+    """
     samples = require_column(table, sample_column, source) if sample_column else _usual(table, SAMPLE_COLUMNS)
-    patients = require_column(table, patient_column, source) if patient_column else _usual(table, PATIENT_COLUMNS)
+    patients = require_column(table, patient_column, source) if patient_column else _usual(table, USUAL_PATIENT_COLUMNS)
+    if patients:
+        return None if patient_column and not sample_column and samples == patients else samples, patients
+    samples = samples or _by_content(table)
+    if eager or not samples:
+        patients = rarer_patient_column(table, but=samples)
+    if patients and not samples:
+        named = (column for column in table if _SAMPLE_HEADING.fullmatch(squeezed(column.name)))
+        samples = next((column.name for column in named if column.drop_nulls().is_unique().all()), None)
     if not (samples or patients):
-        return _by_content(table, source), None
-    return None if patient_column and samples == patients else samples, patients
+        raise NoIdColumn(
+            f"{source} has no `sample_id` or `patient_id` column. It has {some_of(table.columns, 12)}. "
+            "Rename one, or name it with `sample_column` or `patient_column`."
+        )
+    return samples, patients
+
+
+def rarer_patient_column(table: pl.DataFrame, but: str | None = None) -> str | None:
+    return next((column.name for column in table if column.name != but and holds_patients(column)), None)
+
+
+def holds_patients(column: pl.Series) -> bool:
+    """By its heading in any spelling, and by its cells where that is one word, as `Case` or `Donor`."""
+    heading = squeezed(column.name)
+    if heading not in PATIENT_HEADINGS and heading not in PERSON_WORDS:
+        return False
+    values = set(filter(None, named_patients(as_text(column).to_list())))
+    if heading in PATIENT_HEADINGS:
+        return bool(values)
+    return len(values) > _MOST_CATEGORIES or (len(values) > 2 and all(re.search(r"\d", value) for value in values))
 
 
 def row_ids(table: pl.DataFrame, source: Path | str, *columns: str | None) -> pl.DataFrame:
@@ -32,15 +76,28 @@ def row_ids(table: pl.DataFrame, source: Path | str, *columns: str | None) -> pl
     def spelled(text: str | None) -> str | None:
         return spellings.setdefault(id_key(text), canonical_id(text)) if text else None
 
-    samples, patients = (text_column(table, name, source) if name else [None] * len(table) for name in columns)
+    samples, cells = (text_column(table, name, source).to_list() if name else [None] * len(table) for name in columns)
+    _refuse_swallowed_rows(table, source, columns[1])
+    patients = named_patients(cells)
+    told = {id_key(sample): patient for sample, patient in zip(samples, patients, strict=True) if sample and patient}
     ids = []
-    for sample, patient in zip(samples, patients, strict=True):
+    for sample, stated in zip(samples, patients, strict=True):
+        patient = stated or told.get(id_key(sample or ""))
         given = sample or patient or ""
         known = patient_in(given)
         names_sample = id_key(given) != known if known else bool(sample)
         owner = known if parse_barcode(given) else patient_in(patient or given) or patient or given
         ids.append((spelled(given) if names_sample else None, spelled(owner)))
     return pl.DataFrame(ids, schema=dict.fromkeys(ID_COLUMNS, pl.String), orient="row")
+
+
+def _refuse_swallowed_rows(table: pl.DataFrame, source: Path | str, patients: str | None) -> None:
+    """Two bare quotation marks, meant as ditto marks, quote all that lies between them."""
+    if patients and table[patients].str.contains(r"(?s)^[,;|]|[,;|]$|[,;|\t].*\n|\n.*[,;|\t]").any():
+        raise FusionError(
+            f"{source}: a cell of the column {patients!r} runs into the next line, as it does after a ditto mark. "
+            "Write the patient's id in every row."
+        )
 
 
 def _usual(table: pl.DataFrame, names: Sequence[str]) -> str | None:
@@ -53,14 +110,9 @@ def _usual(table: pl.DataFrame, names: Sequence[str]) -> str | None:
     return min(find_columns(table, names), key=rank, default=None)
 
 
-def _by_content(table: pl.DataFrame, source: Path | str) -> str:
+def _by_content(table: pl.DataFrame) -> str | None:
     for column in table.columns:
         cells = table[column].drop_nulls().head(20)
         if len(cells) and all(map(patient_in, cells)):
             return column
-    if named_id := find_column(table, "id"):
-        return named_id
-    raise FusionError(
-        f"{source} has no `sample_id` or `patient_id` column. It has {some_of(table.columns, 12)}. "
-        "Rename one, or name it with `sample_column` or `patient_column`."
-    )
+    return find_column(table, "id")

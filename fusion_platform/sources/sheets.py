@@ -7,15 +7,26 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import polars as pl
+
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive
-from fusion_platform.sources.barcodes import id_key, is_tumour, parse_barcode, sample_type_code, sample_type_in
+from fusion_platform.sources.barcodes import (
+    id_key,
+    is_tumour,
+    parse_barcode,
+    patient_in,
+    sample_type_code,
+    sample_type_in,
+)
 from fusion_platform.sources.cells import folded
 from fusion_platform.sources.headings import (
-    PATIENT_COLUMNS,
     SAMPLE_COLUMNS,
+    USUAL_PATIENT_COLUMNS,
 )
-from fusion_platform.sources.tables import find_column, read_table, text_column
+from fusion_platform.sources.patient_cells import named_patients, unknown_patient
+from fusion_platform.sources.row_ids import rarer_patient_column
+from fusion_platform.sources.tables import find_column, place_of_row, read_table, text_column
 from fusion_platform.sources.text_files import read_json_file
 
 # From least to most informative: a later file's facts replace an earlier one's.
@@ -28,7 +39,7 @@ _HEADINGS = {
     "file": ("file", "file_name", "filename", "path", "file_path", "column", "slide", "slide_id", "image", "bam"),
     "folder": ("file_id", "id"),
     "source_id": SAMPLE_COLUMNS,
-    "patient_id": PATIENT_COLUMNS,
+    "patient_id": USUAL_PATIENT_COLUMNS,
     "md5": ("md5", "md5sum"),
     "project": ("project_id",),
     "tissue": ("sample_type", "tissue_type"),
@@ -131,19 +142,33 @@ def _read_metadata(path: Path) -> list[tuple[PurePosixPath, Facts]]:
 def _read_sheet(path: Path) -> list[tuple[PurePosixPath, Facts]]:
     table = read_table(path)
     columns = {fact: column for fact, names in _HEADINGS.items() if (column := find_column(table, *names))}
+    if "patient_id" not in columns and (rarer := rarer_patient_column(table)):
+        columns["patient_id"] = rarer
     if "file" not in columns or not columns.keys() & {"source_id", "patient_id", "md5"}:
         raise FusionError(
             f"{path} needs a `file` column, and `sample_id` or `patient_id`. It has {some_of(table.columns, 12)}."
         )
     from_gdc = find_column(table, "file_id", "md5") is not None
+    cells_by_fact = {fact: text_column(table, column, path).to_list() for fact, column in columns.items()}
+    if "patient_id" in columns:
+        cells_by_fact["patient_id"] = named_patients(cells_by_fact["patient_id"])
+        if "source_id" not in columns and any(cells_by_fact["patient_id"]):
+            _refuse_blank_patients(path, cells_by_fact["file"], table[columns["patient_id"]])
     entries = []
-    for cells in zip(*(text_column(table, column, path) for column in columns.values()), strict=True):
+    for cells in zip(*cells_by_fact.values(), strict=True):
         row = {fact: cell for fact, cell in zip(columns, cells, strict=True) if cell}
         if file := row.pop("file", None):
             folder, row = row.pop("folder", None), _tumour_of_pair(row) if from_gdc else row
             code = sample_type_code(row.pop("tissue", None), row.pop("descriptor", None))
             entries.append(_entry(file, folder if from_gdc else None, **row, sample_type=code))
     return entries
+
+
+def _refuse_blank_patients(path: Path, files: list[str | None], patients: pl.Series) -> None:
+    """In a sheet of files and patients only. Such a file would go by its own name, as if of somebody new."""
+    named = [(row, file) for row, file in enumerate(files) if file and not patient_in(PurePosixPath(_posix(file)).name)]
+    if blank := [(row, file) for row, file in named if patients[row] is None]:
+        raise unknown_patient(place_of_row(path, None, blank[0][0]), blank[0][1], patients.name, len(blank))
 
 
 def _tumour_of_pair(row: Facts) -> Facts:

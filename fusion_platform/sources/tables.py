@@ -2,20 +2,28 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.sources.cells import is_missing, plain
-from fusion_platform.sources.grids import open_grid
+from fusion_platform.sources.grids import Grid, open_grid
 from fusion_platform.sources.limits import MAX_TABLE_CELLS, check_count
 from fusion_platform.sources.number_formats import as_numbers
 from fusion_platform.sources.read_errors import cause_of
+from fusion_platform.sources.text_files import Row
 
 REPEAT_MARK = " #"
 """The second column of one name is called `name #2`."""
+_DITTOS = frozenset(
+    spelling
+    for mark in ('"', '""', "''", '-"-', "\u3003", "\u201c", "\u201d", "\u201e", "ditto", "idem", "same as above")
+    for spelling in (mark, mark.capitalize(), mark.upper())
+)
 
 
 def read_table(path: Path, worksheet: str | None = None) -> pl.DataFrame:
@@ -24,18 +32,43 @@ def read_table(path: Path, worksheet: str | None = None) -> pl.DataFrame:
         return read_parquet(path, MAX_TABLE_CELLS)
     grid = open_grid(path, worksheet)
     width, rows = len(grid.header), []
-    for line, cells in grid.rows():
-        row = cells if len(cells) == width else grid.fit(line, cells)
-        if row != grid.header:  # files that were joined end to end repeat it
-            rows.append(row)
+    for _, row in _full_rows(grid):
+        rows.append(row)
         check_count(path, len(rows) * width, MAX_TABLE_CELLS, "cells")
     names = numbered([name or f"column {index}" for index, name in enumerate(grid.header, start=1)], REPEAT_MARK)
     columns = zip(*rows, strict=True) if rows else [()] * width
     return pl.DataFrame(
-        pl.Series(name, [cell or None for cell in cells], pl.String)
-        for name, heading, cells in zip(names, grid.header, columns, strict=True)
-        if heading or any(cells)
+        {
+            name: pl.Series([cell or None for cell in without_dittos(cells)], dtype=pl.String)
+            for name, heading, cells in zip(names, grid.header, columns, strict=True)
+            if heading or any(cells)
+        }
     )
+
+
+def place_of_row(path: Path, worksheet: str | None, row: int) -> str:
+    """Where a row of `read_table` is in its file, for a message. It reads the file again."""
+    if is_parquet(path):
+        return f"{path}, row {row + 1}"
+    grid = open_grid(path, worksheet)
+    return grid.place(next(islice(_full_rows(grid), row, None))[0])
+
+
+def without_dittos(cells: Sequence[str | None]) -> Sequence[str | None]:
+    """A column with each ditto mark replaced by the cell above it."""
+    if _DITTOS.isdisjoint(cells):
+        return cells
+    filled: list[str | None] = [None]
+    for cell in cells:
+        filled.append(filled[-1] if cell in _DITTOS else cell)
+    return filled[1:]
+
+
+def _full_rows(grid: Grid) -> Iterator[Row]:
+    for line, cells in grid.rows():
+        row = cells if len(cells) == len(grid.header) else grid.fit(line, cells)
+        if row != grid.header:  # files that were joined end to end repeat it
+            yield line, row
 
 
 def is_parquet(path: Path) -> bool:
@@ -65,13 +98,18 @@ def numbered(names: Iterable[str], mark: str) -> list[str]:
 
 def find_column(table: pl.DataFrame, *names: str) -> str | None:
     """The column called by the first of `names` that is there, whatever its letter case and spacing."""
-    columns = {plain(column): column for column in reversed(table.columns)}
-    return next((name if name in table else columns[plain(name)] for name in names if plain(name) in columns), None)
+    return next(iter(find_columns(table, names)), None)
 
 
 def find_columns(table: pl.DataFrame, names: Iterable[str]) -> list[str]:
     """The column of each name that is there."""
-    return [column for name in names if (column := find_column(table, name))]
+    columns = _by_plain_name(tuple(table.columns))
+    return [name if name in table else columns[plain(name)] for name in names if plain(name) in columns]
+
+
+@lru_cache(maxsize=4)  # a table that is also a matrix has thousands of columns
+def _by_plain_name(columns: tuple[str, ...]) -> dict[str, str]:
+    return {plain(column): column for column in reversed(columns)}
 
 
 def require_column(table: pl.DataFrame, name: str, path: Path | str) -> str:

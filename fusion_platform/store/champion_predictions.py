@@ -25,10 +25,21 @@ UNLABELLED = "unlabelled"
 
 def write(store: Store, cancer_type: str, part: str, rows: pl.DataFrame) -> Path:
     """Replace a part: the `UNLABELLED` one, or a champion's prospective test under its run's key."""
-    path = _folder(store) / f"{cancer_type}.{part}.parquet"
+    path = _path(store, cancer_type, part)
     with atomic(path) as temporary:
         rows.write_parquet(temporary)
     return path
+
+
+def discard_unlabelled(store: Store, cancer_type: str) -> bool:
+    """For when the champion changes. The file is an output of the study's last stage, which then runs again.
+
+    Returns whether there were any predictions.
+    """
+    path = _path(store, cancer_type, UNLABELLED)
+    had_rows = store.has(path) and not pl.read_parquet(path, n_rows=1, glob=False).is_empty()
+    path.unlink(missing_ok=True)
+    return had_rows
 
 
 def read(store: Store, cancer_type: str) -> pl.DataFrame:
@@ -39,6 +50,10 @@ def read(store: Store, cancer_type: str) -> pl.DataFrame:
 def write_empty(store: Store) -> None:
     """DuckDB refuses a view over a pattern that matches no file."""
     write(store, "_empty", "_", pl.DataFrame(schema=SCHEMA))
+
+
+def _path(store: Store, cancer_type: str, part: str) -> Path:
+    return _folder(store) / f"{cancer_type}.{part}.parquet"
 
 
 def _folder(store: Store) -> Path:

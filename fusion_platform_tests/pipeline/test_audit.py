@@ -45,7 +45,6 @@ def test_a_clean_study_passes_every_check(tmp_path):
 
 def test_one_person_as_two_patients(tmp_path):
     study = Planted.make()
-    study.labels = study.labels.drop("patient_id")
     study.tables["one"] = study.tables["one"].with_columns(
         patient_id=np.char.add("p", (np.arange(60) // 2).astype(str))
     )

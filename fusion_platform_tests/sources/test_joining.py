@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from fusion_platform.sources.joining import Offer, join, join_unlabelled
-from fusion_platform.sources.labels import Labelled
+from fusion_platform.sources.labels import Labelled, Labels
 from fusion_platform.sources.records import Item, SourceFile
 from fusion_platform_tests.support.saving import write
 
@@ -81,7 +81,7 @@ def test_a_cptac_normal_is_known_by_its_file_and_projects_are_compared():
 
 def test_unlabelled_arrivals_are_grouped_as_labelled_samples_are():
     offers = {"rna": offer(f"{P}-01A", f"{P}-11A", "new1", "old"), "slide": offer(f"{P}-01Z", "NEW1", pools=True)}
-    joined = join_unlabelled(["OLD"], offers, normals=False, by_patient=False)
+    joined = join_unlabelled(Labels([Labelled(None, "OLD", "a")], ["a"], []), offers, normals=False, by_patient=False)
     assert joined.members == {
         "rna": {f"{P}-01": [f"{P}-01A"], "new1": ["new1"]},
         "slide": {f"{P}-01": [f"{P}-01Z"], "new1": ["NEW1"]},

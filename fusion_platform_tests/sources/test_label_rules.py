@@ -294,8 +294,8 @@ def test_a_column_in_which_one_means_alive_is_not_read_backwards(labels_of):
 
 
 def test_a_gap_in_patient_id_does_not_make_another_column_the_patient(labels_of):
-    rows = labels_of("sample_id,patient_id,case_id,label\ns1,p1,c1,a\ns2,p1,c2,a\ns3,,c3,b\n").rows
-    assert [row.patient_id for row in rows] == ["p1", "p1", "s3"]
+    with pytest.raises(FusionError, match="line 4: s3 has no patient in the column 'patient_id'"):
+        labels_of("sample_id,patient_id,case_id,label\ns1,p1,c1,a\ns2,p1,c2,a\ns3,,c3,b\n")
 
 
 def test_tissue_beside_a_tumour_is_normal_and_abnormal_tissue_is_not(labels_of):
