@@ -1,26 +1,40 @@
 """Reads a batch sheet: a row per sample, and a column of paths for each modality."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.serving.matching import Gathered
 from fusion_platform.serving.predictor import Predictor
+from fusion_platform.serving.table_ids import table_ids
+from fusion_platform.sources.barcodes import patient_in
 from fusion_platform.sources.cells import plain
-from fusion_platform.sources.tables import find_column, number_columns, read_table, text_column
+from fusion_platform.sources.headings import PATIENT_COLUMNS
+from fusion_platform.sources.patient_cells import named_patients, unknown_patient
+from fusion_platform.sources.tables import find_column, number_columns, place_of_row, read_table, text_column
 
 _NUMBER_OPTIONS = ("mpp",)
 
 
 def read_batch(predictor: Predictor, path: Path) -> Gathered:
-    """Rows that repeat a sample add files to it. A column such as `slide.mpp` gives an option of those files."""
+    """Rows that repeat a sample add files to it. A column such as `slide.mpp` gives an option of those files.
+
+    Of a table that names patients only, a sample gets the row of its `patient_id`, if the sheet has that column.
+    """
     table, modalities = read_table(path), predictor.modalities
     ids = text_column(table, "sample_id", path).to_list()
     columns = {name: column for name in modalities if (column := find_column(table, name))}
     if not columns:
         raise FusionError(f"{path} needs a column of paths for at least one of: {', '.join(modalities)}.")
 
-    unused = set(table.columns) - {find_column(table, "sample_id"), *columns.values()}
+    @cache
+    def names_patients(name: str, file: Path) -> bool:
+        return table_ids(file, predictor.bundle.intakes[name].kind, predictor.reader(name).model).of_patients
+
+    owners = find_column(table, *PATIENT_COLUMNS)
+    patients = named_patients(text_column(table, owners, path).to_list()) if owners else []
+    unused = set(table.columns) - {find_column(table, "sample_id"), owners, *columns.values()}
     records: dict[str, dict[str, Any]] = {sample_id: {"sample_id": sample_id} for sample_id in ids if sample_id}
     for name, column in columns.items():
         cells = {"path": text_column(table, column, path).to_list()}
@@ -36,6 +50,11 @@ def read_batch(predictor: Predictor, path: Path) -> Gathered:
             file = {key: _cell(key, values[row], path) for key, values in cells.items() if values[row] is not None}
             if "path" in file and not sample_id:
                 raise FusionError(f"{path}: the row of {cells['path'][row]} has no sample_id.")
+            needs_patient = "path" in file and "sample_id" not in file and not patient_in(sample_id)
+            if any(patients) and needs_patient and names_patients(name, file["path"]):
+                if not patients[row]:
+                    raise unknown_patient(place_of_row(path, None, row), sample_id, str(owners), 1)
+                file["sample_id"] = patients[row]
             if "path" in file and file not in records[sample_id].setdefault(name, []):
                 records[sample_id][name].append(file)
     notes = [f"Columns of {path.name} that name no modality were not used: {some_of(unused)}."] if unused else []

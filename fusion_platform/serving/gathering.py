@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ import pandas as pd
 from fusion_platform.errors import FusionError
 from fusion_platform.modalities.base import Unread
 from fusion_platform.serving.bundle import Intake
-from fusion_platform.serving.matching import Found, Gathered, as_one, match_samples
+from fusion_platform.serving.matching import Found, Gathered, as_one, by_sample, match_samples
 from fusion_platform.serving.predictor import Predictor, blamed_on
+from fusion_platform.serving.table_ids import TableIds, table_ids
 from fusion_platform.slides.formats import slides_among
 from fusion_platform.sources.archives import is_archive, unpack
-from fusion_platform.sources.barcodes import parse_barcode
+from fusion_platform.sources.barcodes import id_key, parse_barcode
 from fusion_platform.sources.listing import list_files
+from fusion_platform.sources.patient_cells import named_patients
 from fusion_platform.sources.records import Exclusion
 from fusion_platform.study.source import SourceSpec
 
@@ -38,6 +41,8 @@ def gather(
                     for source in (given if isinstance(given, list | tuple) else [given])
                     for one in _find(predictor, name, source, Path(scratch), mpp, skipped)
                 ]
+        if len(found) > 1:
+            found = by_sample({name: _with_patients(predictor, name, each) for name, each in found.items()})
         gathered = as_one(predictor, found, sample_id) if sample_id else match_samples(predictor, found)
         gathered.notes.extend(f"Not scored: {one.item} ({one.modality}): {one.reason}." for one in skipped)
         yield gathered
@@ -48,8 +53,11 @@ def _find(
 ) -> Iterator[Found]:
     if isinstance(source, pd.DataFrame):
         table = source.set_index("sample_id") if "sample_id" in source else source
-        for sample_id, row in zip(table.index, table.to_numpy(), strict=True):
-            yield Found(str(sample_id), pd.Series(row, table.columns, copy=False))
+        has_both = "sample_id" in (*source.columns, source.index.name) and "patient_id" in table
+        owners = named_patients(list(map(str, table["patient_id"]))) if has_both else [None] * len(table)
+        for sample_id, owner, row in zip(table.index, owners, table.to_numpy(), strict=True):
+            raw = pd.Series(row, table.columns, copy=False)
+            yield Found(str(sample_id), raw, patient_id=owner, is_patient=table.index.name == "patient_id")
         return
     path, intake, reader = Path(source).expanduser(), predictor.bundle.intakes[name], predictor.reader(name)
     is_collection = path.is_dir() or (path.is_file() and is_archive(path))
@@ -67,6 +75,18 @@ def _find(
                 source_id = listed_as or source_id
             stated = bool(parse_barcode(source_id)) or not file.name.startswith(source_id)
             yield Found(source_id, raw, stated, file)
+
+
+def _with_patients(predictor: Predictor, name: str, found: list[Found]) -> list[Found]:
+    """With what their tables say of patients. A file that is named after its one sample says nothing."""
+    kind, model = predictor.bundle.intakes[name].kind, predictor.reader(name).model
+    tables = {one.file for one in found if one.file and one.stated and not parse_barcode(one.source_id)}
+    ids = {file: table_ids(file, kind, model) for file in tables}
+
+    def completed(one: Found, said: TableIds) -> Found:
+        return replace(one, patient_id=said.patients.get(id_key(one.source_id)), is_patient=said.of_patients)
+
+    return [completed(one, ids[one.file]) if one.file in ids else one for one in found]
 
 
 def _listed(name: str, intake: Intake, path: Path, scratch: Path, skipped: list[Exclusion]) -> dict[Path, str | None]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from fusion_platform.serving.reading import contradict
 from fusion_platform.sources.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.joining import Offer, join
 from fusion_platform.sources.labels import Labelled
+from fusion_platform.sources.numbering import look_alike
 from fusion_platform.sources.records import Item
 
 
@@ -25,12 +26,33 @@ class Found:
     stated: bool = True
     """Its id comes from a table, a sheet or a barcode, and is more than the name of a file."""
     file: Path | None = None
+    patient_id: str | None = None
+    """Where its table names both the sample and the patient."""
+    is_patient: bool = False
+    """Its table names patients only."""
 
 
 @dataclass(frozen=True)
 class Gathered:
     cases: list[Case]
     notes: list[str] = field(default_factory=list)
+
+
+def by_sample(found: dict[str, list[Found]]) -> dict[str, list[Found]]:
+    """With a patient's row under the id of each of their samples, where another input says which those are."""
+    everything = [one for measurements in found.values() for one in measurements]
+    owners = {one.source_id: one.patient_id for one in everything if one.patient_id and not patient_in(one.source_id)}
+    samples_of: dict[str, list[str]] = defaultdict(list)
+    for sample, patient in owners.items():
+        samples_of[id_key(patient)].append(sample)
+    apart = look_alike(owners, [one.source_id for one in everything if one.is_patient])
+
+    def ids_for(one: Found) -> list[str]:
+        if not one.is_patient:
+            return [one.source_id]
+        return samples_of.get(id_key(one.source_id)) or [f"patient {one.source_id}" if apart else one.source_id]
+
+    return {name: [replace(one, source_id=i) for one in each for i in ids_for(one)] for name, each in found.items()}
 
 
 def as_one(predictor: Predictor, found: dict[str, list[Found]], sample_id: str) -> Gathered:
