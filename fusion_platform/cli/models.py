@@ -76,6 +76,7 @@ def promote(
 
     with deciding(cancer_type) as versions:
         print(f"Version {versions.promote(version, reason, force)} is now the champion of {cancer_type}.")
+        _outdate_predictions(cancer_type)
 
 
 @models.command()
@@ -85,3 +86,17 @@ def rollback(cancer_type: CancerType, reason: Reason = None) -> None:
 
     with deciding(cancer_type) as versions:
         print(f"Version {versions.roll_back(reason)} is the champion of {cancer_type} again.")
+        _outdate_predictions(cancer_type)
+
+
+def _outdate_predictions(cancer_type: str) -> None:
+    from fusion_platform.home import study_folder
+    from fusion_platform.pipeline import stages
+    from fusion_platform.store.champion_predictions import discard_unlabelled
+    from fusion_platform.store.objects import Store
+
+    if discard_unlabelled(Store.open(), cancer_type):
+        print("The next run or refresh has it predict for the unlabelled patients, without retraining.")
+    if study_folder(cancer_type).is_dir():
+        # Refresh would take the last run for an unfinished one, and wait for its next poll.
+        stages.note_attempt(cancer_type, "", "started")

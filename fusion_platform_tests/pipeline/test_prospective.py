@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from fusion_platform.defs.instance import open_instance
-from fusion_platform.pipeline import champion
+from fusion_platform.pipeline import champion, watching
 from fusion_platform.registry.lookup import load_champion
 from fusion_platform.store.catalogue import connect
 from fusion_platform.store.objects import Store
@@ -108,3 +108,26 @@ def test_a_champion_that_no_longer_fits_the_data_says_why_and_stops_nothing(stor
     study = write(story.folder, range(44), [], name="other", **change)
     assert why in champion.prospective_test(results_of(study).run).skipped
     assert champion.prospective_summary(Store.open(), "arrivals")["samples"].to_list() == [10]
+
+
+def test_samples_that_the_champion_trained_on_are_not_new_under_other_patient_ids(story):
+    study = write(story.folder, range(42), [101], name="other")
+    rows = "".join(f"P{n},person {n},{'' if n == 7 else 'ab'[n % 2]}\n" for n in range(42))
+    (story.folder / "labels.csv").write_text("sample_id,patient_id,label\n" + rows)
+    run = results_of(study).run
+    assert set(champion.unlabelled_predictions(run).rows["sample_id"]) == {"P101"}
+    assert set(champion.prospective_test(run).rows["sample_id"]) == {"P40", "P41"}
+
+
+def test_after_a_rollback_or_a_promotion_the_unlabelled_are_scored_by_the_new_champion(story, monkeypatch):
+    monkeypatch.setenv("FUSION_SETTLE_SECONDS", "0")
+    study = write(story.folder, range(40), [101, 102])
+    invoke("run", study)
+    versions = "SELECT DISTINCT model_version FROM champion_predictions WHERE label IS NULL"
+    assert query(versions) == [(2,)]
+    for command, version in ((["rollback", "arrivals"], 1), (["promote", "arrivals", 2], 2)):
+        invoke("models", *command)
+        assert query(versions) == []
+        assert watching.survey(scheduled=False).due == ["arrivals"]
+        assert "folds is up to date" in invoke("run", study)
+        assert query(versions) == [(version,)]
