@@ -5,17 +5,9 @@ from typing import Self
 import numpy as np
 
 from fusion_platform.errors import FusionError, some_of
-from fusion_platform.omics.units import LARGEST_LOG2
+from fusion_platform.omics.blocks import some_columns
+from fusion_platform.omics.units import LARGEST_LOG2, LARGEST_SCORE, UNIT_NAMES
 from fusion_platform.part import Part
-
-UNIT_NAMES = {
-    "counts": "raw counts",
-    "linear": "linear values, such as TPM",
-    "log2": "log2 values",
-    "zscore": "z-scores",
-    "beta": "beta values",
-}
-_ENOUGH_COLUMNS = 2000
 
 
 class InputScale(Part):
@@ -60,6 +52,11 @@ class InputScale(Part):
 
         values = _some_columns(values)
         whole, peaks = _is_whole(values), values.max(axis=1)
+        if self.units == "discrete":
+            if not whole.all():
+                return "the input has fractions"
+            is_large = np.median(values, axis=1).max() > max(LARGEST_SCORE, self.highest_)
+            return "most of the input is larger than any training value, like counts" if is_large else None
         if self.units in ("counts", "linear"):
             if self.lowest_peak_ > 2 * LARGEST_LOG2 and (~whole & (peaks <= LARGEST_LOG2 / 2)).any():
                 return "the input is small fractions throughout, like log2 values"
@@ -77,7 +74,7 @@ class InputScale(Part):
 
 def _some_columns(values: np.ndarray) -> np.ndarray:
     """Enough to tell the units by, with gaps as zero."""
-    return np.nan_to_num(values[:, :: -(-values.shape[1] // _ENOUGH_COLUMNS)])
+    return np.nan_to_num(some_columns(values))
 
 
 def _is_whole(values: np.ndarray) -> np.ndarray:

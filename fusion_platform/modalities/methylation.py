@@ -34,6 +34,9 @@ class Methylation(OmicsModality):
     def default_normalizer(self, units: str) -> Normalizer:
         return FilledValues(MOST_MISSING)
 
+    def units(self, features: FeatureSet) -> str:
+        return f"beta values; normalisation: {self.spec.normalization.method if self.spec.normalization else 'none'}"
+
     def notes(self, features: FeatureSet) -> list[dict[str, Any]]:
         rows = self.stored(features).quality()
         median, highest = rows.select(pl.median("missing"), most=pl.max("missing")).row(0)

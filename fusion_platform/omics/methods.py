@@ -11,7 +11,7 @@ NORMALIZATIONS = {
 
 # Logarithms tame the outliers of counts and linear values. Z-scores may have been taken on any scale, often a linear
 # one, so only their order can be trusted.
-NORMALIZATION_FOR_UNITS = {"counts": "tmm", "linear": "log", "log2": "none", "zscore": "ranks"}
+NORMALIZATION_FOR_UNITS = {"counts": "tmm", "linear": "log", "log2": "none", "zscore": "ranks", "discrete": "none"}
 
 SELECTIONS = {
     "limma-mrmr": "fusion_platform.omics.rankings:LimmaMrmr",

@@ -3,27 +3,79 @@
 import numpy as np
 
 from fusion_platform.errors import FusionError
+from fusion_platform.omics.blocks import some_columns
 
+UNIT_NAMES = {
+    "counts": "raw counts",
+    "linear": "linear values, such as TPM",
+    "log2": "log2 values",
+    "zscore": "z-scores",
+    "discrete": "discrete values, such as mutation calls or copy numbers",
+    "beta": "beta values",
+}
 # 2^40 is beyond any count, so no log2 value is larger.
 LARGEST_LOG2 = 40
+LARGEST_SCORE = 12
+"""The top of the longest usual scale, the immunoreactive score."""
+LARGEST_PANEL = 60
+"""So few features were probably chosen for what they show, and may truly move together."""
 
 
-def settle_units(values: np.ndarray, declared: str | None, where: str) -> str:
-    """The declared units if the values allow them, else those that the values show."""
+def settle_units(values: np.ndarray, declared: str | None, where: str, of_format: str | None = None) -> str:
+    """The units that the study declares or the file format has, if the values allow them. Else those that they show."""
+    stated = declared or of_format
     lowest, highest = np.nanmin(values), np.nanmax(values)
     if np.isinf([lowest, highest]).any():
         raise FusionError(f"{where} has infinite values, as from the logarithm of 0. Use log2(x + 1), or raw values.")
     whole = all(np.array_equal(row, np.round(row), equal_nan=True) for row in values)
-    if declared in ("counts", "linear") and lowest < 0:
-        raise FusionError(f"{where} has negative values, so its units are not {declared}. Try log2 or zscore.")
-    if declared == "counts" and not whole and highest <= LARGEST_LOG2:
+    if stated in ("counts", "linear") and lowest < 0:
+        raise FusionError(
+            f"{where} has negative values, so its units are not {stated}. "
+            f"Try {'discrete' if whole else 'log2 or zscore'}."
+        )
+    if stated == "counts" and not whole and highest <= LARGEST_LOG2:
         raise FusionError(f'{where} has fractions and nothing above {highest:.3g}: not counts. Set units = "log2".')
-    if declared == "log2" and highest > LARGEST_LOG2:
+    if stated == "log2" and highest > LARGEST_LOG2:
         raise FusionError(f"{where} has values up to {highest:.3g}, too large for log2. Try counts or linear.")
-    if declared:
-        return declared
+    if stated == "discrete" and not whole:
+        raise FusionError(f"{where} has fractions, so its units are not discrete. Try log2 or linear.")
+    if declared == "counts" and not of_format and whole and _is_discrete(values, may_be_shallow=True):
+        raise FusionError(
+            f"{where} holds small whole numbers, from {lowest:g} to {highest:g}, like mutation calls, copy numbers or "
+            'scores. They are not read counts. Set units = "discrete", or remove `units`.'
+        )
+    if stated:
+        return stated
+    if whole and lowest >= -LARGEST_SCORE and _is_discrete(values, may_be_shallow=values.shape[1] > LARGEST_PANEL):
+        return "discrete"
     if lowest < 0:
         raise FusionError(f'{where} has negative values. Say which they are: units = "log2" or units = "zscore".')
-    if whole:
-        return "counts"
-    return "log2" if highest <= LARGEST_LOG2 else "linear"
+    if not whole and highest <= LARGEST_LOG2:
+        return "log2"
+    return "counts" if whole or _is_estimated_counts(values) else "linear"
+
+
+def _is_discrete(values: np.ndarray, may_be_shallow: bool) -> bool:
+    """Whether whole numbers are calls or scores, and not reads."""
+    highest, some = np.nanmax(values), some_columns(values)
+    some = some[:, ~np.isnan(some).all(axis=0)]
+    levels, times = np.unique(some[~np.isnan(some)], return_counts=True)
+    if highest <= 4 or not len(levels):
+        return True
+    if highest <= LARGEST_SCORE:
+        # A scale's top is in use, while shallow counts thin out towards theirs and vary at least as much as Poisson's.
+        thins_out = times[-1] < 0.005 * times.sum() and levels[0] >= 0
+        as_poisson = np.nanvar(some, axis=0).sum() >= 0.9 * np.nanmean(some, axis=0).sum()
+        return not (may_be_shallow and thins_out and as_poisson)
+    # A few large values are amplifications among diploid genes, or a hypermutated tumour among wild types.
+    commonest, share = levels[times.argmax()], times.max() / times.sum()
+    if commonest != 0:
+        return bool(commonest <= 4 and share > 0.4)  # no count but 0 is that likely
+    return bool(share > 0.8 and np.nanmedian(some, axis=0).max() <= 2)
+
+
+def _is_estimated_counts(values: np.ndarray) -> bool:
+    """Salmon, RSEM and kallisto split only the ambiguous reads, so many small counts stay whole. Few rates do."""
+    some = some_columns(values)
+    small = some[(some > 0) & (some < 100)]
+    return len(small) >= 100 and bool(np.mean(small == np.round(small)) > 0.25)

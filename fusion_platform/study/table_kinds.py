@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PlainValidator, StrictBool, model_validator
 from fusion_platform.study.fields import Choice, StudyPath
 from fusion_platform.study.source import SourceSpec
 
-Units = Literal["counts", "linear", "log2", "zscore"]
+Units = Literal["counts", "linear", "log2", "zscore", "discrete"]
 SIGNATURE_SIZE = 10
 
 

@@ -135,7 +135,7 @@ def test_units_are_told_from_the_values(values, declared, expected):
 @pytest.mark.parametrize(
     ("values", "declared", "message"),
     [
-        ([-1, 2], None, "Say which"),
+        ([-1.5, 2], None, "Say which"),
         ([-1, 2], "counts", "negative"),
         ([0.5, 12], "counts", "not counts"),
         ([0, 900], "log2", "too large"),

@@ -1,0 +1,71 @@
+"""How far the classes lie apart in each feature, and whether the features move together."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtr
+from scipy.stats import false_discovery_control
+
+from fusion_platform.omics.blocks import column_blocks
+
+SD_PER_MAD = 1.48
+FALSE_DISCOVERIES = 0.01
+
+
+class ClassShifts(NamedTuple):
+    shifts: np.ndarray
+    """Classes x features: each class's mean less the mean of the other samples."""
+    errors: np.ndarray
+    """Their standard errors."""
+    spreads: np.ndarray
+    """Each feature's standard deviation within a class."""
+    freedom: int
+
+    @classmethod
+    def of(cls, values: np.ndarray, y: np.ndarray) -> Self:
+        classes, sizes = np.unique(y, return_counts=True)
+        means, squares = np.empty((len(classes), values.shape[1])), np.zeros(values.shape[1])
+        for block in column_blocks(values):
+            for number, label in enumerate(classes):
+                members = values[y == label, block].astype(np.float64)
+                means[number, block] = members.mean(axis=0)
+                squares[block] += members.var(axis=0) * len(members)
+        freedom, others = len(y) - len(classes), len(y) - sizes
+        spreads = np.sqrt(np.maximum(squares / freedom, 1e-12))
+        shifts = (means - sizes @ means / len(y)) * (len(y) / others)[:, None]
+        return cls(shifts, np.outer(np.sqrt(1 / sizes + 1 / others), spreads), spreads, freedom)
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The t statistics."""
+        return self.shifts / self.errors
+
+    def are_within(self, *ends: np.ndarray | float) -> np.ndarray:
+        """Whether each feature's shifts lie between the lowest and the highest of `ends`, but for chance."""
+        stacked = np.stack(np.broadcast_arrays(*ends))
+        beyond = np.abs(self.shifts - self.shifts.clip(stacked.min(axis=0), stacked.max(axis=0))) / self.errors
+        return self._adjusted_p(beyond) > FALSE_DISCOVERIES
+
+    def show_any_difference(self) -> bool:
+        """Leniently: in a few features, or a little in many."""
+        scores = self.scores
+        by_chance = 1.1 + 3 * np.sqrt(2 / scores.shape[1])
+        return bool(self._adjusted_p(np.abs(scores)).min() < 0.1 or (scores**2).mean() > by_chance)
+
+    def _adjusted_p(self, scores: np.ndarray) -> np.ndarray:
+        """Of each feature's largest score, by Benjamini-Hochberg."""
+        p_values = 2 * stdtr(self.freedom, -scores.max(axis=0)) * (len(scores) - 1)
+        return false_discovery_control(p_values.clip(max=1))
+
+
+def differs(measure: np.ndarray, y: np.ndarray, p_value: float, least: float = 0) -> bool:
+    """Whether some class differs from the rest in a measure of each sample, by `least` standard deviations or more."""
+    found = ClassShifts.of(measure[:, None], y)
+    chances = 2 * stdtr(found.freedom, -np.abs(found.scores)) * (len(found.shifts) - 1)
+    return bool(((chances < p_value) & (np.abs(found.shifts) >= least * found.spreads)).any())
+
+
+def are_usual(shifts: np.ndarray, errors: np.ndarray | float) -> np.ndarray:
+    """Whether each feature's shifts are like the other features'. Half of them always are."""
+    distances = (np.abs(shifts - np.median(shifts, axis=1, keepdims=True)) / errors).max(axis=0)
+    return distances <= 3 * max(1, SD_PER_MAD * np.median(distances))
