@@ -132,6 +132,7 @@ def _why_not_by_default(cells: pl.Series, patients: pl.Series, spec: ClinicalSpe
         return f"{NAMED_LIKE_OUTCOME}; list it in `columns` to use it"
     values = per_patient(levels_of(cells), patients)
     varied = values.n_unique() > min(MOST_LEVELS, max(10, len(values) / 2))
+    varied = varied or values.is_unique().all()  # a remark or two
     if _ID_WORDS & {*words_of(name)} or _ROW_NUMBERS.fullmatch(plain(name)) or (varied and not are_amounts(cells)):
         return "it holds ids or free text"
     return None

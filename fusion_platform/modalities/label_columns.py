@@ -20,7 +20,7 @@ READ_BY_LABELS = "it gives the label, a site, a batch or a cohort"
 NAMED_LIKE_OUTCOME = "it is named like an outcome"
 NAMED_LIKE_LABEL = "it is named like the label"
 
-_SYMBOL = re.compile(r"[A-Z][A-Z\d-]*|[A-Z][a-z]+\d[a-z\d]*")
+_SYMBOL = re.compile(r"([A-Z][A-Z\d-]*|[A-Z][a-z]+\d[a-z\d]*)([_.](mut|cn[av]|m?rna|rnaseq|expr?|meth))?")
 _NO_GENES = re.compile(r"time|days|months|years|label|batch|site|[a-z]{6,}")
 """In capitals these look like symbols. No symbol that is likely to head a label's column has six letters alone."""
 _PLAINLY_MEASURED = r"^([A-Z][A-Z-]*\d[A-Z\d.-]*|hsa-.*)$|\d{4}"
@@ -39,7 +39,7 @@ def named_columns(spec: SourceSpec) -> list[str]:
     if not (labels := spec._labels):
         return []
     named = [value for key, value in labels if key.endswith("column")]
-    return list(filter(None, [*named, spec._subset, labels.external and labels.external.column]))
+    return list(filter(None, [*named, spec._subset, labels.external.column if labels.external else None]))
 
 
 @dataclass(frozen=True)

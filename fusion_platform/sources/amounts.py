@@ -12,7 +12,7 @@ from fusion_platform.sources.units_of_measure import factor, is_known, unit_in_h
 _AMOUNT = (
     r"^(?<bound>[<>≤≥]=?)?[~≈]?\s*"
     r"(?<number>[-+\x{2212}]?[\d.,]*\d(?:[\s'\x{2019}]\d{3})*(?:[.,]\d*)?(?:[eE][-+]?\d+)?)\s*"
-    r'(?<unit>\+|[%°/"\x{d7}\p{L}]\S*(?: old| cent| ?/ ?\S+| 10\S+)?)?$'
+    r'(?<unit>\+|(?:[%°"\x{d7}]|/?\p{L}|/\d+ ?\p{L})\S*(?: old| cent| ?/ ?\S+| 10\S+)?)?$'
 )
 _CODE = r"(?i)^\d(\s?[a-e]\d?|\+*|st|nd|rd|th)$"
 _RANGE = r"\d\s*(-|\x{2013}|to)\s*\d"

@@ -107,10 +107,11 @@ def parse_grid(grid: Grid) -> ParsedMatrix:
 
 
 def _find_words(grid: Grid, described: Collection[int]) -> tuple[list[int], dict[int, str]]:
-    """The columns of words, and the names of the rows of words by line. None if nothing else would be left."""
+    """The columns of words, and the names of the rows of words by line; neither if nothing else would be left."""
     columns = [index for index in range(len(grid.header)) if index not in described]
     pending = ((line, grid.fit(line, cells)) for line, cells in grid.rows())
-    by_column, rows, count = np.zeros((3, len(columns)), int), {}, 0
+    by_column, count = np.zeros((3, len(columns)), int), 0
+    rows: dict[int, str] = {}
     while columns and (block := list(islice(pending, max(1, _CELLS_PER_BLOCK // len(columns))))):
         count += len(block)
         check_count(grid.path, count * len(columns), MAX_MATRIX_VALUES, "values")

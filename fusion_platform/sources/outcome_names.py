@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_NUMBERED_SYMBOL = re.compile(r"([A-Z]+\d+){2}")
 _LONGEST_PHRASE = 4
 
 
@@ -27,14 +28,17 @@ class Subject:
     """These count only where the name has nothing else but `companions`: `T` does in `path_T`, not in `T cells`."""
 
     def is_in(self, name: str) -> bool:
-        words = words_of(name)
-        ends = range(1, len(words) + 1)
-        phrases = ("".join(words[start:end]) for end in ends for start in range(max(0, end - _LONGEST_PHRASE), end))
+        phrases = (
+            "".join(words[start:end])
+            for words in map(words_of, re.split(r"\d+", name))  # the gene OR10R2 does not say `orr`
+            for end in range(1, len(words) + 1)
+            for start in range(max(0, end - _LONGEST_PHRASE), end)
+        )
         return any(map(self._phrase.fullmatch, phrases)) or self.is_all_of(name)
 
     def is_all_of(self, name: str) -> bool:
         """True of `days_to_death`, but not of the pathway `programmed_cell_death`."""
-        return self._whole.fullmatch("".join(words_of(name))) is not None
+        return not _NUMBERED_SYMBOL.fullmatch(name) and bool(self._whole.fullmatch("".join(words_of(name))))
 
     @cached_property
     def _phrase(self) -> re.Pattern[str]:

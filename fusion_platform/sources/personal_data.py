@@ -31,7 +31,7 @@ _PERSONAL = Subject(
     terms=(
         "(?:sur|fore|nick|first|last|vor|nach|familien|patienten)names?|apellidos?|prenom|cognome|achternaam|nazwisko"
         "|фамилия|фио|姓名|氏名|initials|initialen|initiales"
-        "|dob|birthday|birthdate|dateofbirth|geburtsdatum|geburtstag|geboortedatum"
+        "|dob|birthday(?!s)|birthdate|dateofbirth|geburtsdatum|geburtstag|geboortedatum"
         "|(?:tele)?phone|telefono?|телефон|电话|電話|fax|email|courriel|address?e?|anschrift|direccion|street|strasse"
         "|zip|zipcode|postcode|postalcode|plz|mrn|ssn|passport|versichertennummer|fallnummer"
         f"|(?:record|chart|hospital|nhs|insurance|policy|security|medicare|national|account)(?:{_NUMBER})"
@@ -67,7 +67,8 @@ def what_identifies(cells: pl.Series, patients: pl.Series, may_be_text: bool = T
         return "dates, phone numbers or e-mail addresses"
     if are_amounts(values):
         return "record or phone numbers" if is_own and _are_serial_numbers(distinct, cells.name) else None
-    return "names, ids or free text" if may_be_text and is_own and not are_codes(distinct).all() else None
+    is_text = may_be_text and len(values) > 2 and not are_codes(distinct).all()
+    return "names, ids or free text" if is_text and is_own else None
 
 
 def is_personal_heading(name: str) -> bool:

@@ -78,7 +78,7 @@ def unit_in_heading(heading: str) -> str | None:
         return unit if is_known(unit) else None
     *before, last = re.split(r"[ _.,-]+|(?<=[a-z]{3})(?=[A-Z])|(?=%)", heading)
     unit, previous = unit_named(last), unit_named(before[-1]) if before else ""
-    if previous == "per" or unit == "inches":  # `cigarettes_per_day`, `ingrown_in`
+    if previous == "per" or last.lower() in ("in", "year"):  # `cigarettes_per_day`, `diagnosis_year`
         return None
     if is_known(previous) and is_known(unit):  # `psa_ng_ml`
         return f"{previous}/{unit}"

@@ -102,7 +102,8 @@ def test_studies_share_a_stored_matrix_only_if_they_leave_the_same_out(run_of, t
 
 def test_what_a_stage_is_made_of_leaves_the_label_tables_matrix(run_of, tmp_path):
     stage = pl.Series(["1", "1", "2", "3a"] * 12)
-    genes().with_columns(stage=stage, pN=pl.int_range(COUNT) % 4).write_csv(tmp_path / "m.csv")
+    mutations = {f"{gene}_mut": pl.int_range(COUNT) % 2 for gene in GENES[:20] if "_" not in gene}
+    genes().with_columns(stage=stage, pN=pl.int_range(COUNT) % 4, **mutations).write_csv(tmp_path / "m.csv")
     assert left_out(run_of("m.csv", "rule = 'stage'", "m.csv")) == {"stage", "pN"}
 
 
@@ -127,7 +128,8 @@ def test_outcomes_are_known_in_any_spelling():
 def test_honest_names_are_no_outcomes():
     names = (
         "dose|diagnosis|osteoporosis|menopause|MenopausalStatus|ER status|progesterone|5-FU|TTF-1|prevention|studied"
-        "|vital capacity|prothrombin time|days_to_birth|smoking_years|NOS|mucosa|LOS|Osmolality|iNOS|living alone|sex"
+        "|vital capacity|prothrombin time|days_to_birth|smoking_years|NOS|mucosa|LOS|Osmolality|iNOS"
+        "|OR10R2|living alone|sex"
     )
     assert [name for name in names.split("|") if OUTCOME.is_in(name)] == []
 
