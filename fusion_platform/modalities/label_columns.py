@@ -98,7 +98,8 @@ class LabelColumns:
     def _read_among(self, names: pl.Series) -> list[int]:
         """The search is coarse first, since a matrix may have a million features."""
         squeezed = names.str.replace_all(r"[\W_]", "").str.to_lowercase()
-        return [index for index in squeezed.str.contains_any(list(self.read)).arg_true() if self.reads(names[index])]
+        near = squeezed.str.contains_any(list(self.read)).arg_true() if self.read else []
+        return [index for index in near if self.reads(names[index])]
 
     def _named_as(self, name: str) -> str | None:
         if self.reads(name):

@@ -41,6 +41,11 @@ def unit_of(cells: pl.Series, where: str) -> str | None:
     """The unit in which a column is taken: its heading's, or else its commonest."""
     parts = _split(cells).drop_nulls("number")
     stated = Counter(parts.filter(_is_unit(parts))["unit"].drop_nulls())
+    if parts["number"].str.contains(r"^[1-9]\d{0,2},\d{3}$").all():  # platelets, or a laboratory's three decimals
+        raise FusionError(
+            f"{where}: its commas may mark decimals or thousands. "
+            "Save the numbers with no thousands separator, and any decimals after a point."
+        )
     in_heading = unit_in_heading(cells.name)
     if not stated or (in_heading and any(factor(unit, in_heading) for unit in stated)):
         return in_heading

@@ -92,6 +92,7 @@ def test_spellings_of_one_level_are_merged(cells, levels):
         ("15 mm|2 cm|3", "and values with no unit"),
         ("15|20|2 cm", "and values with no unit"),
         ("10%|20%|0.3", "and values with no unit"),
+        ("150,300|181,307|212,314|243,321|274,328", "commas may mark decimals or thousands"),
         ("mod|moderate|poor", "both 'mod' and 'moderate'"),
         ("M|mild|moderate", "both 'm' and 'mild'"),
         ("yes|no|1|yes", "both '1' and 'no'"),
