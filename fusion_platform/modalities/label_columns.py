@@ -98,13 +98,14 @@ class LabelColumns:
     def _read_among(self, names: pl.Series) -> list[int]:
         """The search is coarse first, since a matrix may have a million features."""
         squeezed = names.str.replace_all(r"[\W_]", "").str.to_lowercase()
-        near = squeezed.str.contains_any(list(self.read)).arg_true() if self.read else []
+        near = squeezed.str.contains_any(list(self.read)).arg_true().to_list() if self.read else []
         return [index for index in near if self.reads(names[index])]
 
     def _named_as(self, name: str) -> str | None:
         if self.reads(name):
             return READ_BY_LABELS
-        if OUTCOME.is_in(name):
+        # Away from the label table, a bare `status` or `time` could be anything. The audit judges it by its values.
+        if OUTCOME.is_in(name) if self.shares_table else OUTCOME.has_term_in(name):
             return NAMED_LIKE_OUTCOME
         if is_personal_heading(name):
             return "it is named like a personal number"

@@ -28,13 +28,16 @@ class Subject:
     """These count only where the name has nothing else but `companions`: `T` does in `path_T`, not in `T cells`."""
 
     def is_in(self, name: str) -> bool:
+        return self.has_term_in(name) or self.is_all_of(name)
+
+    def has_term_in(self, name: str) -> bool:
         phrases = (
             "".join(words[start:end])
             for words in map(words_of, re.split(r"\d+", name))  # the gene OR10R2 does not say `orr`
             for end in range(1, len(words) + 1)
             for start in range(max(0, end - _LONGEST_PHRASE), end)
         )
-        return any(map(self._phrase.fullmatch, phrases)) or self.is_all_of(name)
+        return any(map(self._phrase.fullmatch, phrases))
 
     def is_all_of(self, name: str) -> bool:
         """True of `days_to_death`, but not of the pathway `programmed_cell_death`."""
