@@ -107,7 +107,7 @@ def test_what_could_be_read_in_two_ways_is_asked_about(cells, question):
 def personal(count):
     people, random = range(count), np.random.default_rng(0)
     return {
-        "Patient Name": [f"Placeholder{'ab'[n % 2]}" for n in people],
+        "Surname": [f"Placeholder{'ab'[n % 2]}" for n in people],
         "kuka": [f"Placeholder {chr(65 + n % 26)}{chr(97 + n // 26)}" for n in people],
         "c1": [f"{chr(65 + n % 26)}.{chr(65 + n // 26)}." for n in people],
         "c2": [f"19{40 + n % 2}-03-01" for n in people],
