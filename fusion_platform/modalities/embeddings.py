@@ -16,7 +16,7 @@ from fusion_platform.sources.records import Exclusion, SourceFile
 from fusion_platform.store.bags import write_bag
 from fusion_platform.store.keys import key_of
 
-READER_VERSION = 2
+READER_VERSION = 3
 MAJORITY = 2 / 3
 """With more than this share of the files from one encoder, the others are strays. With less, the user must choose."""
 

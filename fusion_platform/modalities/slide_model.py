@@ -18,7 +18,6 @@ from fusion_platform.modalities.base import Unread
 from fusion_platform.slides.encoders import Encoder, encoder_cache
 from fusion_platform.slides.errors import UnusableSlide
 from fusion_platform.slides.recipe import Recipe, check_scale
-from fusion_platform.slides.saturation import MAY_BE_SATURATED, may_be_saturated
 from fusion_platform.sources.bags import BAG_SUFFIXES, BagFile
 
 if TYPE_CHECKING:
@@ -114,8 +113,6 @@ class SlideModel(BagModel):
             facts = dict(file.attrs)
         if "encoder_digest" not in facts:
             return
-        if may_be_saturated(facts):
-            raise FusionError(f"{path.name}: {MAY_BE_SATURATED}.")
         for name, expected in {**self.recipe_settings, "encoder_digest": self.encoder_digest}.items():
             if name != "precision" and facts.get(name) != expected:
                 raise FusionError(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusion_platform.errors import FusionError, some_of
+from fusion_platform.slides.saturation import MAY_BE_SATURATED, may_be_saturated
 from fusion_platform.sources.read_errors import cause_of
 
 BAG_SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
@@ -38,6 +39,8 @@ def read_bag(path: Path) -> BagFile:
     except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, EOFError) as error:
         raise FusionError(f"not a readable {path.suffix} file ({cause_of(error)})") from None
 
+    if may_be_saturated(facts):
+        raise FusionError(MAY_BE_SATURATED)
     name = next((name for name in FEATURE_NAMES if name in arrays), None)
     if name is None:
         raise FusionError(f"no array named {' or '.join(FEATURE_NAMES)}; it holds {some_of(arrays) or 'nothing'}")
