@@ -1,12 +1,14 @@
 """A sample as the histograms of its tiles' features, for any classifier of tables."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from fusion_platform.learners.bags import Bag, sample_tiles
+from fusion_platform.learners.calibration import fit_on_selected
 from fusion_platform.learners.methods import LEARNERS
 from fusion_platform.omics.methods import SELECTIONS
 from fusion_platform.part import Part, build
@@ -61,9 +63,11 @@ class TileHistograms(Part):
         self.columns_ = np.flatnonzero(np.ptp(values, axis=0))
         if not len(self.columns_):
             self.columns_ = np.arange(values.shape[1])
+        reselect = None
         if ranking:
+            reselect = partial(ranking.reselect, values[:, self.columns_], y, self.size)
             self.columns_ = self.columns_[ranking.fit(values[:, self.columns_], y, self.size).ranking_]
-        self.learner_ = learner.fit(values[:, self.columns_], y, patients)
+        self.learner_ = fit_on_selected(learner, values[:, self.columns_], y, patients, reselect)
         self.classes_, self.keeps_training_rows = self.learner_.classes_, self.learner_.keeps_training_rows
         return self
 

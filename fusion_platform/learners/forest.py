@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from fusion_platform.learners.tuning import Space, tune
 from fusion_platform.part import Part
@@ -93,8 +94,12 @@ class AdaBoost(Part):
 
     def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
         model = AdaBoostClassifier(n_estimators=self.rounds, learning_rate=self.learning_rate, random_state=self.seed)
-        self.model_ = model.fit(values, y)
-        self.classes_, self.importances_ = model.classes_, model.feature_importances_
+        if np.ptp(values, axis=0).any():
+            self.model_ = model.fit(values, y)
+            self.importances_ = model.feature_importances_
+        else:  # AdaBoost refuses to start where no stump beats chance
+            self.model_ = DecisionTreeClassifier().fit(values, y)
+        self.classes_ = self.model_.classes_
         return self
 
     def predict_proba(self, values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 A classifier has `fit(values, y, patients)`, `predict_proba(values)` and `classes_`. `y` holds class numbers, in the
 study's order of classes. `patients` keeps a patient's samples together in any inner split. One that has a natural
-measure of each column's importance leaves it in `importances_`.
+measure of each column's importance leaves it in `importances_`. One that calibrates itself on inner folds also takes
+`reselect`, and leaves `confidence_`; `calibration.py` explains both.
 """
 
 LEARNERS = {

@@ -1,6 +1,7 @@
 """Chooses how many features to use, and which classifier, by nested cross-validation."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
@@ -8,6 +9,7 @@ import sklearn
 from pydantic import Field, PositiveInt
 from sklearn.svm import SVC
 
+from fusion_platform.learners.calibration import Reselect, fit_on_selected
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.simple import DiagonalLda, Discriminant, FixedLogistic, Knn, Lda, NearestCentroid
 from fusion_platform.learners.svm import Svm, natural_gamma
@@ -39,14 +41,18 @@ class NestedChoice(Part):
         self.folds = folds
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
         asked = range(1, self.sizes + 1) if isinstance(self.sizes, int) else self.sizes
         sizes = sorted({min(size, values.shape[1]) for size in asked})
+
+        def best_features(rows: np.ndarray, size: int) -> np.ndarray:
+            offered = reselect(rows) if reselect else values
+            return offered[:, self._rank(offered[rows], y[rows], size)].astype(np.float64)
+
         splits = scorable_splits(y, patients, self.folds, self.seed)
         self.aucs_ = np.zeros((len(sizes), len(self.classifiers)))
         for train, test in splits:
-            columns = self._rank(values[train], y[train], sizes[-1])
-            ranked = values[:, columns].astype(np.float64)
+            ranked = best_features(train, sizes[-1])
             for index, name in enumerate(self.classifiers):
                 scores = _scores_by_size(self._make(name), ranked[train], y[train], ranked[test], sizes)
                 self.aucs_[:, index] += mean_auc(scores, y[test], np.unique(y)) / len(splits)
@@ -54,7 +60,8 @@ class NestedChoice(Part):
 
         self.classifier_ = self.classifiers[classifier]
         self.columns_ = self._rank(values, y, sizes[size])
-        self.learner_ = self._make(self.classifier_).fit(values[:, self.columns_].astype(np.float64), y, patients)
+        chosen, choose_again = values[:, self.columns_].astype(np.float64), partial(best_features, size=sizes[size])
+        self.learner_ = fit_on_selected(self._make(self.classifier_), chosen, y, patients, choose_again)
         self.classes_, self.keeps_training_rows = self.learner_.classes_, self.learner_.keeps_training_rows
         if hasattr(self.learner_, "importances_"):
             self.importances_ = np.zeros(values.shape[1])

@@ -10,6 +10,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 
 from fusion_platform.evaluation.splits import inner_splits
+from fusion_platform.learners.calibration import Reselect, fit_on_selected
 from fusion_platform.learners.forest import Forest, Share
 from fusion_platform.learners.nested import Sizes
 from fusion_platform.learners.scaling import RowSpace, Scaling
@@ -91,14 +92,20 @@ class Reduced(Part):
         self.learner = learner
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
         reduction = clone(self.reduction)
         if isinstance(reduction, Projection) and len(reduction.sizes) > 1:
-            reduction.set_params(components=self._best_size(values, y, patients))
+            reduction.set_params(components=self._best_size(values, y, patients, reselect))
         self.reduction_ = reduction.fit(values, y, patients)
         reduced = self.reduction_.transform(values)
         self.width_ = reduced.shape[1]
-        self.learner_ = clone(self.learner).fit(reduced, y, patients)
+
+        def reduce_again(rows: np.ndarray) -> np.ndarray:
+            chosen = reselect(rows) if reselect else values
+            return clone(reduction).fit(chosen[rows], y[rows], patients[rows]).transform(chosen)
+
+        saw_labels = reselect or not isinstance(reduction, Pca)
+        self.learner_ = fit_on_selected(clone(self.learner), reduced, y, patients, reduce_again if saw_labels else None)
         self.classes_, self.keeps_training_rows = self.learner_.classes_, self.learner_.keeps_training_rows
         if hasattr(self.learner_, "importances_"):
             self.importances_ = self.reduction_.importances(self.learner_.importances_)
@@ -110,12 +117,13 @@ class Reduced(Part):
     def choices(self) -> dict[str, Any]:
         return {"reduced to": self.width_} | self.learner_.choices()
 
-    def _best_size(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> int:
+    def _best_size(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None) -> int:
         """By Brier score, which unlike AUC means something for a held-out side of two or three samples."""
         sizes = self.reduction.sizes
         losses = np.zeros(len(sizes))
         for train, test in inner_splits(y, patients, self.reduction.folds, self.seed):
-            reduced = clone(self.reduction).fit(values[train], y[train], patients[train]).transform(values)
+            chosen = reselect(train) if reselect else values
+            reduced = clone(self.reduction).fit(chosen[train], y[train], patients[train]).transform(chosen)
             for index, size in enumerate(sizes):
                 model = clone(self.learner).fit(reduced[train, :size], y[train], patients[train])
                 truth = y[test, None] == model.classes_

@@ -63,7 +63,9 @@ class Scaling(Part):
             columns.sort()
             cut = int(np.ceil(TAIL * len(values)))
             lowest, highest = columns[:, cut].copy(), columns[:, -1 - cut].copy()
-            columns[:, :cut], columns[:, -cut:] = lowest[:, None], highest[:, None]
+            rare = lowest == highest  # such as a mutation with a few carriers, which winsorising would erase
+            lowest[rare], highest[rare] = columns[rare, 0], columns[rare, -1]
+            np.clip(columns, lowest[:, None], highest[:, None], out=columns)
         else:
             lowest, highest = values.min(axis=0), values.max(axis=0)
         if self.kind == "range":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import sklearn
@@ -13,12 +13,21 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC
 
 from fusion_platform.evaluation.splits import inner_splits
+from fusion_platform.learners.calibration import Reselect, confidence_of
 from fusion_platform.learners.scaling import Scaling, ScalingKind
 from fusion_platform.part import Part
 
 GRID = (2.0**-7, 2.0**-5, 2.0**-2, 2.0, 2.0**4, 2.0**7)
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
-Splits = Sequence[tuple[np.ndarray, np.ndarray]]
+
+
+class _InnerFold(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+    among: np.ndarray
+    """Squared distances, training rows x training rows."""
+    across: np.ndarray
+    """Squared distances, test rows x training rows."""
 
 
 class Svm(Part):
@@ -44,25 +53,30 @@ class Svm(Part):
         self.folds = folds
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
         self.scaling_ = Scaling(self.scaling).fit(values)
         scaled = self.scaling_.transform(values)
-        distances = euclidean_distances(scaled, squared=True).astype(np.float64)
+        distances = _distances(scaled)
+        folds = []
+        for train, test in inner_splits(y, patients, self.folds, self.seed):
+            own = reselect(train) if reselect else None
+            seen = distances if own is None else _distances(Scaling(self.scaling).fit(own).transform(own))
+            folds.append(_InnerFold(train, test, seen[np.ix_(train, train)], seen[np.ix_(test, train)]))
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            splits = list(inner_splits(y, patients, self.folds, self.seed))
-            self.cost_, self.gamma_ = _search(distances, y, splits, self.costs, self._gammas(distances))
+            gammas = self._gammas(distances)
+            self.cost_, self.gamma_ = _search(folds, y, self.costs, gammas, natural_gamma(distances))
             kernel = np.exp(-self.gamma_ * distances)
-            pairs = [self._fit_pair(kernel, y, patients, pair) for pair in combinations(range(y.max() + 1), 2)]
-        weights, self.intercepts_ = np.transpose([pair[0] for pair in pairs]), np.array([pair[1] for pair in pairs])
+            pairs = [self._fit_pair(kernel, y, folds, pair) for pair in combinations(range(y.max() + 1), 2)]
+        weights, self.intercepts_, unseen = (np.array(part).T for part in zip(*pairs, strict=True))
+        self.confidence_ = confidence_of(self._coupled(unseen))
         support = weights.any(axis=1) | (np.arange(len(y)) == 0)  # never none
         self.vectors_, self.weights_ = scaled[support], weights[support]
         return self
 
     def predict_proba(self, values: np.ndarray) -> np.ndarray:
         distances = euclidean_distances(self.scaling_.transform(values), self.vectors_, squared=True)
-        pairwise = expit(np.exp(-self.gamma_ * distances.astype(np.float64)) @ self.weights_ + self.intercepts_)
-        return couple(np.clip(pairwise, 1e-7, 1 - 1e-7), len(self.classes_))
+        return self._coupled(np.exp(-self.gamma_ * distances.astype(np.float64)) @ self.weights_ + self.intercepts_)
 
     def choices(self) -> dict[str, Any]:
         return {"cost": self.cost_, "gamma": self.gamma_}
@@ -73,22 +87,27 @@ class Svm(Part):
             return GRID if scale >= GRID[0] else (scale, *GRID)
         return (scale,) if self.gammas == "scale" else self.gammas
 
+    def _coupled(self, log_odds: np.ndarray) -> np.ndarray:
+        """Samples x classes, from samples x pairs of classes."""
+        return couple(np.clip(expit(log_odds), 1e-7, 1 - 1e-7), len(self.classes_))
+
     def _fit_pair(
-        self, kernel: np.ndarray, y: np.ndarray, patients: np.ndarray, pair: tuple[int, int]
-    ) -> tuple[np.ndarray, float]:
-        """A weight per sample and an intercept, which give the log odds of the pair's first class."""
-        rows = np.flatnonzero(np.isin(y, pair))
-        kernel, first = kernel[np.ix_(rows, rows)], y[rows] == pair[0]
-        machine = _machine(self.cost_).fit(kernel, first)
+        self, kernel: np.ndarray, y: np.ndarray, folds: list[_InnerFold], pair: tuple[int, int]
+    ) -> tuple[np.ndarray, float, np.ndarray]:
+        """The log odds of the pair's first class: as a weight per sample and an intercept, and each sample's unseen."""
+        in_pair, first = np.isin(y, pair), y == pair[0]
+        rows = np.flatnonzero(in_pair)
+        machine = _machine(self.cost_).fit(kernel[np.ix_(rows, rows)], first[rows])
         # A row keeps its in-sample margin only where holding it out would leave its class empty.
-        margins = machine.decision_function(kernel)
-        for train, test in inner_splits(first, patients[rows], self.folds, self.seed):
-            inner = _machine(self.cost_).fit(kernel[np.ix_(train, train)], first[train])
-            margins[test] = inner.decision_function(kernel[np.ix_(test, train)])
-        slope, intercept = _sigmoid(margins, first)
+        margins = machine.decision_function(kernel[:, rows])
+        for train, test, among, across in folds:
+            used = in_pair[train]
+            inner = _machine(self.cost_).fit(np.exp(-self.gamma_ * among[np.ix_(used, used)]), first[train[used]])
+            margins[test] = inner.decision_function(np.exp(-self.gamma_ * across[:, used]))
+        slope, intercept = _sigmoid(margins[rows], first[rows])
         weights = np.zeros(len(y))
         weights[rows[machine.support_]] = slope * machine.dual_coef_[0]
-        return weights, slope * machine.intercept_[0] + intercept
+        return weights, slope * machine.intercept_[0] + intercept, slope * margins + intercept
 
 
 def natural_gamma(distances: np.ndarray) -> float:
@@ -108,25 +127,28 @@ def couple(pairwise: np.ndarray, classes: int) -> np.ndarray:
     return np.clip(np.linalg.solve(system, np.eye(classes + 1)[-1])[:, :-1], 0, 1)
 
 
+def _distances(scaled: np.ndarray) -> np.ndarray:
+    return euclidean_distances(scaled, squared=True).astype(np.float64)
+
+
 def _machine(cost: float) -> SVC:
     return SVC(C=cost, kernel="precomputed")
 
 
 def _search(
-    distances: np.ndarray, y: np.ndarray, splits: Splits, costs: Sequence[float], gammas: Sequence[float]
+    folds: list[_InnerFold], y: np.ndarray, costs: Sequence[float], gammas: Sequence[float], likely_gamma: float
 ) -> tuple[float, float]:
     """The pair with the best mean accuracy; among equals the lowest cost, then the lowest gamma.
 
     The result is a full grid search's, but a pair is dropped once its errors exceed the best pair's total.
     """
-    if not splits or len(costs) * len(gammas) == 1:
+    if not folds or len(costs) * len(gammas) == 1:
         return costs[len(costs) // 2], gammas[len(gammas) // 2]
-    blocks = [(distances[np.ix_(train, train)], distances[np.ix_(test, train)]) for train, test in splits]
     best = (np.inf, 0.0, 0.0)
     # Likely winners go first, so that the rest are dropped early.
-    for gamma in sorted(gammas, key=lambda gamma: abs(np.log(gamma / natural_gamma(distances)))):
+    for gamma in sorted(gammas, key=lambda gamma: abs(np.log(gamma / likely_gamma))):
         errors = dict.fromkeys(costs, 0.0)
-        for (train, test), (among, across) in zip(splits, blocks, strict=True):
+        for train, test, among, across in folds:
             if not errors:
                 break
             kernel, held_out = np.exp(-gamma * among), np.exp(-gamma * across)

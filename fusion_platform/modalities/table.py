@@ -14,6 +14,7 @@ from sklearn.base import clone
 
 from fusion_platform import persistence
 from fusion_platform.files import read_json, write_json
+from fusion_platform.learners.calibration import fit_on_selected
 from fusion_platform.learners.methods import LEARNERS, REDUCTIONS
 from fusion_platform.learners.nested import NestedChoice
 from fusion_platform.learners.reduction import Reduced
@@ -110,12 +111,14 @@ class TableModality(Modality):
         recipe = self.recipe_in(fold, variant)
         ranked = persistence.load(self.ranking(fold).run()).ranking_ if recipe.size else None
         normalizer, columns, values = self._normalized(fold)
-        if recipe.size and ranked is not None:
+        reselect = None
+        if recipe.size and ranked is not None and self.selector:
             chosen = ranked[: self.count(recipe.size, values.shape[1])]
+            reselect = partial(self.selector.reselect, values, fold.train.y, len(chosen))
             columns, values = _within(columns, chosen), values[:, chosen]
 
         started = time.perf_counter()
-        learner = self.make_learner(recipe).fit(values, fold.train.y, fold.train.patients)
+        learner = fit_on_selected(self.make_learner(recipe), values, fold.train.y, fold.train.patients, reselect)
         # Beside the model and not in it, so that the same data always gives the same model.
         write_json(self._timing_path(fold, variant), {"seconds": time.perf_counter() - started})
         if isinstance(learner, NestedChoice):

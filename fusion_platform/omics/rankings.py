@@ -28,6 +28,13 @@ class Ranking(Part):
     def rank(self, values: np.ndarray, y: np.ndarray, size: int) -> np.ndarray:
         raise NotImplementedError
 
+    def reselect(self, values: np.ndarray, y: np.ndarray, size: int, rows: np.ndarray) -> np.ndarray:
+        """Samples x `size`: all rows of `values`, in the columns that rank best on `rows` alone."""
+        try:
+            return values[:, self.rank(values[rows], y[rows], size)]
+        except FusionError:  # with an inner fold's fewer samples, too few genes may pass a significance filter
+            return values[:, FTest().rank(values[rows], y[rows], size)]
+
 
 class FTest(Ranking):
     """By one-way analysis of variance."""

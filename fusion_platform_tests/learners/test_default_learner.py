@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fusion_platform.learners import logistic
 from fusion_platform.learners.logistic import Logistic, solve_path
+from fusion_platform.learners.scaling import Scaling
 
 
 def cohort(count, shift, seed, features=20):
@@ -21,7 +22,7 @@ def test_the_solver_finds_scikit_learns_model_on_each_fold(monkeypatch):
     monkeypatch.setattr(logistic, "MISLABELLED", 0)
     values, y = cohort(150, 1, 0)[0].astype(float), np.arange(150) % 3
     trains = np.array([np.arange(150) < 100, np.arange(150) >= 40], dtype=float)
-    [models] = solve_path(np.column_stack([values, np.ones(150)]), y, trains, np.array([0.5]))
+    [models] = solve_path(np.column_stack([values, np.ones(150)])[None], y, trains, np.array([0.5]))
     for weights, train in zip(models, trains.astype(bool), strict=True):
         expected = LogisticRegression(C=0.5, tol=1e-8).fit(values[train], y[train])
         assert pytest.approx(expected.coef_, abs=0.01) == weights[:-1].T
@@ -54,3 +55,9 @@ def test_a_signal_that_is_spread_over_all_features_keeps_the_even_penalty():
 def test_focusing_finds_no_confidence_in_noise():
     given = fitted(*cohort(120, 0, 0, features=3000)).predict_proba(cohort(500, 0, 1, features=3000)[0])
     assert given.max(axis=1).mean() < 0.62
+
+
+def test_a_feature_with_few_carriers_survives_scaling():
+    values = (np.arange(500) < 5).astype(np.float32)[:, None]
+    scaled = Scaling("robust").fit(values).transform(values)
+    assert scaled[0, 0] - scaled[-1, 0] > 3
