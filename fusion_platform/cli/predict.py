@@ -56,6 +56,8 @@ def predict(
         console.print(f"Case reports: {report}")
     if model.bundle.synthetic:
         console.print("This model was trained on synthetic data.")
+    if model.bundle.blocked:
+        console.print(f"Do not rely on these answers: the audit blocked this version ({model.bundle.blocked}).")
     if unscored := answers["set_aside"].count():
         raise FusionError(f"{unscored} of {len(answers)} samples could not be scored.")
 
@@ -74,7 +76,7 @@ def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
 
 
 def _print(answers: "pd.DataFrame", as_csv: bool) -> None:
-    details = ("score_", "far_", "set_aside", "synthetic")
+    details = ("score_", "far_", "set_aside", "synthetic", "blocked")
     shown = [name for name in answers if as_csv or name == "far_from_training" or not name.startswith(details)]
     table = answers.assign(conformal_set=answers["conformal_set"].str.join("|"))[shown]
     print_table(shown, (list(row.values()) for row in table.to_dict("records")), as_csv)

@@ -2,6 +2,7 @@
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.errors import FusionError
+from fusion_platform.evaluation.audit import RESULT_QUESTIONS
 from fusion_platform.registry.settings import model_name
 from fusion_platform.store.catalogue import connect
 from fusion_platform.store.objects import Store
@@ -21,13 +22,13 @@ GROUP BY model
 ORDER BY starts_with(model, 'fused'), model
 """
 _STUDY = "SELECT synthetic, model_version, promotion, promotion_reason, report FROM studies WHERE cancer_type = $1"
-_FAILED = "SELECT blocking, finding FROM checks WHERE cancer_type = $1 AND NOT passed"
+_FAILED = "SELECT name, blocking, finding FROM checks WHERE cancer_type = $1 AND NOT passed"
 _LEFT_OUT = "SELECT count(*) FROM exclusions WHERE cancer_type = $1"
 _SCHEMES = {"cv": "Held-out results", "site": "With whole sites held out", "external": "External cohort"}
 
 
 def print_summary(key: str, note: str | None) -> None:
-    """Raises, after printing, if a blocking check failed."""
+    """Raises, after printing, if a blocking check found a fault in the data."""
     with connect(Store.open()) as catalogue:
         [(synthetic, version, promotion, reason, report)] = catalogue.execute(_STUDY, [key]).fetchall()
         for scheme, heading in _SCHEMES.items():
@@ -37,11 +38,14 @@ def print_summary(key: str, note: str | None) -> None:
         failed = catalogue.execute(_FAILED, [key]).fetchall()
         [(left_out,)] = catalogue.execute(_LEFT_OUT, [key]).fetchall()
     remarks = [note.strip()] if note else []
-    remarks += [f"Warning: {finding}" for blocking, finding in failed if not blocking]
+    remarks += [f"Warning: {finding}" for _, blocking, finding in failed if not blocking]
+    negative = [finding for name, blocking, finding in failed if blocking and name in RESULT_QUESTIONS]
+    if negative:
+        remarks.append("A negative result, so this model is not promoted. " + " ".join(negative))
     if left_out:
         remarks.append(f"Files, samples or columns left out: {left_out}. The report and the `exclusions` view say why.")
     if remarks:
         print("", *remarks, sep="\n")
     print(f"\nModel:  models:/{model_name(key)}/{version} ({promotion}). {reason}\nReport: {report}", flush=True)
-    if blocked := [finding for blocking, finding in failed if blocking]:
+    if blocked := [finding for name, blocking, finding in failed if blocking and name not in RESULT_QUESTIONS]:
         raise FusionError("The audit blocks this model. " + " ".join(blocked))

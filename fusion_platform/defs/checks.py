@@ -27,7 +27,7 @@ def check_results(checks: Iterable[Check]) -> list[dg.AssetCheckResult]:
         dg.AssetCheckResult(
             check_name=check.name,
             passed=check.passed,
-            severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+            severity=dg.AssetCheckSeverity.ERROR if check.is_fault else dg.AssetCheckSeverity.WARN,
             metadata={"value": check.value, "threshold": check.threshold, "finding": check.finding},
         )
         for check in checks

@@ -1,7 +1,7 @@
 """Held-out predictions as figures with intervals: overall, by fold, by subgroup, and between two models.
 
-`rows` are predictions: `sample_id`, `patient_id`, `fold`, `y`, `called` (a class number), `probabilities`, and
-`in_set`, which is null for a model without conformal sets.
+`rows` are predictions: `sample_id`, `person` (who is drawn as one), `fold`, `stratum` (within which an AUC compares
+samples), `y`, `called` (a class number), `probabilities`, and `in_set`, which is null without conformal sets.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from fusion_platform.evaluation.metrics import class_aucs, confusions, f1, mean_
 
 Row = dict[str, Any]
 Draws = dict[tuple[str, str | None], tuple[np.ndarray, float | None]]
-"""By metric and class (None for the whole model): the figure in each draw and, for a share, what it is a share of."""
+"""By metric and class (None for the whole model): the figure in each draw and, for a share, its number of people."""
 
 POOLED = "pooled"
 _OF_POSITIVE = ("sensitivity", "specificity", "ppv", "npv")
@@ -49,8 +49,17 @@ class Scorer:
             found["difference"] = found.pop("value")
             yield {"metric": metric, "samples": rows["sample_id"].n_unique(), "p": p_value(differences)} | found
 
+    def error_of_auc_difference(self, rows: pl.DataFrame, others: pl.DataFrame) -> float:
+        """The standard error of the difference between two AUCs, which may be of different folds of the same people."""
+        weights = self._weights(pl.concat([rows, others]))
+        first, second = (
+            mean_over_classes(_aucs(part, drawn))
+            for part, drawn in zip((rows, others), np.hsplit(weights, [len(rows)]), strict=True)
+        )
+        return float(np.nanstd(first - second))
+
     def _weights(self, rows: pl.DataFrame) -> np.ndarray:
-        return patient_weights(rows["patient_id"].rank("dense").to_numpy(), self.resamples, self.seed)
+        return patient_weights(rows["person"].rank("dense").to_numpy(), self.resamples, self.seed)
 
     def _draws(self, rows: pl.DataFrame, weights: np.ndarray) -> Draws:
         y, probabilities = rows["y"].to_numpy(), rows["probabilities"].to_numpy()
@@ -59,18 +68,21 @@ class Scorer:
         right, true, called = matrices.diagonal(axis1=1, axis2=2), matrices.sum(axis=2), matrices.sum(axis=1)
         total = true.sum(axis=1, keepdims=True)
         rejected = total - true - called + right
+        is_true, is_called = truth > 0, np.eye(len(self.classes), dtype=bool)[rows["called"].to_numpy()]
+        # Each share's part, its whole, and which samples make up the whole.
         shares = {
-            "sensitivity": (right, true),
-            "specificity": (rejected, total - true),
-            "ppv": (right, called),
-            "npv": (rejected, total - called),
+            "sensitivity": (right, true, is_true),
+            "specificity": (rejected, total - true, ~is_true),
+            "ppv": (right, called, is_called),
+            "npv": (rejected, total - called, ~is_called),
         }
-        samples, areas = total[:, 0], class_aucs(y, probabilities, weights)
+        samples, areas = total[:, 0], _aucs(rows, weights)
+        people = rows["person"]
         accuracy = right.sum(axis=1) / samples
         draws: Draws = {
             ("samples", None): (samples, None),
             ("errors", None): (np.round((1 - accuracy) * len(y), 9), None),
-            ("accuracy", None): (accuracy, len(y)),
+            ("accuracy", None): (accuracy, people.n_unique()),
             ("macro_f1", None): (f1(matrices, "macro"), None),
             ("weighted_f1", None): (f1(matrices, "weighted"), None),
             ("auc", None): (mean_over_classes(areas), None),
@@ -79,17 +91,22 @@ class Scorer:
         }
         if not rows["in_set"].null_count():
             sets = rows["in_set"].to_numpy()
-            shares["coverage"] = (weights @ (sets * truth), true)
-            draws["coverage", None] = shares["coverage"][0].sum(axis=1) / samples, len(y)
+            shares["coverage"] = (weights @ (sets * truth), true, is_true)
+            draws["coverage", None] = shares["coverage"][0].sum(axis=1) / samples, people.n_unique()
             draws["set_size", None] = weights @ sets.sum(axis=1) / samples, None
         for number, name in enumerate(self.classes):
             draws["samples", name] = true[:, number], None
-            for metric, (part, whole) in shares.items():
-                draws[metric, name] = ratio(part[:, number], whole[:, number]), whole[0, number]
+            for metric, (part, whole, members) in shares.items():
+                trials = people.filter(members[:, number]).n_unique()
+                draws[metric, name] = ratio(part[:, number], whole[:, number]), trials
             draws["auc", name] = areas[:, number], None
         if self.positive:
             draws |= {(metric, None): draws[metric, self.positive] for metric in _OF_POSITIVE}
         return draws
+
+
+def _aucs(rows: pl.DataFrame, weights: np.ndarray) -> np.ndarray:
+    return class_aucs(rows["y"].to_numpy(), rows["probabilities"].to_numpy(), weights, rows["stratum"].to_numpy())
 
 
 def by_model_and_fold(scorer: Scorer, predictions: pl.DataFrame) -> Iterator[Row]:
@@ -97,7 +114,7 @@ def by_model_and_fold(scorer: Scorer, predictions: pl.DataFrame) -> Iterator[Row
     for (scheme, model), rows in predictions.group_by("scheme", "model", maintain_order=True):
         where = {"scheme": scheme, "model": model}
         yield from (where | {"fold": POOLED} | row for row in scorer.figures(rows))
-        if 1 < rows["fold"].n_unique() < rows.n_unique(["fold", "patient_id"]):
+        if 1 < rows["fold"].n_unique() < rows.n_unique(["fold", "person"]):
             for (fold,), part in rows.group_by("fold", maintain_order=True):
                 yield from (where | {"fold": fold} | row for row in scorer.figures(part, intervals=False))
 

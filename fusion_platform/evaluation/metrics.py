@@ -25,18 +25,27 @@ def f1(matrices: np.ndarray, average: str) -> np.ndarray:
     return ratio((per_class * shares).sum(axis=1), shares.sum(axis=1))
 
 
-def class_aucs(y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Draws x classes: each class against the rest."""
+def class_aucs(
+    y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, strata: np.ndarray | None = None
+) -> np.ndarray:
+    """Draws x classes: each class against the rest. With `strata`, only samples of one stratum are compared."""
+    strata = np.zeros(len(y), int) if strata is None else np.unique(strata, return_inverse=True)[1]
     areas = []
     for number, scores in enumerate(np.round(probabilities, 12).T):
-        order = np.argsort(scores)
-        ties = np.flatnonzero(np.diff(scores[order], prepend=-np.inf))
+        order = np.lexsort((scores, strata))
+        new_stratum = np.diff(strata[order], prepend=-1) > 0
+        ties = np.flatnonzero(new_stratum | (np.diff(scores[order], prepend=-np.inf) != 0))
         ranked, own = weights.T[order], (y[order] == number)[:, None]
         positives, negatives = ranked * own, ranked * ~own
         if len(ties) < len(y):
             positives, negatives = np.add.reduceat(positives, ties), np.add.reduceat(negatives, ties)
         wins = (positives * (negatives.cumsum(axis=0) - negatives / 2)).sum(axis=0)
-        areas.append(ratio(wins, positives.sum(axis=0) * negatives.sum(axis=0)))
+        # Those wins include every negative of an earlier stratum.
+        positives, negatives = (
+            np.add.reduceat(side, np.flatnonzero(new_stratum[ties])) for side in (positives, negatives)
+        )
+        wins -= (positives * (negatives.cumsum(axis=0) - negatives)).sum(axis=0)
+        areas.append(ratio(wins, (positives * negatives).sum(axis=0)))
     return np.column_stack(areas)
 
 
@@ -44,9 +53,9 @@ def mean_over_classes(figures: np.ndarray) -> np.ndarray:
     return ratio(np.nansum(figures, axis=1), (~np.isnan(figures)).sum(axis=1))
 
 
-def auc(y: np.ndarray, probabilities: np.ndarray) -> float:
+def auc(y: np.ndarray, probabilities: np.ndarray, strata: np.ndarray | None = None) -> float:
     """One class against the rest, averaged over the classes present. NaN with only one."""
-    return float(mean_over_classes(class_aucs(y, probabilities, np.ones((1, len(y)))))[0])
+    return float(mean_over_classes(class_aucs(y, probabilities, np.ones((1, len(y))), strata))[0])
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

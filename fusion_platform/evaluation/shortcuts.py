@@ -1,13 +1,18 @@
 """How much of the label can be had without any biology."""
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeClassifier
 
 from fusion_platform.evaluation.metrics import class_aucs
+from fusion_platform.omics.blocks import column_blocks
 
 FEWEST_SAMPLES = 20
 """With fewer, some variable matches the label by chance."""
+SAME_ORDER = 0.9
+"""The rank correlation with a survival time or a stage that no measurement of a tumour reaches."""
 _COLUMNS_AT_ONCE = 8192
+_SCREENING_PAIRS, _SUSPECTS = 400, 20
 
 
 def aucs_from_groups(groups: np.ndarray, y: np.ndarray, splits: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -37,6 +42,49 @@ def variance_explained(values: np.ndarray, y: np.ndarray) -> np.ndarray:
         usable = (total > 1e-12) & (known.sum(axis=0) >= max(FEWEST_SAMPLES, len(y) / 2))
         shares.append(np.divide(between, total, out=np.zeros(len(total)), where=usable))
     return np.concatenate(shares)
+
+
+def following(values: np.ndarray, source: np.ndarray, y: np.ndarray) -> dict[int, float]:
+    """The columns that order the samples as `source` does, each with its rank correlation, which is over `SAME_ORDER`.
+
+    The label `y` was made from `source`. A column must follow it within the classes too: a gene that merely separates
+    them, as XIST does the sexes, does not.
+    """
+    found = {}
+    for column in _most_concordant(values, source):
+        known = np.isfinite(values[:, column]) & np.isfinite(source)
+        feature, origin, classes = values[known, column], source[known], y[known]
+        if known.sum() < FEWEST_SAMPLES or not np.ptp(feature) or not np.ptp(origin):
+            continue
+        ranks, origin_ranks = rankdata(feature), rankdata(origin)
+        # Ties, as among stages, cap the correlation. It is taken as a share of the most that they allow.
+        most = np.corrcoef(np.sort(ranks), np.sort(origin_ranks))[0, 1]
+        agreement = min(1, abs(np.corrcoef(ranks, origin_ranks)[0, 1]) / most)
+        if agreement > SAME_ORDER and _deviate_within_classes(feature, origin, classes) > 3.5:
+            found[column] = float(agreement)
+    return found
+
+
+def _most_concordant(values: np.ndarray, source: np.ndarray) -> list[int]:
+    """The few columns that order some random pairs of samples most like `source`. Ranking every column is slow."""
+    first, second = np.random.default_rng(0).integers(len(source), size=(2, 20 * _SCREENING_PAIRS))
+    differ = np.flatnonzero(np.abs(source[first] - source[second]) > 0)[:_SCREENING_PAIRS]
+    first, second = first[differ], second[differ]
+    order, deviates = np.sign(source[first] - source[second]).astype(np.float32), []
+    for block in column_blocks(values, _COLUMNS_AT_ONCE * len(values)):
+        signs = np.nan_to_num(np.sign(values[first, block] - values[second, block]))
+        deviates.append(np.abs(order @ signs) / np.sqrt(np.abs(signs).sum(axis=0) + 1))
+    return np.argsort(np.concatenate(deviates))[-_SUSPECTS:].tolist()
+
+
+def _deviate_within_classes(feature: np.ndarray, origin: np.ndarray, y: np.ndarray) -> float:
+    """Spearman's correlation within the classes, in its standard deviations under independence."""
+    product = variance = 0.0
+    for number in np.unique(y):
+        first, second = (rankdata(part[y == number]) - ((y == number).sum() + 1) / 2 for part in (feature, origin))
+        product += first @ second
+        variance += (first @ first) * (second @ second) / max(len(first) - 1, 1)
+    return abs(product) / np.sqrt(variance) if variance else 0.0
 
 
 def errors_removed(variable: np.ndarray, y: np.ndarray) -> float:

@@ -23,6 +23,12 @@ def assign_folds(
     return folds
 
 
+def is_stratified(labels: Iterable[object], patients: Iterable[str], folds: Mapping[str, int], count: int) -> bool:
+    """Whether each combination of labels is spread about evenly. A few corrected labels do not undo that."""
+    sizes = [np.bincount([folds[name] for name in found], minlength=count) for found in _members(labels, patients)]
+    return all(np.ptp(by_fold) <= max(3, by_fold.mean() / 5) for by_fold in sizes)
+
+
 def inner_splits(y: np.ndarray, patients: np.ndarray, count: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Row numbers to train and to test on, less any split whose training side would lose a class."""
     by_patient = assign_folds(y, patients, count, seed)

@@ -1,6 +1,5 @@
 """From probabilities to a call: one class, and a conformal set of classes."""
 
-import math
 from typing import Literal, Self
 
 import numpy as np
@@ -26,17 +25,19 @@ class Decision(Part):
         self.positive = positive
         self.threshold = threshold
 
-    def fit(self, probabilities: np.ndarray, y: np.ndarray) -> Self:
-        own = [probabilities[y == number, number] for number in range(probabilities.shape[1])]
-        self.floors_ = np.array([_floor(given, self.coverage or 1) for given in own])
+    def fit(self, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Self:
+        """`weights` says how many of the samples to come each of these stands for."""
+        weights = np.ones(len(y)) if weights is None else weights
+        own = [(probabilities[y == number, number], weights[y == number]) for number in range(probabilities.shape[1])]
+        self.floors_ = np.array([_floor(*given, self.coverage or 1) for given in own])
         self.cut_: float | None = None
         # A modality that never saw the class gives it 0 throughout, and any cut would call every sample positive.
-        if self.threshold and self.positive is not None and own[self.positive].any() and len(set(y)) > 1:
-            positives, negatives = own[self.positive], probabilities[y != self.positive, self.positive]
+        if self.threshold and self.positive is not None and own[self.positive][0].any() and len(set(y)) > 1:
             if self.threshold == "youden":
-                self.cut_ = _youden(positives, negatives)
+                self.cut_ = _youden(probabilities[:, self.positive], y == self.positive, weights)
             else:
-                self.cut_ = float(np.quantile(positives, 1 - self.threshold, method="lower"))
+                scores, counts = own[self.positive]
+                self.cut_ = float(np.quantile(scores, 1 - self.threshold, method="inverted_cdf", weights=counts))
         return self
 
     def predict(self, probabilities: np.ndarray) -> np.ndarray:
@@ -53,17 +54,22 @@ class Decision(Part):
         return sets
 
 
-def _floor(given: np.ndarray, coverage: float) -> float:
+def _floor(given: np.ndarray, weights: np.ndarray, coverage: float) -> float:
     """The probability that a class's own samples reach that often. With too few of them it is never ruled out."""
-    misses = math.floor((len(given) + 1) * (1 - coverage) + 1e-9)
-    return float(np.sort(given)[min(misses, len(given)) - 1]) if misses and len(given) else 0.0
+    if not len(given):
+        return 0.0
+    order = np.argsort(given)
+    # The new sample counts too, with the weight of a typical one.
+    new = np.average(weights, weights=weights)
+    missed = (weights[order].cumsum() - weights[order] + new) / (weights.sum() + new)
+    allowed = given[order][missed <= 1 - coverage + 1e-9]
+    return float(allowed[-1]) if len(allowed) else 0.0
 
 
-def _youden(positives: np.ndarray, negatives: np.ndarray) -> float:
+def _youden(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> float:
     """The cut with the greatest sensitivity plus specificity, midway between two scores."""
-    seen = np.unique(np.concatenate([positives, negatives]))
+    seen, places = np.unique(scores, return_inverse=True)
     cuts = np.append(seen[0], (seen[1:] + seen[:-1]) / 2)
-    below_positive, below_negative = (
-        np.searchsorted(np.sort(side), cuts) / len(side) for side in (positives, negatives)
-    )
-    return float(cuts[np.argmax(below_negative - below_positive)])
+    positives, negatives = (np.bincount(places, weights * side) for side in (is_positive, ~is_positive))
+    gains = (negatives / negatives.sum() - positives / positives.sum()).cumsum()
+    return float(cuts[np.argmax(np.append(0, gains[:-1]).round(12))])

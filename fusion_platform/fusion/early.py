@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from fusion_platform.fusion.rule import MeanRule
+from fusion_platform.fusion.rule import MeanRule, starting_point, with_prior
 
 
 class EarlyRule(MeanRule):
@@ -25,6 +25,13 @@ class EarlyRule(MeanRule):
         self.components = components
         self.folds = folds
         self.seed = seed
+
+    def level_joint(self, joint: np.ndarray, y: np.ndarray) -> None:
+        """As `level`, from the joint model's scores of the samples that have every modality."""
+        self.joint_typical_ = starting_point(joint, y, self.prior_)
+
+    def levelled_joint(self, joint: np.ndarray) -> np.ndarray:
+        return joint if self.typical_ is None else with_prior(joint, self.joint_typical_, self.prior_)
 
     def joint_learner(self) -> Any:
         """Scaling, PCA with its size chosen on inner folds, and a random forest."""

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from fusion_platform.evaluation.metrics import confusions, decide, f1
-from fusion_platform.fusion.rule import Rule, equal_weights, is_scored
+from fusion_platform.fusion.rule import Rule, equal_weights, is_scored, with_prior
 
 
 class F1Rule(Rule):
@@ -25,6 +25,18 @@ class F1Rule(Rule):
         self.share = share
         self.average = average
         self.seed = seed
+
+    def _levelled(self, scores: np.ndarray) -> np.ndarray:
+        """The paper weighs and fuses the scores as they are."""
+        return scores
+
+    def _combine(self, scores: np.ndarray) -> np.ndarray:
+        """The samples that lack a modality are moved to the class shares that the complete ones start from."""
+        if self.typical_ is not None:
+            typical = self.typical_[:, None]
+            moved = with_prior(scores, typical, self._fuse(typical, self.weights_))
+            scores = np.where(is_scored(scores).all(axis=0)[:, None], scores, moved)
+        return super()._combine(scores)
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
         means = np.array([self._mean_f1(modality, y) for modality in scores])

@@ -54,7 +54,7 @@ class Stacker(Rule):
 class LinearStacker(Stacker):
     """Stacked generalisation by linear regression: one coefficient per modality."""
 
-    def predict_proba(self, scores: np.ndarray) -> np.ndarray:
+    def _combine(self, scores: np.ndarray) -> np.ndarray:
         fitted = self.prior_ + np.tensordot(self.coefficients_, self._filled(scores) - self.means_, axes=1)
         # A line can leave [0, 1]. A smooth floor, unlike clipping, keeps the samples' order.
         positive = -log_expit(-50 * fitted)
@@ -72,7 +72,7 @@ class LinearStacker(Stacker):
 class LogisticStacker(Stacker):
     """Logistic regression on every modality's probability of every class."""
 
-    def predict_proba(self, scores: np.ndarray) -> np.ndarray:
+    def _combine(self, scores: np.ndarray) -> np.ndarray:
         features = np.hstack(list(self._filled(scores)))
         probabilities = np.zeros(scores.shape[1:])
         probabilities[:, self.regression_.classes_] = self.regression_.predict_proba(np.nan_to_num(features))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusion_platform.fusion.decision import Decision
-from fusion_platform.fusion.early import joint_scores
+from fusion_platform.fusion.early import EarlyRule, joint_scores
 from fusion_platform.fusion.rule import Rule, is_scored
 from fusion_platform.part import Part
 
@@ -51,8 +51,9 @@ class FusedModel(Part):
                 layer[rows] = model.score(values, len(self.classes))
         fused = self.rule.predict_proba(scores)
         complete = is_scored(scores).all(axis=0)
-        if self.joint and complete.any():
-            fused[complete] = joint_scores(self.joint, self._joined(given, np.flatnonzero(complete)), len(self.classes))
+        if self.joint and isinstance(self.rule, EarlyRule) and complete.any():
+            joint = joint_scores(self.joint, self._joined(given, np.flatnonzero(complete)), len(self.classes))
+            fused[complete] = self.rule.levelled_joint(joint)
         return Answers(fused, self.decision.predict(fused), self.decision.sets(fused), scores, self.rule.shares(scores))
 
     def _joined(self, given: dict[str, tuple[list[int], Any]], wanted: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What every kind of modality offers."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import polars as pl
 
 from fusion_platform import persistence
 from fusion_platform.errors import FusionError
+from fusion_platform.learners.calibration import find_confidence
 from fusion_platform.modalities.data import FeatureSet, Fold, Picture, Samples
 from fusion_platform.part import Part
 from fusion_platform.sources.records import SourceFile
@@ -212,9 +214,18 @@ class Modality(ABC):
 
     def _write_scores(self, fold: Fold, variant: str, samples: Samples, path: Path) -> None:
         scores = self.predict(fold, variant, samples) if samples else np.empty((0, len(fold.classes)))
-        write_scores(path, samples.ids, scores)
+        write_scores(
+            path, samples.ids, scores, None if self.costly else find_confidence(self.load_model(fold, variant))
+        )
 
 
-def write_scores(path: Path, sample_ids: list[str], scores: np.ndarray) -> None:
+def write_scores(path: Path, sample_ids: list[str], scores: np.ndarray, confidence: np.ndarray | None = None) -> None:
     schema = {"sample_id": pl.String(), "probabilities": pl.Array(pl.Float64, scores.shape[1])}
-    pl.DataFrame({"sample_id": sample_ids, "probabilities": scores}, schema=schema).write_parquet(path)
+    about = {} if confidence is None else {"confidence": json.dumps(confidence.tolist())}
+    pl.DataFrame({"sample_id": sample_ids, "probabilities": scores}, schema=schema).write_parquet(path, metadata=about)
+
+
+def stored_confidence(path: Path) -> np.ndarray | None:
+    """That of the model whose scores these are, if it calibrates itself."""
+    text = pl.read_parquet_metadata(path).get("confidence")
+    return np.array(json.loads(text)) if text else None

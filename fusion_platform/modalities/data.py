@@ -43,6 +43,7 @@ class Samples:
     y: np.ndarray
     """Class numbers, in the study's order of classes."""
     patients: np.ndarray
+    """Who each sample is from. Patient ids that the data shows to be one person are one id here."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,41 +1,41 @@
-"""Runs the audit's checks on a study."""
+"""The audit's checks on a study's cohort, which need no model."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
 from fusion_platform.errors import some_of
 from fusion_platform.evaluation.audit import QUESTIONS, Check, judge
-from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, aucs_from_groups
-from fusion_platform.pipeline.candidates import FUSED
+from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, SAME_ORDER, aucs_from_groups
 from fusion_platform.pipeline.cohort import FEWEST_PATIENTS, patient_of
-from fusion_platform.pipeline.evaluating import Evaluation
 from fusion_platform.pipeline.inspection import Inspection, inspect, slide_preparation
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.sources.barcodes import id_key
 
 
 def audit_cohort(run: StudyRun) -> list[Check]:
-    """The checks that need no model."""
-    patterns = run.cohort.table.select(run.cohort.pattern(run.trained)).to_series()
     inspections = {name: inspect(run, name) for name in run.trained}
     return [
         _patient_overlap(run),
-        _duplicates(run, inspections),
+        _duplicates(run),
         _class_size(run),
         _label_as_feature(inspections),
         _files_set_aside(run),
-        _shortcut(run, "site_alone", site_word(run), run.cohort.table["site"]),
-        _shortcut(run, "preparation_alone", "slide preparation", _preparations(run)),
-        _shortcut(run, "batch_alone", "batch", run.cohort.table["batch"]),
-        _shortcut(run, "missing_alone", "pattern of missing modalities", patterns),
+        *(_shortcut(run, check, what, groups) for check, (what, groups) in confounders(run).items()),
+        _depth_alone(run),
     ]
 
 
-def audit_results(evaluation: Evaluation) -> list[Check]:
-    return [_site_drop(evaluation), _fusion_gain(evaluation)]
+def confounders(run: StudyRun) -> dict[str, tuple[str, pl.Series]]:
+    """By check, a fact that is no biology: what it is called, and its value for each row of the cohort's table."""
+    table = run.cohort.table
+    return {
+        "site_alone": (site_word(run), table["site"]),
+        "preparation_alone": ("slide preparation", _preparations(run)),
+        "batch_alone": ("batch", table["batch"]),
+        "missing_alone": ("pattern of missing modalities", table.select(run.cohort.pattern(run.trained)).to_series()),
+    }
 
 
 def site_word(run: StudyRun) -> str:
@@ -48,10 +48,10 @@ def _patient_overlap(run: StudyRun) -> Check:
     for row in run.cohort.rows:
         aliases[id_key(row.patient_id)].add(row.patient_id)
     for name in run.trained:
-        items, samples = {item.name: item for item in run.features(name).items}, run.cohort.samples(name)
-        for patient, names in zip(samples.patients.tolist(), samples.items, strict=True):
-            for item in names:
-                aliases[id_key(patient_of(items[item]))].add(patient)
+        items, members = {item.name: item for item in run.features(name).items}, run.cohort.members[name]
+        for row in run.cohort.rows:
+            for item in members.get(str(row.sample_id), ()):
+                aliases[id_key(patient_of(items[item]))].add(row.patient_id)
     split = [" = ".join(sorted(patients)) for patients in aliases.values() if _are_split(run, patients)]
     finding = (
         f"One person by the data's own ids, but several in the labels: {some_of(split, 3)}. Give labels a patient_id."
@@ -59,26 +59,16 @@ def _patient_overlap(run: StudyRun) -> Check:
     return judge("patient_overlap", len(split), finding if split else "Each patient stays on one side of every split.")
 
 
-def _duplicates(run: StudyRun, inspections: dict[str, Inspection]) -> Check:
-    owners: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for name, inspection in inspections.items():
-        for content, patient, sample_id in _contents(run, name, inspection):
-            owners[name, content][patient] = sample_id
-    copies = {
-        f"{name}: {' = '.join(sorted(found.values()))}"
-        for (name, _), found in owners.items()
-        if _are_split(run, set(found))
-    }
-    finding = f"Identical data under different patients, in different folds: {some_of(copies, 3)}."
-    return judge("duplicates", len(copies), finding if copies else "No file or profile is shared across a split.")
-
-
-def _contents(run: StudyRun, name: str, inspection: Inspection) -> Iterator[tuple[str, str, str]]:
-    """A hash of each file and profile of each sample, with the patient and the sample."""
-    samples, md5 = run.cohort.samples(name), {file.name: file.md5 for file in run.files[name].files}
-    for sample_id, patient, items in zip(samples.ids, samples.patients.tolist(), samples.items, strict=True):
-        hashes = [*map(md5.get, items), inspection.profiles.get(sample_id)]
-        yield from ((content, patient, sample_id) for content in hashes if content)
+def _duplicates(run: StudyRun) -> Check:
+    """Copies stay in one fold. That cannot mend those whose labels differ, or that are in an external cohort too."""
+    facts = {row.sample_id: (row.label, row.external) for row in run.cohort.rows}
+    found = [(name, group) for name, groups in run.cohort.copies.items() for group in groups]
+    wrong = [f"{name}: {' = '.join(group)}" for name, group in found if len({facts[i] for i in group}) > 1]
+    if wrong:
+        return judge("duplicates", len(wrong), f"Identical data with different labels or cohorts: {some_of(wrong, 3)}.")
+    return judge(
+        "duplicates", 0, "Each group of copies stays in one fold." if found else "No two patients' data is identical."
+    )
 
 
 def _are_split(run: StudyRun, patients: set[str]) -> bool:
@@ -86,8 +76,8 @@ def _are_split(run: StudyRun, patients: set[str]) -> bool:
 
 
 def _class_size(run: StudyRun) -> Check:
-    sizes = run.cohort.internal.group_by("label").agg(pl.col("patient_id").n_unique())
-    name, patients = sizes.sort("patient_id", "label").row(0)
+    sizes = run.cohort.internal.group_by("label").agg(pl.col("person").n_unique())
+    name, patients = sizes.sort("person", "label").row(0)
     folds = len(run.own_splits) - 1
     needed = int(np.clip(folds, FEWEST_PATIENTS, QUESTIONS["class_size"].threshold))
     advice = f" These splits need {needed}: add patients, use fewer folds, or merge classes." * (patients < needed)
@@ -106,6 +96,14 @@ def _label_as_feature(inspections: dict[str, Inspection]) -> Check:
     ]
     if leaks:
         return judge("label_as_feature", share, f"The label under another name: {some_of(leaks)}. Leave it out.")
+    echoes = {
+        f"{feature} in {name} follows {source}": agreement
+        for name, one in inspections.items()
+        for (feature, source), agreement in one.following_sources.items()
+    }
+    if echoes:
+        finding = f"What the label was made from, under another name: {some_of(echoes)}. Leave it out."
+        return judge("label_as_feature", max(echoes.values()), finding, SAME_ORDER)
     return judge("label_as_feature", share, f"The closest feature, {feature} in {name}, explains {share:.0%}.")
 
 
@@ -133,6 +131,26 @@ def _preparations(run: StudyRun) -> pl.Series:
     return pl.Series(["+".join(sorted(found[i])) or None for i in run.cohort.table["sample_id"]], dtype=pl.String)
 
 
+def depth_groups(run: StudyRun, name: str) -> pl.Series | None:
+    """For each row of the cohort's table, the fifth of the modality's depths that it is in."""
+    samples = run.cohort.samples(name)
+    if (depths := run.modalities[name].depths(run.features(name), samples)) is None:
+        return None
+    fifths = (pl.Series(depths).rank("min") - 1) * 5 // len(samples)
+    return run.cohort.table["sample_id"].replace_strict(samples.ids, fifths, default=None)
+
+
+def _depth_alone(run: StudyRun) -> Check:
+    checks = [
+        _shortcut(run, "depth_alone", f"depth of {name}", groups)
+        for name in run.trained
+        if (groups := depth_groups(run, name)) is not None
+    ]
+    return max(
+        checks, key=lambda check: check.value or 0, default=judge("depth_alone", None, "No modality has a depth.")
+    )
+
+
 def _shortcut(run: StudyRun, check: str, what: str, groups: pl.Series) -> Check:
     samples = run.cohort.table.with_columns(group=groups).filter(~pl.col("external")).drop_nulls("group")
     if samples["group"].n_unique() < 2:
@@ -151,40 +169,3 @@ def _shortcut(run: StudyRun, check: str, what: str, groups: pl.Series) -> Check:
     if check == "site_alone" and run.labels.sites_are_codes:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
     return judge(check, area, finding)
-
-
-def _site_drop(evaluation: Evaluation) -> Check:
-    word = site_word(evaluation.run)
-    areas = {
-        model: (usual, apart)
-        for model in (*evaluation.run.trained, FUSED)
-        if (usual := evaluation.pooled(model, "auc")["value"]) is not None
-        and (apart := evaluation.pooled(model, "auc", "site")["value"]) is not None
-    }
-    if not areas:
-        return judge("site_drop", None, "There are no separate results with sites held out.")
-    model = max(areas, key=lambda name: areas[name][0] - areas[name][1])
-    usual, apart = areas[model]
-    finding = f"With whole {word}s held out, the AUC of {model} goes from {usual:.3f} to {apart:.3f}"
-    rest = (
-        "."
-        if model == FUSED or len(evaluation.run.trained) == 1
-        else ", and of fusion from {:.3f} to {:.3f}.".format(*areas[FUSED])
-    )
-    return judge("site_drop", usual - apart, finding + rest)
-
-
-def _fusion_gain(evaluation: Evaluation) -> Check:
-    best = evaluation.best_single
-    paired = evaluation.comparisons.filter(scheme="cv", model=FUSED, against=best, metric="auc")
-    if paired.drop_nulls("difference").is_empty():
-        return judge("fusion_gain", None, "There is no second modality to compare with.")
-    row = paired.row(0, named=True)
-    against = f"its best modality, {best}, on the same {row['samples']} samples"
-    if row["low"] is None:
-        return judge("fusion_gain", row["difference"], f"Fusion has the AUC of {against}.")
-    verdict = "better than" if row["low"] > 0 else "worse than" if row["high"] < 0 else "not clearly better than"
-    interval = f"95% interval {row['low']:+.3f} to {row['high']:+.3f}, p = {row['p']:.3f}"
-    return judge(
-        "fusion_gain", row["low"], f"Fusion is {verdict} {against}: AUC {row['difference']:+.3f} ({interval})."
-    )

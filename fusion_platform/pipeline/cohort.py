@@ -1,7 +1,7 @@
 """The labelled samples of a study, and their data in each modality."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -41,12 +41,19 @@ class Cohort:
     """Item names by modality and sample id."""
     left_out: list[Exclusion]
     warnings: list[str]
+    same_person: dict[str, str] = field(default_factory=dict)
+    """For each patient whose data shows them to be another too, the first id of that person."""
+    copies: dict[str, list[list[str]]] = field(default_factory=dict)
+    """By modality, the groups of samples that have identical data under different patients."""
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        """A row per sample; `y` is its class's number."""
+        """A row per sample; `y` is its class's number, and `person` who must not be on both sides of a split."""
         table = pl.DataFrame([vars(row) for row in self.rows], schema=_SAMPLE_COLUMNS)
-        return table.with_columns(y=pl.col("label").cast(pl.Enum(self.classes)).to_physical().cast(pl.Int64))
+        return table.with_columns(
+            y=pl.col("label").cast(pl.Enum(self.classes)).to_physical().cast(pl.Int64),
+            person=pl.col("patient_id").replace(self.same_person),
+        )
 
     @cached_property
     def internal(self) -> pl.DataFrame:
@@ -55,7 +62,7 @@ class Cohort:
 
     def patients_by_class(self, modality: str) -> np.ndarray:
         rows = self.internal.filter(pl.col("sample_id").is_in(list(self.members[modality])))
-        return np.bincount(rows.unique(["patient_id", "y"])["y"], minlength=len(self.classes))
+        return np.bincount(rows.unique(["person", "y"])["y"], minlength=len(self.classes))
 
     def learnable(self, modality: str) -> np.ndarray:
         """For each class, whether the modality has enough patients to learn it."""
@@ -78,11 +85,16 @@ class Cohort:
                 ]
         return found
 
-    def samples(self, modality: str) -> Samples:
+    def of_patients(self, patients: Iterable[str]) -> pl.DataFrame:
+        return self.table.filter(pl.col("patient_id").is_in(list(patients)))
+
+    def samples(self, modality: str, patients: Iterable[str] | None = None) -> Samples:
+        """Those that have the modality: of these patients, or of all."""
         members = self.members[modality]
-        rows = self.table.filter(pl.col("sample_id").is_in(list(members)))
+        rows = self.table if patients is None else self.of_patients(patients)
+        rows = rows.filter(pl.col("sample_id").is_in(list(members)))
         ids = rows["sample_id"].to_list()
-        return Samples(ids, [members[i] for i in ids], rows["y"].to_numpy(), np.array(rows["patient_id"], dtype=str))
+        return Samples(ids, [members[i] for i in ids], rows["y"].to_numpy(), np.array(rows["person"], dtype=str))
 
     def pattern(self, modalities: Iterable[str]) -> pl.Expr:
         """Which of them a sample has, as `rna + slide`."""

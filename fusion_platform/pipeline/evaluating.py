@@ -19,7 +19,7 @@ class Evaluation:
     def __init__(self, run: StudyRun, candidates: dict[str, Candidate], predictions: pl.DataFrame) -> None:
         self.run = run
         self.candidates = candidates
-        self.predictions = predictions
+        self.predictions = predictions.with_columns(stratum=_strata(run))
         spec = run.study.evaluation
         self.scorer = Scorer(run.cohort.classes, spec.positive, spec.resamples, run.study.seed)
 
@@ -38,7 +38,7 @@ class Evaluation:
     @cached_property
     def best_single(self) -> str:
         """By AUC, among the modalities whose AUC is not that of a lucky few."""
-        patients = {name: self.rows(name)["patient_id"].n_unique() for name in self.run.trained}
+        patients = {name: self.rows(name)["person"].n_unique() for name in self.run.trained}
         enough = min(ENOUGH_PATIENTS, max(patients.values()) / 2)
         rivals = [name for name, count in patients.items() if count >= enough]
         return max(rivals, key=lambda name: self.pooled(name, "auc")["value"] or 0)
@@ -63,6 +63,9 @@ class Evaluation:
             age=pl.coalesce(pl.when(pl.col("age") < end).then(pl.lit(name)) for name, end in AGE_GROUPS.items()),
             modalities=self.run.cohort.pattern(self.run.trained),
         )
+        if isinstance(self.run.study.evaluation.folds, int):
+            # A small subgroup has few pairs within a fold, and stratified folds hardly differ in their priors.
+            rows = rows.with_columns(stratum=0)
         groupings = [name for name in ("modalities", "sex", "age", "batch", "site") if rows[name].n_unique() > 1]
         return _frame(by_subgroup(self.scorer, rows, groupings), SCHEMAS["subgroups"])
 
@@ -89,6 +92,17 @@ class Evaluation:
     def _pooled(self) -> dict[tuple[str, str, str], Row]:
         rows = self.figures.filter(pl.col("class").is_null(), fold=POOLED).iter_rows(named=True)
         return {(row["scheme"], row["model"], row["metric"]): row for row in rows}
+
+
+def _strata(run: StudyRun) -> pl.Expr:
+    """A number for each set of predictions among which an AUC compares samples.
+
+    That is the fold: each fold's model starts from its own class shares, which fall as the held-out fold's rise. Folds
+    are pooled only if they were evened to the same shares, or none holds two classes.
+    """
+    pooled = pl.lit(any(split.evened for split in run.splits)) & (pl.col("scheme") == "cv")
+    pooled |= pl.col("y").n_unique().over("scheme", "fold").max().over("scheme") < 2
+    return pl.when(pooled).then(0).otherwise(pl.col("fold").rank("dense"))
 
 
 def _frame(rows: Iterable[Row], schema: dict[str, pl.DataType]) -> pl.DataFrame:

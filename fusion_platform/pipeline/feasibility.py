@@ -26,7 +26,12 @@ def check_trainable(run: StudyRun, splits: list[Split]) -> None:
                 )
             if modality.costly and not _can_spare_a_patient(fold):
                 raise FusionError(f"modalities.{name}: {where} has no patient to spare for early stopping.")
-        if folds and needs_inner_folds and not any(map(_can_spare_a_patient, folds.values())):
+        if (
+            folds
+            and needs_inner_folds
+            and split.scheme != "site"
+            and not any(map(_can_spare_a_patient, folds.values()))
+        ):
             raise FusionError(
                 f"fusion: the rule is fitted on inner folds, but {where} trains on one patient of each class."
             )

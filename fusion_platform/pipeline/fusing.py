@@ -18,7 +18,7 @@ from fusion_platform.fusion.rule import MeanRule, Rule, is_scored
 from fusion_platform.pipeline.candidates import FUSED, Candidate, build_rules, list_candidates
 from fusion_platform.pipeline.joint import Joint
 from fusion_platform.pipeline.run import StudyRun
-from fusion_platform.pipeline.scoring import Scores, out_of_fold, score_all, scores_of
+from fusion_platform.pipeline.scoring import Scores, confidence, out_of_fold, score_all, scores_of
 from fusion_platform.pipeline.splitting import Split
 from fusion_platform.store.keys import key_of
 from fusion_platform.store.steps import Step, complete
@@ -59,11 +59,15 @@ class Fusing:
                 [scores.key for scores in (*in_sample.values(), *unseen.values())],
                 [(model, type(c.rule).__name__, c.rule and c.rule.get_params()) for model, c in candidates.items()],
                 self._decision.get_params(),
-                samples.select("sample_id", "patient_id", "y").rows(),
+                samples.select("sample_id", "person", "y").rows(),
             )
 
             def write(path: Path) -> None:
-                stored = {name: scores.of(samples, len(run.cohort.classes)) for name, scores in unseen.items()}
+                # A variant, such as a signature, borrows its modality's out-of-fold scores rather than refit.
+                stored = {
+                    single: unseen[single[0]].of(samples, len(run.cohort.classes), confidence(run, *single, split))
+                    for single in in_sample
+                }
                 fitted = {model: self._fit(c, split, samples, in_sample, stored) for model, c in candidates.items()}
                 persistence.save(fitted, path)
 
@@ -109,28 +113,34 @@ class Fusing:
         split: Split,
         samples: pl.DataFrame,
         in_sample: dict[tuple[str, str], Scores],
-        unseen: dict[str, np.ndarray],
+        unseen: dict[tuple[str, str], np.ndarray],
     ) -> tuple[Rule | None, Decision]:
-        """A variant, such as a signature, borrows its modality's out-of-fold scores rather than refit."""
-        scores = np.stack([unseen[name] for name in candidate.variants])
+        """The candidate's rule and decision, from the scores of the split's training samples."""
+        scores = np.stack([unseen[single] for single in candidate.variants.items()])
         members = (self.run.cohort.members[n] if self.run.folds(n, [split]) else {} for n in candidate.variants)
         has = np.stack([samples["sample_id"].is_in(list(found)).to_numpy() for found in members])
-        # Only samples scored in all that they have look like the held-out ones.
+        # A held-out sample is scored in every modality that it has, so only such training samples can stand for it.
         usable = has.any(axis=0) & (is_scored(scores) == has).all(axis=0)
-        rule = None
+        rule, y = None, samples["y"].to_numpy()
         if candidate.rule:
             own = [in_sample[single] for single in candidate.variants.items()]
-            rule = _fit_rule(clone(candidate.rule), samples, has, usable, scores, own)
+            rule = _fit_rule(clone(candidate.rule), samples, has, usable, scores, own, split.scheme == "site")
+        if isinstance(rule, EarlyRule):
+            joint = self._joint_scores(candidate, self._inner_splits(split)).of(samples, scores.shape[2])
+            rule.level_joint(joint[has.all(axis=0)], y[has.all(axis=0)])
         probabilities = np.nan_to_num(self._fuse(candidate, rule, scores, samples, self._inner_splits(split)))
-        return rule, clone(self._decision).fit(probabilities[usable], samples["y"].to_numpy()[usable])
+        weights = _stand_in_weights(y, has[(is_scored(scores) != has).any(axis=1)], usable)
+        return rule, clone(self._decision).fit(probabilities[usable], y[usable], weights)
 
     def _fuse(
         self, candidate: Candidate, rule: Rule | None, scores: np.ndarray, samples: pl.DataFrame, splits: list[Split]
     ) -> np.ndarray:
         if rule is None or samples.is_empty():
             return scores[0]
+        if not isinstance(rule, EarlyRule):
+            return rule.predict_proba(scores)
         joint = self._joint_scores(candidate, splits).of(samples, scores.shape[2])
-        return np.where(np.isnan(joint), rule.predict_proba(scores), joint)
+        return np.where(np.isnan(joint), rule.predict_proba(scores), rule.levelled_joint(joint))
 
     def _rows(self, model: str, samples: pl.DataFrame, probabilities: np.ndarray, decision: Decision) -> pl.DataFrame:
         classes, filled = self.run.cohort.classes, np.nan_to_num(probabilities)
@@ -153,7 +163,11 @@ class Fusing:
     @cached_property
     def _needs_inner_folds(self) -> bool:
         spec = self.run.study.evaluation
-        return bool(spec.coverage or spec.threshold) or self._learns_from("out-of-fold")
+        if spec.coverage or spec.threshold or self._learns_from("out-of-fold"):
+            return True
+        # Where samples differ in their modalities, the rule needs each modality's typical answer.
+        patterns = self.run.cohort.internal.select(self.run.cohort.pattern(self.run.trained))
+        return len(self.run.trained) > 1 and patterns.n_unique() > 1 and self._rules[FUSED].learns_from != "in-sample"
 
     def _inner_splits(self, split: Split) -> list[Split]:
         return self.run.inner_splits(split) if self._needs_inner_folds else []
@@ -175,7 +189,7 @@ class Fusing:
         return Scores([joint.scores() for split in splits if (joint := self._joint(candidate, split))])
 
     def _samples(self, patients: frozenset[str]) -> pl.DataFrame:
-        return self.run.cohort.table.filter(pl.col("patient_id").is_in(list(patients)))
+        return self.run.cohort.of_patients(patients)
 
     def _step(self, kind: str, key: str, suffix: str, split: Split, write: Callable[[Path], None]) -> Step:
         return Step(self.run.store, self.run.store.path(kind, key, suffix), write, f"fusion, fold {split.name}")
@@ -186,21 +200,40 @@ def _singles(candidates: dict[str, Candidate]) -> list[tuple[str, str]]:
     return sorted({single for candidate in candidates.values() for single in candidate.variants.items()})
 
 
+def _stand_in_weights(y: np.ndarray, has: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """For each usable sample, how many training samples of its class, and with its modalities, it stands for.
+
+    `has` is modalities x samples, for the modalities that score only some: a costly learner scores its validation
+    patients alone, so that without weights the samples that lack it would be most of the usable ones.
+    """
+    kinds = np.unique(np.vstack([y, has]), axis=1, return_inverse=True)[1]
+    return np.bincount(kinds)[kinds[usable]] / np.bincount(kinds[usable])[kinds[usable]]
+
+
 def _fit_rule(
-    rule: Rule, samples: pl.DataFrame, has: np.ndarray, usable: np.ndarray, unseen: np.ndarray, in_sample: list[Scores]
+    rule: Rule,
+    samples: pl.DataFrame,
+    has: np.ndarray,
+    usable: np.ndarray,
+    unseen: np.ndarray,
+    in_sample: list[Scores],
+    by_site: bool,
 ) -> Rule:
     """`has` is modalities x training samples. `usable` marks those whose out-of-fold scores, `unseen`, are whole."""
-    y, patients = samples["y"].to_numpy(), samples["patient_id"].to_numpy()
-    # Holding a site out can take whole modalities with it, and leave nothing to weigh them by.
-    if not usable.any() and (type(rule) is AutoRule or not has.any()):
+    y, patients = samples["y"].to_numpy(), samples["person"].to_numpy()
+    # Holding a site out can take whole modalities or nearly a class with it, and leave nothing to weigh them by.
+    if not usable.any() and (
+        type(rule) is AutoRule or not has.any() or (by_site and rule.learns_from == "out-of-fold")
+    ):
         rule = MeanRule()
-    if rule.learns_from == "nothing":
-        return rule.fit(np.full_like(unseen, np.nan), y, patients)
     if rule.learns_from == "in-sample":
         own = np.stack([scores.of(samples, unseen.shape[2]) for scores in in_sample])
         if (is_scored(own).any(axis=1) != has.any(axis=1)).any():
             raise FusionError("the rule needs each modality's scores on training samples (`part` = train)")
-        return rule.fit(own, y, patients)
+        return rule.level(unseen if usable.any() else own, has, y).fit(own, y, patients)
+    rule.level(unseen, has, y)
+    if rule.learns_from == "nothing":
+        return rule.fit(np.full_like(unseen, np.nan), y, patients)
     if not usable.any():
         raise FusionError("no training sample has out-of-fold scores to fit the rule on")
     return rule.fit(unseen[:, usable], y[usable], patients[usable])

@@ -11,9 +11,10 @@ from fusion_platform.evaluation.figures import POOLED
 from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.fusion.model import FusedModel
 from fusion_platform.modalities.data import FINAL
-from fusion_platform.pipeline.auditing import audit_cohort, audit_results
+from fusion_platform.pipeline.auditing import audit_cohort
 from fusion_platform.pipeline.evaluating import Evaluation
 from fusion_platform.pipeline.fusing import Fusing
+from fusion_platform.pipeline.result_checks import audit_results
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.store import tables
 from fusion_platform.store.keys import key_of
@@ -31,7 +32,7 @@ class Results:
         predictions = [self.fusing.predictions(split).path.stem for split in run.splits]
         files = [[(file.name, file.md5) for file in listing.files] for listing in run.files.values()]
         shown = study.cancer_type, study.title, study.note, study.synthetic, study.evaluation.resamples
-        limits = [check.threshold for check in self.cohort_checks]
+        limits = [(check.threshold, check.passed) for check in self.cohort_checks]
         return key_of(shown, limits, predictions, files, run.exclusions, run.cohort.warnings)
 
     @cached_property

@@ -8,6 +8,7 @@ from fusion_platform.modalities.data import FeatureSet, Fold
 from fusion_platform.modalities.kinds import make_modality
 from fusion_platform.pipeline import ingest
 from fusion_platform.pipeline.cohort import Cohort, assemble
+from fusion_platform.pipeline.people import with_people
 from fusion_platform.pipeline.splitting import Split, inner_splits_of, make_splits
 from fusion_platform.sources.joining import Offer
 from fusion_platform.sources.labels import Labels
@@ -67,7 +68,11 @@ class StudyRun:
 
     @cached_property
     def cohort(self) -> Cohort:
-        return assemble(self.study, self.labels, self.offers)
+        # A preview has no features, and so no key, for files that it has not read.
+        read = [
+            (modality, self.features(name)) for name, modality in self.modalities.items() if self.features(name).key
+        ]
+        return with_people(assemble(self.study, self.labels, self.offers), read)
 
     @property
     def exclusions(self) -> list[Exclusion]:
@@ -91,10 +96,14 @@ class StudyRun:
     def tied_to_folds(self) -> set[str]:
         return {name for name, modality in self.trained.items() if modality.is_tied_to_folds(self.features(name))}
 
+    @property
+    def holds_sites_out(self) -> bool:
+        """Whether it does so wherever the sites allow."""
+        return self.study.evaluation.folds == "site" or (self.study.evaluation.by_site and not self.tied_to_folds)
+
     @cached_property
     def splits(self) -> list[Split]:
-        by_site = self.study.evaluation.by_site and not self.tied_to_folds
-        return make_splits(self.study, self.cohort, by_site, self.remembers_folds)
+        return make_splits(self.study, self.cohort, self.holds_sites_out, self.remembers_folds)
 
     @property
     def own_splits(self) -> list[Split]:
@@ -108,9 +117,8 @@ class StudyRun:
 
     def fold(self, name: str, split: Split) -> Fold:
         if (name, split) not in self._folds:
-            samples = self.cohort.samples(name)
-            train = samples.where(self.cohort.learnable(name)[samples.y]).of_patients(split.train)
-            test = samples.of_patients(split.test)
+            train, test = self.cohort.samples(name, split.train), self.cohort.samples(name, split.test)
+            train = train.where(self.cohort.learnable(name)[train.y])
             self._folds[name, split] = Fold(
                 split.scheme, split.name, self.cohort.classes, self.features(name), train, test, self._unlabelled[name]
             )

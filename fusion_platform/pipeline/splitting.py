@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.errors import FusionError
-from fusion_platform.evaluation.splits import assign_folds, assign_sites, counterweights, hold_out
+from fusion_platform.evaluation.splits import assign_folds, assign_sites, counterweights, hold_out, is_stratified
 from fusion_platform.files import read_json, write_json
 from fusion_platform.home import study_folder
 from fusion_platform.modalities.data import FINAL
@@ -32,6 +32,9 @@ class Split:
     partition: str
     train: frozenset[str]
     test: frozenset[str]
+    """Both are patient ids."""
+    evened: bool = False
+    """Whether it is one of many small folds whose training sets were given the same class counts."""
 
 
 def make_splits(study: Study, cohort: Cohort, by_site: bool, remember: bool) -> list[Split]:
@@ -41,7 +44,8 @@ def make_splits(study: Study, cohort: Cohort, by_site: bool, remember: bool) -> 
     splits = _own_splits(study, samples, remember)
     if by_site and study.evaluation.folds != "site":
         splits += _site_splits(samples, study.seed)
-    if external := frozenset(cohort.table["patient_id"]) - patients:
+    # Someone who is in the training cohort under another id is not external.
+    if external := frozenset(cohort.table.join(samples, on="person", how="anti")["patient_id"]):
         splits.append(Split("external", "external", FINAL, patients, external))
     return [*splits, Split("cv", FINAL, FINAL, patients, frozenset())]
 
@@ -51,80 +55,95 @@ def inner_splits_of(split: Split, splits: list[Split], study: Study, cohort: Coh
     own = [other for other in splits if other.scheme == "cv" and other.test]
     if split.partition == FINAL and not study.evaluation.holdout:
         return own  # fitted already
-    samples = cohort.table.filter(pl.col("patient_id").is_in(list(split.train)))
-    folds = assign_folds(samples["label"], samples["patient_id"], study.evaluation.inner_folds, study.seed)
+    samples = cohort.of_patients(split.train)
+    folds = assign_folds(samples["label"], samples["person"], study.evaluation.inner_folds, study.seed)
     return [
         replace(inner, name=f"{split.name}, inner fold {inner.name}", partition=split.partition)
-        for inner in _by_fold("inner", folds, split.train)
+        for inner in _by_fold("inner", folds, samples)
     ]
 
 
 def _own_splits(study: Study, samples: pl.DataFrame, remember: bool) -> list[Split]:
-    spec, patients = study.evaluation, frozenset(samples["patient_id"])
+    spec = study.evaluation
     if spec.holdout:
         draws = (f"{study.seed}.{repeat}" for repeat in range(spec.repeats))
-        tests = [frozenset(hold_out(samples["label"], samples["patient_id"], spec.holdout, draw)) for draw in draws]
+        tests = [hold_out(samples["label"], samples["person"], spec.holdout, draw) for draw in draws]
         if not tests[0]:
             raise FusionError(f"evaluation.holdout: {spec.holdout} of each class is less than one patient.")
-        return [_split("cv", number, patients, test) for number, test in enumerate(tests)]
+        return [_split("cv", number, samples, test) for number, test in enumerate(tests)]
     if spec.folds == "site":
         if splits := _site_splits(samples, study.seed):
             return [replace(split, scheme="cv") for split in splits]
         raise FusionError('evaluation.folds = "site" needs each class at two sites or more. Set labels.site_column.')
     if spec.folds == "leave-one-out":
-        alone = {patient: number for number, patient in enumerate(sorted(patients))}
-        return _evened(_by_fold("cv", alone, patients), samples, study.seed)
-    if isinstance(spec.folds, Path):
+        splits = _by_fold("cv", {person: number for number, person in enumerate(sorted({*samples["person"]}))}, samples)
+    elif isinstance(spec.folds, Path):
         given = read_folds(spec.folds)
-        folds = {patient: given[id_key(patient)] for patient in patients}
+        splits = _by_fold("cv", {name: given[id_key(name)] for name in samples["patient_id"]}, samples, "patient_id")
     else:
-        folds = _lasting_folds(study, samples, int(spec.folds), remember)
-    splits = _by_fold("cv", folds, patients)
+        splits = _by_fold("cv", _lasting_folds(study, samples, int(spec.folds), remember), samples)
     if len(splits) < 2:
         raise FusionError("evaluation.folds: all patients are in one fold.")
-    smallest = np.bincount(samples.unique(["patient_id", "y"])["y"]).min()
-    is_thin = isinstance(spec.folds, int) and smallest < FEWEST_PER_FOLD * len(splits)
-    return _evened(splits, samples, study.seed) if is_thin else splits
+    people = np.bincount(samples.unique(["person", "y"])["y"])
+    # Given folds are kept as they are, unless they are as small as leave-one-out's.
+    needed = people.sum() if isinstance(spec.folds, Path) else people.min()
+    return _evened(splits, samples, study.seed) if needed < FEWEST_PER_FOLD * len(splits) else splits
 
 
 def _evened(splits: list[Split], samples: pl.DataFrame, seed: int) -> list[Split]:
-    resting = counterweights(samples["label"], samples["patient_id"], [split.test for split in splits], seed)
-    return [replace(split, train=split.train - out) for split, out in zip(splits, resting, strict=True)]
+    person_of = dict(samples.select("patient_id", "person").iter_rows())
+    tests = [frozenset(person_of[patient] for patient in split.test) for split in splits]
+    return [
+        replace(split, train=frozenset(name for name in split.train if person_of[name] not in resting), evened=True)
+        for split, resting in zip(splits, counterweights(samples["label"], samples["person"], tests, seed), strict=True)
+    ]
 
 
 def _site_splits(samples: pl.DataFrame, seed: int) -> list[Split]:
     """None where holding a site out would leave a class untrained. Patients of no known site always train."""
-    placed = samples.drop_nulls("site").with_columns(pl.col("site").min().over("patient_id"))
+    placed = samples.drop_nulls("site").with_columns(pl.col("site").min().over("person"))
     if placed["site"].n_unique() < 2:
         return []
-    by_site = assign_sites(placed["y"].to_numpy(), placed["site"].to_numpy(), SITE_FOLDS, seed)
-    folds = {patient: by_site[site] for patient, site in placed.select("patient_id", "site").iter_rows()}
-    splits = _by_fold("site", folds, frozenset(samples["patient_id"]))
+    # An AUC compares two classes within a fold. Where each site has one class, that takes several sites to a fold.
+    for count in range(SITE_FOLDS, 1, -1):
+        by_site = assign_sites(placed["y"].to_numpy(), placed["site"].to_numpy(), count, seed)
+        placed = placed.with_columns(fold=pl.col("site").replace_strict(by_site))
+        if placed.n_unique(["fold", "y"]) >= 1.5 * placed["fold"].n_unique():
+            break
+    splits = _by_fold("site", dict(placed.select("person", "fold").iter_rows()), samples)
     trained = (samples.filter(pl.col("patient_id").is_in(list(split.train)))["y"].n_unique() for split in splits)
     return splits if all(count == samples["y"].n_unique() for count in trained) else []
 
 
-def _by_fold(scheme: str, folds: Mapping[str, int], patients: frozenset[str]) -> list[Split]:
-    placed = {patient: fold for patient, fold in folds.items() if patient in patients}
+def _by_fold(scheme: str, folds: Mapping[str, int], samples: pl.DataFrame, by: str = "person") -> list[Split]:
     return [
-        _split(scheme, number, patients, frozenset(patient for patient, fold in placed.items() if fold == number))
-        for number in sorted(set(placed.values()))
+        _split(scheme, number, samples, {name for name, fold in folds.items() if fold == number}, by)
+        for number in sorted(set(folds.values()))
     ]
 
 
-def _split(scheme: str, number: int, patients: frozenset[str], test: frozenset[str]) -> Split:
-    return Split(scheme, str(number), str(number % FOLD_PARTITIONS), patients - test, test)
+def _split(scheme: str, number: int, samples: pl.DataFrame, held_out: set[str], by: str = "person") -> Split:
+    """`held_out` names values of the column `by`. Nobody trains who is held out under another id."""
+    test = samples.filter(pl.col(by).is_in(list(held_out)))
+    train = samples.filter(~pl.col("person").is_in(test["person"].to_list()))
+    partition = str(number % FOLD_PARTITIONS)
+    return Split(scheme, str(number), partition, frozenset(train["patient_id"]), frozenset(test["patient_id"]))
 
 
 def _lasting_folds(study: Study, samples: pl.DataFrame, count: int, remember: bool) -> dict[str, int]:
-    """Patients keep their fold from run to run, so that two versions of a model can be compared."""
+    """Each person's fold. It lasts from run to run, so that two versions of a model can be compared."""
     if count > (patients := samples["patient_id"].n_unique()):
         raise FusionError(f"evaluation.folds is {count}, but there are only {patients} patients.")
     # Folds that were dealt for another label would not be stratified by this one.
-    label = key_of(study.labels.model_dump(include={"rule", "column", "groups", "years", "gene", "change"}))
+    defining = {"rule", "column", "groups", "years", "gene", "change"}
+    defining |= {"time_column", "event_column", "time_unit"} & study.labels.model_fields_set
+    label = key_of(study.labels.model_dump(include=defining))
     memory = study_folder(study.cancer_type) / f"folds-{count}-seed-{study.seed}-{label[:8]}.json"
     earlier = read_json(memory, {})
-    folds = assign_folds(samples["label"], samples["patient_id"], count, study.seed, earlier)
+    folds = assign_folds(samples["label"], samples["person"], count, study.seed, earlier)
+    # The table's own labels may have been replaced, or its patients regrouped.
+    if not is_stratified(samples["label"], samples["person"], folds, count):
+        earlier, folds = {}, assign_folds(samples["label"], samples["person"], count, study.seed)
     if remember and folds.keys() - earlier.keys():
         write_json(memory, earlier | folds)
     return folds

@@ -45,6 +45,7 @@ def model_card(results: Results, bundle: Bundle, fingerprint: str) -> str:
         rule=type(bundle.model.rule).__name__,
         figures=figures,
         decision=bundle.model.decision,
+        blocked=bundle.blocked,
         checks=results.checks,
         keepers=row_keepers(bundle),
         fingerprint=fingerprint,

@@ -28,7 +28,9 @@ def make_bundle(results: Results) -> Bundle:
         values = fitted.represent(modality.load(fold.features, fold.train))
         if values is not None and len(set(fold.train.patients)) >= FEWEST_PATIENTS:
             familiarity[name] = Familiarity().fit(values, fold.train.patients)
-    return Bundle(study.cancer_type, study.synthetic, study.labels.join == "patient", intakes, model, familiarity)
+    blocked = ", ".join(check.name for check in results.checks if check.blocks) or None
+    by_patient = study.labels.join == "patient"
+    return Bundle(study.cancer_type, study.synthetic, by_patient, intakes, model, familiarity, blocked)
 
 
 def save_model(bundle: Bundle, card: str, identity: Model, scratch: Path) -> Path:
@@ -64,6 +66,7 @@ def _signature(bundle: Bundle) -> ModelSignature:
         ColSpec(DataType.string, "set_aside", required=False),
         ColSpec(DataType.long, "model_version"),
         ColSpec(DataType.boolean, "synthetic"),
+        ColSpec(DataType.string, "blocked", required=False),
     ]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
 

@@ -1,9 +1,11 @@
 """Decides whether a new version replaces the champion."""
 
+import math
 from dataclasses import dataclass
 
 import polars as pl
 
+from fusion_platform.evaluation.audit import RESULT_QUESTIONS
 from fusion_platform.evaluation.metrics import auc
 from fusion_platform.study.registry import RegistrySpec
 
@@ -13,7 +15,10 @@ class Contender:
     version: int
     synthetic: bool
     held_out: pl.DataFrame
-    """Each sample's `sample_id`, `patient_id` and `label`, and if it was scored a `probability` per `class`."""
+    """Each sample's `sample_id`, `patient_id` and `label`, and if it was scored a `probability` per `class`.
+
+    `person` says which samples stayed in one fold, and `stratum` which an AUC compares. Format 1 has neither.
+    """
 
 
 @dataclass(frozen=True)
@@ -24,17 +29,30 @@ class Comparison:
     same_classes: bool
     aucs: tuple[float, float] | None
     """The challenger's and the champion's, on those patients and by the champion's labels."""
+    regrouped: float = 0
+    """The share of those samples whose person, as the challenger knows, the champion took for several patients."""
+
+    @property
+    def leak(self) -> float:
+        """The most that this can have added to the champion's AUC: the share of pairs with such a sample."""
+        return 1 - (1 - self.regrouped) ** 2
 
 
 @dataclass(frozen=True)
 class Verdict:
     promoted: bool
     reason: str
+    discredits_champion: bool = False
+    """The champion's figure was a leak, and the challenger shows that nothing is left without it."""
 
 
 def judge(challenger: Contender, champion: Contender | None, failed_checks: list[str], spec: RegistrySpec) -> Verdict:
     if failed_checks:
-        return Verdict(False, f"Blocking checks failed: {', '.join(failed_checks)}.")
+        reason = f"Blocking checks failed: {', '.join(failed_checks)}."
+        if champion and spec.promote and _was_a_leak(challenger, champion, failed_checks, spec.tolerance):
+            leak = f"Version {champion.version} owed its score to patients on both sides of a split, and is withdrawn."
+            return Verdict(False, f"{reason} {leak}", discredits_champion=True)
+        return Verdict(False, reason)
     verdict = _against(challenger, champion, spec.tolerance) if champion else Verdict(True, "There was no champion.")
     if verdict.promoted and not spec.promote:
         return Verdict(False, f"It qualifies, but automatic promotion is off. {verdict.reason}")
@@ -54,8 +72,26 @@ def compare(challenger: pl.DataFrame, champion: pl.DataFrame) -> Comparison:
     if not same_classes or shared["label"].n_unique() < 2:
         return Comparison(patients, changed, same_classes, None)
     y = shared["label"].cast(pl.Enum(classes)).to_physical().to_numpy()
-    ours, theirs = (auc(y, _probabilities(table, shared, classes).to_numpy()) for table in (new, old))
-    return Comparison(patients, changed, same_classes, (ours, theirs))
+    within_folds = "stratum" in new and "stratum" in old
+    ours, theirs = (_auc(table, shared.with_columns(y=y), classes, within_folds) for table in (new, old))
+    return Comparison(patients, changed, same_classes, (ours, theirs), _regrouped(new, old))
+
+
+def _regrouped(new: pl.DataFrame, old: pl.DataFrame) -> float:
+    now, before = (
+        table.select("key", person=table.get_column("person", default=table["patient_id"])) for table in (new, old)
+    )
+    both = now.unique().join(before.unique(), on="key", suffix="_before")
+    return float(both.select((pl.col("person_before").n_unique().over("person") > 1).mean()).item())
+
+
+def _was_a_leak(challenger: Contender, champion: Contender, failed_checks: list[str], tolerance: float) -> bool:
+    """Whether the challenger is at chance on sound data, and its patient groups explain why the champion was not."""
+    is_sound = set(failed_checks) <= set(RESULT_QUESTIONS) and challenger.synthetic <= champion.synthetic
+    if "above_chance" not in failed_checks or not is_sound:
+        return False
+    found = compare(challenger.held_out, champion.held_out)
+    return bool(found.aucs and not found.changed_labels and tolerance < found.aucs[1] - found.aucs[0] <= found.leak)
 
 
 def _against(challenger: Contender, champion: Contender, tolerance: float) -> Verdict:
@@ -76,8 +112,11 @@ def _against(challenger: Contender, champion: Contender, tolerance: float) -> Ve
         return Verdict(False, f"{changed} {figures} and by the earlier labels." if figures else changed)
     if not found.aucs:
         return Verdict(False, f"It shares too few held-out patients with {other} to be compared, {approval}")
-    if found.aucs[0] < found.aucs[1] - tolerance - 1e-12:
-        return Verdict(False, f"{figures}: more than {tolerance:g} lower.")
+    if found.aucs[0] < found.aucs[1] - tolerance - found.leak - 1e-12:
+        return Verdict(False, f"{figures}: more than {tolerance + found.leak:.3g} lower.")
+    if found.regrouped:
+        wrong = f"{found.regrouped:.0%} of the samples were under the wrong patients in {other}, which flattered it"
+        return Verdict(True, f"{figures}, but {wrong}.")
     return Verdict(True, f"{figures}.")
 
 
@@ -86,12 +125,19 @@ def _keyed(*tables: pl.DataFrame) -> list[pl.DataFrame]:
     several = pl.concat(
         table.filter(pl.col("sample_id").n_unique().over("patient_id") > 1).select("patient_id") for table in tables
     )["patient_id"].to_list()
-    key = pl.when(pl.col("patient_id").is_in(several)).then("sample_id").otherwise("patient_id")
+    in_both = list(set.intersection(*(set(table["sample_id"]) for table in tables)))
+    key = (
+        pl.when(pl.col("patient_id").is_in(several) | pl.col("sample_id").is_in(in_both))
+        .then("sample_id")
+        .otherwise("patient_id")
+    )
     return [table.with_columns(key=key) for table in tables]
 
 
-def _probabilities(table: pl.DataFrame, samples: pl.DataFrame, classes: list[str]) -> pl.DataFrame:
-    """Averaged, where repeated splits scored a sample more than once."""
+def _auc(table: pl.DataFrame, samples: pl.DataFrame, classes: list[str], within_folds: bool) -> float:
+    """A version's AUC on `samples`, by their `y`. Pooled, a sample that was scored repeatedly counts once."""
     columns = {f"of {name}": pl.col("probability").filter(pl.col("class") == name).mean() for name in classes}
-    wide = samples.select("key").join(table.group_by("key").agg(**columns), on="key", maintain_order="left")
-    return wide.drop("key").fill_null(0)
+    scored = table.drop_nulls("probability").group_by("key", stratum=pl.col("stratum") if within_folds else pl.lit(0))
+    rows = samples.select("key", "y").join(scored.agg(**columns), on="key").fill_null(0)
+    area = auc(rows["y"].to_numpy(), rows.select(list(columns)).to_numpy(), rows["stratum"].to_numpy())
+    return _auc(table, samples, classes, False) if within_folds and math.isnan(area) else area

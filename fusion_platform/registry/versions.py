@@ -113,6 +113,10 @@ class Versions:
             self._record(version, verdict.reason)
             if verdict.promoted:
                 self._crown(version, reigning)
+            elif champion and verdict.discredits_champion:
+                self._tag(champion, FAILED_CHECKS, "patient_overlap")
+                self._withdraw(champion, f"Withdrawn: with its patients kept whole, version {number} is at chance.")
+                self.client.delete_registered_model_alias(self.name, CHAMPION)
         # Last, so that a run that is killed on the way is judged again.
         self.client.set_registered_model_tag(self.name, _LAST_JUDGED, question)
 

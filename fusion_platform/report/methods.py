@@ -6,6 +6,7 @@ from typing import Any
 from fusion_platform import __version__
 from fusion_platform.learners.logistic import FOCUS
 from fusion_platform.pipeline.auditing import site_word
+from fusion_platform.pipeline.candidates import FUSED
 from fusion_platform.pipeline.results import Results
 from fusion_platform.report.page import Block
 from fusion_platform.study.source import SourceSpec
@@ -43,6 +44,10 @@ def methods(results: Results) -> list[Block]:
     if len(run.trained) > 1:
         method = "mean" if study.fusion.rule.method == "auto" and run.tied_to_folds else study.fusion.rule.method
         sentences.append(f"The modalities that a sample had were fused by {_RULES.get(method, method)}.")
+        if samples.select(run.cohort.pattern(run.trained)).n_unique() > 1:
+            sentences.append("Their probabilities were first moved to the same class prior.")
+    if run.cohort.same_person:
+        sentences.append("Patients whose samples were far more alike than the rest were treated as one patient.")
     sentences.append(
         f"Performance was estimated by {_design(results)}. Normalisation, selection, tuning and fusion were fitted "
         "on each split's training patients only."
@@ -55,7 +60,8 @@ def methods(results: Results) -> list[Block]:
     sentences.append(
         f"Intervals are 95% percentile intervals over {spec.resamples} bootstrap draws of patients, with the fitted "
         "models held fixed, and paired tests use the same draws for both models. The AUC is the mean over classes of "
-        "each class against the rest."
+        "each class against the rest, comparing "
+        + ("samples of the same split." if results.evaluation.rows(FUSED)["stratum"].sum() else "all samples.")
     )
     return [" ".join(sentences)]
 
@@ -98,7 +104,7 @@ def _design(results: Results) -> str:
         own = f"{count}-fold cross-validation by {site_word(results.run)}"
     else:
         own = f"{count}-fold cross-validation, {'stratified, ' * isinstance(spec.folds, int)}by patient"
-    if isinstance(spec.folds, int) and len({split.train | split.test for split in splits}) > 1:
+    if spec.folds != "leave-one-out" and splits[0].evened:
         own += ", with the classes in training kept in the same numbers"
     by_site = sum(split.scheme == "site" for split in results.run.splits)
     return own + f", and again by {by_site} folds that hold whole {site_word(results.run)}s out" * bool(by_site)

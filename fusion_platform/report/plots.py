@@ -40,16 +40,22 @@ def draw(plot: Callable[..., Figure], *arguments: Any, image_format: str = "svg"
 
 
 def roc(models: Models, classes: list[str], positive: int) -> Figure:
-    def curve(own: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
-        area = auc(own.astype(int), np.column_stack([1 - scores, scores]))
-        false_alarms, hits, _ = roc_curve(own, scores)
-        return false_alarms, hits, f" {area:.3f}"
+    def curve(own: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
+        """The mean of the strata's curves, weighted by their pairs, so that its area is the AUC in the tables."""
+        parts = [rows for number in np.unique(strata) if 0 < own[rows := strata == number].mean() < 1]
+        if not parts:
+            return np.empty(0), np.empty(0), ""
+        false_alarms = np.linspace(0, 1, 401)
+        curves = [np.interp(false_alarms, *roc_curve(own[rows], scores[rows])[:2]) for rows in parts]
+        hits = np.average(curves, axis=0, weights=[own[rows].sum() * (~own[rows]).sum() for rows in parts])
+        area = auc(own.astype(int), np.column_stack([1 - scores, scores]), strata)
+        return np.r_[0, false_alarms], np.r_[0, hits], f" {area:.3f}"
 
     return _class_curves(models, classes, positive, curve, ("1 - specificity", "Sensitivity"), "")
 
 
 def calibration(models: Models, classes: list[str], positive: int) -> Figure:
-    def curve(own: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
+    def curve(own: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
         observed, predicted = calibration_curve(own, scores.clip(0, 1), n_bins=5)
         return predicted, observed, ""
 
@@ -107,7 +113,7 @@ def _class_curves(
     models: Models,
     classes: list[str],
     positive: int,
-    curve: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, str]],
+    curve: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, str]],
     axis_labels: tuple[str, str],
     marker: str,
 ) -> Figure:
@@ -119,7 +125,7 @@ def _class_curves(
         for index, (model, rows) in enumerate(models.items()):
             own = rows["y"].to_numpy() == number
             if own.any() and not own.all():
-                x, y, remark = curve(own, rows["probabilities"].to_numpy()[:, number])
+                x, y, remark = curve(own, rows["probabilities"].to_numpy()[:, number], rows["stratum"].to_numpy())
                 colour = "black" if index == len(models) - 1 else COLOURS[index % len(COLOURS)]
                 axes.plot(x, y, color=colour, linewidth=1.2, marker=marker, markersize=3, label=model + remark)
         axes.set(title=classes[number], xlabel=axis_labels[0], ylabel=axis_labels[1], aspect="equal")

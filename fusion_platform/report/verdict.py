@@ -11,8 +11,10 @@ from fusion_platform.report.page import with_interval
 
 def verdict(results: Results) -> list[str]:
     checks = {check.name: check for check in results.checks}
-    blocked = [check.finding for check in results.checks if check.blocking and not check.passed]
+    blocked = [check.finding for check in results.checks if check.blocks and check.is_fault]
     paragraphs = ["Do not rely on these results: a blocking check failed. " + " ".join(blocked)] if blocked else []
+    if negative := [check.finding for check in results.checks if check.blocks and not check.is_fault]:
+        paragraphs.append("A negative result, so this model is not promoted. " + " ".join(negative))
     paragraphs.append(_headline(results))
     if checks["fusion_gain"].value is not None:
         paragraphs.append(checks["fusion_gain"].finding)
@@ -36,8 +38,7 @@ def _headline(results: Results) -> str:
     )
     area = evaluation.pooled(FUSED, "auc")
     if area["value"] is not None:
-        at_chance = area["value" if area["low"] is None else "low"] <= 0.5
-        text += f" Its AUC is {_interval(area)}{', which is not clearly above chance' * at_chance}."
+        text += f" Its AUC is {_interval(area)}."
     if positive := results.run.study.evaluation.positive:
         found, cleared = (_interval(evaluation.pooled(FUSED, m), ".1%") for m in ("sensitivity", "specificity"))
         text += f" For {positive}, sensitivity is {found} and specificity {cleared}."

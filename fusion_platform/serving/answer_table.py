@@ -38,6 +38,7 @@ def answer_table(
         "set_aside": pd.array([faults.get(row) for row in rows], "string"),
         "model_version": pd.array([bundle.version] * len(rows), "Int64"),
         "synthetic": np.full(len(rows), bundle.synthetic),
+        "blocked": pd.array([bundle.blocked] * len(rows), "string"),
     }
     return pd.DataFrame({"sample_id": sample_ids} | columns | about)
 

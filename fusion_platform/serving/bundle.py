@@ -9,7 +9,7 @@ from fusion_platform.files import read_json, write_json
 from fusion_platform.fusion.model import FusedModel
 from fusion_platform.serving.familiarity import Familiarity
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_FILE = "version.json"
 """Added once the registry has given the version its number."""
 
@@ -33,6 +33,8 @@ class Bundle:
     model: FusedModel
     familiarity: dict[str, Familiarity]
     """For the modalities that have features of their own, and enough patients."""
+    blocked: str | None = None
+    """The blocking checks that it failed, if any."""
     version: int | None = None
 
     def save(self, folder: Path) -> None:
@@ -40,6 +42,7 @@ class Bundle:
             "format": FORMAT_VERSION,
             "cancer_type": self.cancer_type,
             "synthetic": self.synthetic,
+            "blocked": self.blocked,
             "tumours_by_patient": self.tumours_by_patient,
             "intakes": {name: asdict(intake) for name, intake in self.intakes.items()},
         }

@@ -13,8 +13,8 @@ from fusion_platform.evaluation.signatures import consensus, stability
 def predictions(y, probabilities, patients=None):
     ids = np.arange(len(y)).astype(str)
     return pl.DataFrame(
-        {"sample_id": ids, "patient_id": ids if patients is None else patients, "y": y, "probabilities": probabilities}
-    ).with_columns(called=decide(probabilities), fold=pl.lit("0"), in_set=None)
+        {"sample_id": ids, "person": ids if patients is None else patients, "y": y, "probabilities": probabilities}
+    ).with_columns(called=decide(probabilities), fold=pl.lit("0"), stratum=0, in_set=None)
 
 
 def noisy(count, classes, signal, seed):

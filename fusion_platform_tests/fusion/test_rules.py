@@ -88,3 +88,12 @@ def test_a_threshold_does_not_call_a_class_that_the_model_never_saw():
     y = np.array([0, 0, 1, 1, 2])
     probabilities = np.eye(3)[[0, 0, 1, 1, 1]]
     assert Decision(positive=2, threshold="youden").fit(probabilities, y).predict(probabilities).max() == 1
+
+
+def test_weights_make_a_skewed_mix_of_samples_stand_for_the_true_one():
+    ([sure], y), ([unsure], _) = scores_of([4], 4000, 2), scores_of([0.5], 4000, 2, seed=1)
+    known, weights = np.vstack([sure[:3000], unsure[:300]]), np.repeat([1, 10], [3000, 300])
+    unseen = np.vstack([sure[3000:], unsure[3000:]])
+    decision = Decision(0.9, 1, 0.9).fit(known, y[:3300], weights)
+    assert (unseen[np.arange(2000), y[:2000]] >= decision.floors_[y[:2000]]).mean() == pytest.approx(0.9, abs=0.025)
+    assert decision.predict(unseen)[y[:2000] == 1].mean() == pytest.approx(0.9, abs=0.03)

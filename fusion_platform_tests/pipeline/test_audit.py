@@ -40,7 +40,11 @@ def test_a_clean_study_passes_every_check(tmp_path):
     study.options["evaluation"] = "folds = 3\ncoverage = false\nresamples = 200"
     checks = study.results(tmp_path).checks
     assert not failed(checks)
-    assert [check.name for check in checks if check.value is None] == ["preparation_alone"]
+    assert [check.name for check in checks if check.value is None] == [
+        "preparation_alone",
+        "depth_alone",
+        "beyond_shortcuts",
+    ]
 
 
 def test_one_person_as_two_patients(tmp_path):
@@ -80,8 +84,8 @@ def test_a_class_too_small_for_the_splits(tmp_path):
 def test_the_label_as_a_gene(tmp_path, noise):
     study = Planted.make()
     leak = (study.labels["label"] == "a").to_numpy() + np.random.default_rng(0).normal(5, noise, 60)
-    study.tables["one"] = study.tables["one"].with_columns(status=leak)
-    assert "status in one" in failures(study, tmp_path)["label_as_feature"].finding
+    study.tables["one"] = study.tables["one"].with_columns(marker=leak)
+    assert "marker in one" in failures(study, tmp_path)["label_as_feature"].finding
 
 
 def test_a_cohort_too_small_to_tell_a_feature_from_the_label_is_not_said_to_pass(tmp_path):
@@ -117,7 +121,7 @@ def test_a_group_that_gives_the_label_away(tmp_path, column):
 
 def test_frozen_slides_for_one_class_and_fixed_for_the_other(tmp_path):
     path = with_slides(Planted.make(), tmp_path, {"a": "TS1", "b": "DX1"}.get)
-    assert list(failed(results_of(path).cohort_checks)) == ["preparation_alone"]
+    assert list(failed(results_of(path).cohort_checks)) == ["preparation_alone", "depth_alone", "beyond_shortcuts"]
 
 
 def test_too_many_files_set_aside(tmp_path):
@@ -164,8 +168,8 @@ def test_a_blocked_study_is_reported_as_a_failed_asset_check_and_not_promoted(tm
     from fusion_platform.defs.instance import open_instance
 
     study = Planted.make()
-    study.tables["one"] = study.tables["one"].with_columns(status=(study.labels["label"] == "a").cast(float))
-    with pytest.raises(FusionError, match=r"The audit blocks this model.*status in one"):
+    study.tables["one"] = study.tables["one"].with_columns(marker=(study.labels["label"] == "a").cast(float))
+    with pytest.raises(FusionError, match=r"The audit blocks this model.*marker in one"):
         invoke("run", study.write(tmp_path))
     assert "challenger" in invoke("sql", "SELECT promotion FROM studies")
     key = AssetCheckKey(AssetKey("folds"), "label_as_feature")

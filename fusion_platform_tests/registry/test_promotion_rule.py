@@ -79,3 +79,22 @@ def test_a_changed_label_counts_even_where_the_sample_was_never_held_out():
 )
 def test_what_else_keeps_a_version_a_challenger(found, reason):
     assert not found().promoted and reason in found().reason
+
+
+def regrouped(contender, patients):
+    """As if the first `patients` had turned out to be half as many people."""
+    number = pl.col("patient_id").str.slice(1).cast(int)
+    person = pl.when(number < patients).then(pl.format("P{}", number % (patients // 2))).otherwise("patient_id")
+    return Contender(2, False, contender.held_out.with_columns(person=person))
+
+
+def test_corrected_patient_groups_replace_a_champion_that_the_wrong_ones_flattered():
+    found = verdict(regrouped(version(2000), 200))
+    assert found.promoted and "100% of the samples were under the wrong patients" in found.reason
+    assert not verdict(regrouped(version(2000), 2)).promoted, "one pair explains no such fall"
+
+
+def test_a_champion_whose_whole_score_was_a_leak_is_withdrawn():
+    assert verdict(regrouped(version(5000), 200), failed=["above_chance"]).discredits_champion
+    assert not verdict(version(5000), failed=["above_chance"]).discredits_champion
+    assert not verdict(regrouped(version(5000), 200), failed=["above_chance", "class_size"]).discredits_champion

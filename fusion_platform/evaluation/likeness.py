@@ -1,0 +1,137 @@
+"""Finds samples that are far more alike than the rest of a cohort, as two samples of one person are. Uses no label."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from fusion_platform.omics.blocks import column_blocks
+
+FEWEST_FEATURES = 8
+"""With fewer, two patients have much the same values by chance."""
+MOST_FEATURES = 2000
+FEWEST_OTHERS = 10
+"""Samples of other patients, without which nothing can be said to stand out."""
+LARGEST_GROUP = 20
+"""A group is also at most a tenth of the cohort, or 4 samples. A larger one is a subtype or a batch."""
+WIDESPREAD = 0.15
+"""The share of samples over the limit from which a cohort plainly repeats people."""
+LENIENT, STRICT = 0.75, 1.6
+"""Factors on the limit: where repeats are widespread, to miss none; elsewhere, since a few strangers always pass it."""
+_MOST_DISCRETE_VALUES = 10
+_ROWS_AT_ONCE = 1000
+
+
+def informative_features(values: np.ndarray, is_abundance: bool = False) -> np.ndarray:
+    """Samples x the features that vary most, with gaps at their mean: the `profiles` that the rest here take.
+
+    `is_abundance` is for counts and other linear values, whose total is arbitrary.
+    """
+    totals = np.nansum(values, axis=1, keepdims=True).clip(1e-12) if is_abundance else np.ones(1)
+
+    def prepared(columns: slice | np.ndarray) -> np.ndarray:
+        block = values[:, columns].astype(np.float32)
+        if is_abundance:  # the division keeps the counting noise of rare features from being the largest variance
+            block = np.log1p(block * (np.median(totals) / totals / 5).astype(np.float32))
+        known = np.isfinite(block)
+        means = np.where(known, block, 0).sum(axis=0) / known.sum(axis=0).clip(1).astype(np.float32)
+        return np.where(known, block, means)
+
+    blocks = map(prepared, column_blocks(values))
+    spreads = np.concatenate([block.std(axis=0) * (np.ptp(block, axis=0) > 0) for block in blocks])
+    chosen = np.argsort(-spreads, kind="stable")[: min(MOST_FEATURES, np.count_nonzero(spreads))]
+    return prepared(np.sort(chosen))
+
+
+def copies(profiles: np.ndarray) -> list[list[int]]:
+    """Each group of rows that are identical, beyond what chance explains."""
+    groups = defaultdict(list)
+    for row, profile in enumerate(profiles if profiles.shape[1] >= FEWEST_FEATURES else []):
+        groups[profile.tobytes()].append(row)
+    return [rows for rows in groups.values() if len(rows) > 1 and not _could_coincide(profiles, rows[0], rows[1])]
+
+
+def alike_pairs(profiles: np.ndarray, patients: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs of rows, of different patients, that are far more alike than either is to its other neighbours."""
+    patients = np.unique(patients, return_inverse=True)[1]
+    if profiles.shape[1] < FEWEST_FEATURES or len(patients) - np.bincount(patients).max() < FEWEST_OTHERS:
+        return []
+    largest = int(np.clip(len(profiles) // 10, 4, LARGEST_GROUP))
+    neighbours, likeness = _nearest(_individual_traits(profiles), patients, largest)
+
+    def pairs_over(limit: float) -> list[tuple[int, int]]:
+        stands_out = (likeness > limit) & (likeness > 2 * likeness[:, -1:])
+        close = {(row, int(neighbours[row, place])) for row, place in np.argwhere(stands_out).tolist()}
+        return sorted((row, other) for row, other in close if row < other and (other, row) in close)
+
+    limit = _limit(likeness)
+    is_widespread = len(np.unique(pairs_over(limit))) >= WIDESPREAD * len(profiles)
+    pairs = pairs_over(limit * (LENIENT if is_widespread else STRICT))
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(profiles, axis=0), axis=0), axis=0)
+    is_discrete = np.quantile(distinct, 0.9) <= _MOST_DISCRETE_VALUES
+    return [
+        (row, other)
+        for row, other in pairs
+        if not ((is_discrete or (profiles[row] == profiles[other]).all()) and _could_coincide(profiles, row, other))
+    ]
+
+
+def _could_coincide(profiles: np.ndarray, row: int, other: int) -> bool:
+    """Whether two rows share no more uncommon values than some two patients might, as in copy number or mutations."""
+    frequencies = (profiles == profiles[row]).mean(axis=0)
+    uncommon = frequencies < 0.5
+    shared = np.flatnonzero(uncommon & (profiles[row] == profiles[other]))
+    if 2 * len(shared) < uncommon.sum():
+        return True
+    shared = shared[np.argsort(frequencies[shared], kind="stable")]
+    columns = profiles[:, shared].astype(np.float64)
+    columns = (columns - columns.mean(axis=0)) / columns.std(axis=0) / np.sqrt(len(columns))
+    # One event, such as a lost arm, sets many genes, so a feature counts only if it does not follow a rarer one.
+    chance, unlikely, uncounted = 1.0, len(profiles) ** -4.0, np.ones(len(shared), bool)
+    while uncounted.any() and chance > unlikely:
+        column = int(uncounted.argmax())
+        chance *= frequencies[shared[column]]
+        uncounted &= np.abs(columns[:, column] @ columns) < 0.6
+    return chance > unlikely
+
+
+def _individual_traits(profiles: np.ndarray) -> np.ndarray:
+    """Rows of length 1, in which what many samples share (a subtype, a batch) weighs no more than the rest."""
+    scores = ndtri(rankdata(profiles, axis=0) / (len(profiles) + 1)).astype(np.float32)
+    scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    scores -= scores.mean(axis=1, keepdims=True)
+    axes, lengths, _ = np.linalg.svd(scores, full_matrices=False)
+    traits = axes * np.minimum(lengths, lengths[min(len(scores) // 10, len(lengths) // 2)])
+    return traits / np.linalg.norm(traits, axis=1, keepdims=True).clip(1e-12)
+
+
+def _nearest(traits: np.ndarray, patients: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Samples x `count`, twice: each row's nearest rows of other patients, and their likeness to it.
+
+    Likeness is a correlation, in robust standard deviations of the row's correlations with all the others.
+    """
+    found = []
+    for start in range(0, len(traits), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        correlations = np.arctanh((traits[rows] @ traits.T).clip(-0.9999, 0.9999))
+        correlations -= np.median(correlations, axis=1, keepdims=True)
+        spreads = 1.48 * np.median(np.abs(correlations), axis=1, keepdims=True)
+        correlations[patients[rows, None] == patients] = -np.inf
+        nearest = np.argsort(-correlations, axis=1)[:, :count].copy()
+        found.append((nearest, np.take_along_axis(correlations, nearest, axis=1), spreads))
+    neighbours, correlations, spreads = map(np.concatenate, zip(*found, strict=True))
+    # One row's spread is a noisy figure in a small cohort, and too small a one would make a likeness of nothing.
+    return neighbours, correlations / np.maximum(spreads, np.median(spreads)).clip(1e-6)
+
+
+def _limit(likeness: np.ndarray) -> float:
+    """The likeness that hardly two strangers in this cohort should reach.
+
+    Among independent samples that is the largest of all pairs' normal deviates. Real tumours have relatives in their
+    biology, so the limit rises with how much closer a typical sample's nearest stranger is than independence allows.
+    """
+    count = len(likeness)
+    after_widest_gap = np.diff(likeness, axis=1).argmin(axis=1) + 1
+    nearest_stranger = np.median(likeness[np.arange(count), after_widest_gap])
+    return float(2 * np.sqrt(np.log(count)) + 0.5 + 8 * max(0, nearest_stranger - ndtri(1 - 1 / count)))
