@@ -13,6 +13,8 @@ SAME_ORDER = 0.9
 """The rank correlation with a survival time or a stage that no measurement of a tumour reaches."""
 _COLUMNS_AT_ONCE = 8192
 _SCREENING_PAIRS, _SUSPECTS = 400, 20
+_MOST_FROM_A_CUT = 0.78
+"""Cutting one hump of values in two explains up to three quarters of their variance. More takes two humps."""
 
 
 def aucs_from_groups(groups: np.ndarray, y: np.ndarray, splits: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -91,11 +93,16 @@ def errors_removed(variable: np.ndarray, y: np.ndarray) -> float:
     """The share of the errors of always guessing the commonest class that one recorded variable removes.
 
     Numbers are cut into as many ranges as there are classes, and one more for missing values. Text is judged
-    leave-one-out, so that an id, which is unique to each sample, explains nothing.
+    leave-one-out, so that an id, which is unique to each sample, explains nothing. An amount with a hump for each
+    of two classes was not cut into the label, but merely separates them, and gets its `variance_explained` instead.
     """
     counts = np.bincount(y)
     if len(y) < FEWEST_SAMPLES or counts.max() == len(y):
         return 0.0
+    if variable.dtype.kind == "f" and len(counts) == 2 and not np.isnan(variable).any():
+        explained = float(variance_explained(variable[:, None], y)[0])
+        if explained > _MOST_FROM_A_CUT:
+            return explained
     if variable.dtype.kind == "f":
         leaves = len(counts) + int(np.isnan(variable).any())
         called = DecisionTreeClassifier(max_leaf_nodes=leaves).fit(variable[:, None], y).predict(variable[:, None])

@@ -35,7 +35,7 @@ class F1Rule(Rule):
         if self.typical_ is not None:
             typical = self.typical_[:, None]
             moved = with_prior(scores, typical, self._fuse(typical, self.weights_))
-            scores = np.where(is_scored(scores).all(axis=0)[:, None], scores, moved)
+            scores = np.where(is_scored(scores)[:, :, None].all(axis=0), scores, moved)
         return super()._combine(scores)
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def confidence_of(probabilities: np.ndarray) -> np.ndarray:
 
 def with_confidence(probabilities: np.ndarray, own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A model's answers, as bold or as timid as another model's. Both are described by `confidence_of`."""
-    stretch = np.linalg.norm(wanted[1]) / max(np.linalg.norm(own[1]), 1e-9)
+    stretch = np.linalg.norm(wanted[1]) / (np.linalg.norm(own[1]) + 1e-9)
     return softmax(wanted[0] + stretch * (_log_odds(probabilities) - own[0]), axis=1)
 
 

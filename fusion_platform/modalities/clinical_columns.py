@@ -24,6 +24,7 @@ from fusion_platform.sources.headings import ID_COLUMNS
 from fusion_platform.sources.labels import rule_columns
 from fusion_platform.sources.outcome_names import KIN_OF_RULE, OUTCOME, kin_of_gene, words_of
 from fusion_platform.sources.personal_data import per_patient, what_identifies
+from fusion_platform.sources.row_ids import holds_patients
 from fusion_platform.sources.tables import require_column
 from fusion_platform.study.patient_kinds import ClinicalSpec
 
@@ -133,6 +134,7 @@ def _why_not_by_default(cells: pl.Series, patients: pl.Series, spec: ClinicalSpe
     values = per_patient(levels_of(cells), patients)
     varied = values.n_unique() > min(MOST_LEVELS, max(10, len(values) / 2))
     varied = varied or values.is_unique().all()  # a remark or two
-    if _ID_WORDS & {*words_of(name)} or _ROW_NUMBERS.fullmatch(plain(name)) or (varied and not are_amounts(cells)):
+    named_as_ids = _ID_WORDS & {*words_of(name)} or _ROW_NUMBERS.fullmatch(plain(name)) or holds_patients(cells)
+    if named_as_ids or (varied and not are_amounts(cells)):
         return "it holds ids or free text"
     return None

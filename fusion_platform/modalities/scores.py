@@ -19,7 +19,7 @@ from fusion_platform.sources.scores import read_scores
 from fusion_platform.store.keys import key_of
 from fusion_platform.store.steps import Step
 
-READER_VERSION = 2
+READER_VERSION = 3
 
 
 class ScoresModel(ModalityModel):
@@ -70,11 +70,16 @@ class GivenScores(Modality):
             scores = read_scores(files[0].path, lambda column: labels.reads(column) or OUTCOME.is_in(column))
             files[0].check_unchanged()
             rows = scores.rows.hstack(pl.DataFrame(scores.probabilities, scores.classes, orient="row"))
-            rows.write_parquet(path, metadata={"left_out": json.dumps(scores.left_out)})
+            rows.write_parquet(
+                path, metadata={"left_out": json.dumps(scores.left_out), "of_patients": json.dumps(scores.of_patients)}
+            )
 
         path = self.store.ensure(self.store.path("given_scores", key), write)
         table = pl.read_parquet(path, glob=False)
-        items = [Item(name, name) for name in table["sample_id"].unique(maintain_order=True)]
+        of_patients = json.loads(pl.read_parquet_metadata(path)["of_patients"])
+        items = [
+            Item(name, name, name if of_patients else None) for name in table["sample_id"].unique(maintain_order=True)
+        ]
         left_out = [
             Exclusion(self.name, f"column {name}", READ_BY_LABELS if labels.reads(name) else NAMED_LIKE_OUTCOME)
             for name in json.loads(pl.read_parquet_metadata(path)["left_out"])

@@ -8,7 +8,7 @@ import polars as pl
 from fusion_platform.errors import some_of
 from fusion_platform.evaluation.audit import QUESTIONS, Check, judge
 from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, SAME_ORDER, aucs_from_groups
-from fusion_platform.pipeline.cohort import FEWEST_PATIENTS, patient_of
+from fusion_platform.pipeline.cohort import FEWEST_PATIENTS
 from fusion_platform.pipeline.inspection import Inspection, inspect, slide_preparation
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.sources.barcodes import id_key
@@ -48,10 +48,9 @@ def _patient_overlap(run: StudyRun) -> Check:
     for row in run.cohort.rows:
         aliases[id_key(row.patient_id)].add(row.patient_id)
     for name in run.trained:
-        items, members = {item.name: item for item in run.features(name).items}, run.cohort.members[name]
         for row in run.cohort.rows:
-            for item in members.get(str(row.sample_id), ()):
-                aliases[id_key(patient_of(items[item]))].add(row.patient_id)
+            for item in run.cohort.members[name].get(str(row.sample_id), ()):
+                aliases[run.cohort.owners[name][item]].add(row.patient_id)
     split = [" = ".join(sorted(patients)) for patients in aliases.values() if _are_split(run, patients)]
     finding = (
         f"One person by the data's own ids, but several in the labels: {some_of(split, 3)}. Give labels a patient_id."

@@ -10,11 +10,11 @@ import polars as pl
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.modalities.data import Samples
-from fusion_platform.sources.barcodes import id_key, parse_barcode
+from fusion_platform.sources.barcodes import id_key
 from fusion_platform.sources.folds import read_folds
 from fusion_platform.sources.joining import Offer, join
 from fusion_platform.sources.labels import Labelled, Labels
-from fusion_platform.sources.records import Exclusion, Item
+from fusion_platform.sources.records import Exclusion
 from fusion_platform.study.schema import Study
 
 _SAMPLE_COLUMNS = {
@@ -41,6 +41,9 @@ class Cohort:
     """Item names by modality and sample id."""
     left_out: list[Exclusion]
     warnings: list[str]
+    owners: dict[str, dict[str, str]] = field(default_factory=dict)
+    """`id_key` of the patient by modality and item name, also of the items that are not used."""
+    ids_look_alike: bool = False
     same_person: dict[str, str] = field(default_factory=dict)
     """For each patient whose data shows them to be another too, the first id of that person."""
     copies: dict[str, list[list[str]]] = field(default_factory=dict)
@@ -101,11 +104,11 @@ class Cohort:
         has = (pl.when(pl.col("sample_id").is_in(list(self.members[name]))).then(pl.lit(name)) for name in modalities)
         return pl.concat_str(has, separator=" + ", ignore_nulls=True)
 
-    def unlabelled(self, items: list[Item]) -> list[str]:
+    def unlabelled(self, modality: str) -> list[str]:
         """The items of patients who are not in the study, and so are never held out."""
         patients = {id_key(row.patient_id) for row in self.rows}
-        used = {name for members in self.members.values() for names in members.values() for name in names}
-        return [item.name for item in items if item.name not in used and id_key(patient_of(item)) not in patients]
+        used = {name for names in self.members[modality].values() for name in names}
+        return [name for name, owner in self.owners[modality].items() if name not in used and owner not in patients]
 
     def counts(self) -> list[dict[str, object]]:
         """Samples by class, in all and in each modality."""
@@ -117,14 +120,8 @@ class Cohort:
         ]
 
 
-def patient_of(item: Item) -> str:
-    """As the item's own source tells it."""
-    barcode = parse_barcode(item.source_id)
-    return barcode.patient if barcode else item.patient_id or item.source_id
-
-
 def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
-    joined = join(labels.rows, offers, study.labels.join == "patient")
+    joined = join(labels.rows, offers, study.labels.join == "patient", labels.patients)
     for name, matched in joined.members.items():
         if not matched:
             raise FusionError(
@@ -134,7 +131,7 @@ def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
             )
     rows, left_out = joined.samples, labels.left_out + joined.left_out
     if isinstance(study.evaluation.folds, Path):
-        given = read_folds(study.evaluation.folds)
+        given = read_folds(study.evaluation.folds, rows)
         unplaced = [row for row in rows if id_key(row.patient_id) not in given and not row.external]
         left_out += [Exclusion(None, str(row.sample_id), "its patient is not in the fold file") for row in unplaced]
         rows = [row for row in rows if id_key(row.patient_id) in given or row.external]
@@ -149,4 +146,7 @@ def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
         raise FusionError(f"evaluation.subset: the column {study.evaluation.subset!r} marks no sample that has data.")
     kept = {row.sample_id for row in rows}
     members = {name: {i: items for i, items in found.items() if i in kept} for name, found in joined.members.items()}
-    return Cohort(classes, rows, members, left_out, [*labels.warnings, *joined.warnings])
+    warnings = [*labels.warnings, *joined.warnings]
+    return Cohort(
+        classes, rows, members, left_out, warnings, owners=joined.owners, ids_look_alike=joined.ids_look_alike
+    )

@@ -35,7 +35,7 @@ def inspect(run: StudyRun, name: str) -> Inspection:
         closest = {symbols[column]: float(explained[column]) for column in np.argsort(explained)[-5:].tolist()}
 
     made_from = {row.sample_id: dict(row.made_from) for row in run.cohort.rows}
-    echoes = {}
+    echoes: dict[tuple[str, str], float] = {}
     for source in sorted({source for numbers in made_from.values() for source in numbers}):
         numbers = np.array([made_from[sample_id].get(source, np.nan) for sample_id in samples.ids])
         echoes |= {(symbols[column], source): share for column, share in following(values, numbers, samples.y).items()}

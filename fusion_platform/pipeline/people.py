@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -55,7 +56,7 @@ def _stored_likeness(modality: Modality, features: FeatureSet, samples: Samples)
 
     def write(path: Path) -> None:
         profiles = _profiles(modality, features, samples)
-        found = {"copies": copies(profiles), "alike": alike_pairs(profiles, samples.patients)}
+        found: dict[str, list[Any]] = {"copies": copies(profiles), "alike": alike_pairs(profiles, samples.patients)}
         write_json(path, {name: [[samples.ids[row] for row in rows] for rows in found[name]] for name in found})
 
     key = key_of(code_key(), features.key, samples.ids, samples.items, samples.patients)

@@ -62,7 +62,14 @@ class StudyRun:
     @cached_property
     def offers(self) -> dict[str, Offer]:
         return {
-            name: Offer(self.features(name).items, m.pools, m.describes_patient, self.files[name].files, m.spec.sheet)
+            name: Offer(
+                self.features(name).items,
+                m.pools,
+                m.describes_patient,
+                self.files[name].files,
+                m.spec.sheet,
+                tuple(getattr(m.spec, key, None) for key in ("worksheet", "sample_column", "patient_column")),
+            )
             for name, m in self.modalities.items()
         }
 
@@ -126,7 +133,7 @@ class StudyRun:
 
     @cached_property
     def _unlabelled(self) -> dict[str, list[str]]:
-        return {name: self.cohort.unlabelled(self.features(name).items) for name in self.modalities}
+        return {name: self.cohort.unlabelled(name) for name in self.modalities}
 
     def folds(self, name: str, splits: list[Split]) -> list[Fold]:
         """The modality's folds, less any that left it a single class: it is then missing from that split."""

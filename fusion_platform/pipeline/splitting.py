@@ -41,7 +41,7 @@ def make_splits(study: Study, cohort: Cohort, by_site: bool, remember: bool) -> 
     """The study's own splits, those by site, the external one, and last the final one, which tests nobody."""
     samples = cohort.internal
     patients = frozenset(samples["patient_id"])
-    splits = _own_splits(study, samples, remember)
+    splits = _own_splits(study, cohort, remember)
     if by_site and study.evaluation.folds != "site":
         splits += _site_splits(samples, study.seed)
     # Someone who is in the training cohort under another id is not external.
@@ -63,8 +63,8 @@ def inner_splits_of(split: Split, splits: list[Split], study: Study, cohort: Coh
     ]
 
 
-def _own_splits(study: Study, samples: pl.DataFrame, remember: bool) -> list[Split]:
-    spec = study.evaluation
+def _own_splits(study: Study, cohort: Cohort, remember: bool) -> list[Split]:
+    spec, samples = study.evaluation, cohort.internal
     if spec.holdout:
         draws = (f"{study.seed}.{repeat}" for repeat in range(spec.repeats))
         tests = [hold_out(samples["label"], samples["person"], spec.holdout, draw) for draw in draws]
@@ -78,7 +78,7 @@ def _own_splits(study: Study, samples: pl.DataFrame, remember: bool) -> list[Spl
     if spec.folds == "leave-one-out":
         splits = _by_fold("cv", {person: number for number, person in enumerate(sorted({*samples["person"]}))}, samples)
     elif isinstance(spec.folds, Path):
-        given = read_folds(spec.folds)
+        given = read_folds(spec.folds, cohort.rows)
         splits = _by_fold("cv", {name: given[id_key(name)] for name in samples["patient_id"]}, samples, "patient_id")
     else:
         splits = _by_fold("cv", _lasting_folds(study, samples, int(spec.folds), remember), samples)

@@ -30,7 +30,16 @@ def make_bundle(results: Results) -> Bundle:
             familiarity[name] = Familiarity().fit(values, fold.train.patients)
     blocked = ", ".join(check.name for check in results.checks if check.blocks) or None
     by_patient = study.labels.join == "patient"
-    return Bundle(study.cancer_type, study.synthetic, by_patient, intakes, model, familiarity, blocked)
+    return Bundle(
+        study.cancer_type,
+        study.synthetic,
+        by_patient,
+        intakes,
+        model,
+        familiarity,
+        blocked=blocked,
+        ids_look_alike=run.cohort.ids_look_alike,
+    )
 
 
 def save_model(bundle: Bundle, card: str, identity: Model, scratch: Path) -> Path:

@@ -33,7 +33,7 @@ def read_batch(predictor: Predictor, path: Path) -> Gathered:
         return table_ids(file, predictor.bundle.intakes[name].kind, predictor.reader(name).model).of_patients
 
     owners = find_column(table, *PATIENT_COLUMNS)
-    patients = named_patients(text_column(table, owners, path).to_list()) if owners else []
+    patients = named_patients(text_column(table, owners, path).to_list()) if owners else [None] * len(table)
     unused = set(table.columns) - {find_column(table, "sample_id"), owners, *columns.values()}
     records: dict[str, dict[str, Any]] = {sample_id: {"sample_id": sample_id} for sample_id in ids if sample_id}
     for name, column in columns.items():
@@ -51,9 +51,13 @@ def read_batch(predictor: Predictor, path: Path) -> Gathered:
             if "path" in file and not sample_id:
                 raise FusionError(f"{path}: the row of {cells['path'][row]} has no sample_id.")
             needs_patient = "path" in file and "sample_id" not in file and not patient_in(sample_id)
-            if any(patients) and needs_patient and names_patients(name, file["path"]):
+            if (
+                (any(patients) or predictor.bundle.ids_look_alike)
+                and needs_patient
+                and names_patients(name, file["path"])
+            ):
                 if not patients[row]:
-                    raise unknown_patient(place_of_row(path, None, row), sample_id, str(owners), 1)
+                    raise unknown_patient(place_of_row(path, None, row), sample_id, owners or "patient_id", 1)
                 file["sample_id"] = patients[row]
             if "path" in file and file not in records[sample_id].setdefault(name, []):
                 records[sample_id][name].append(file)

@@ -36,6 +36,8 @@ class Bundle:
     blocked: str | None = None
     """The blocking checks that it failed, if any."""
     version: int | None = None
+    ids_look_alike: bool = False
+    """In training, a sample's id could also be another patient's."""
 
     def save(self, folder: Path) -> None:
         about = {
@@ -44,6 +46,7 @@ class Bundle:
             "synthetic": self.synthetic,
             "blocked": self.blocked,
             "tumours_by_patient": self.tumours_by_patient,
+            "ids_look_alike": self.ids_look_alike,
             "intakes": {name: asdict(intake) for name, intake in self.intakes.items()},
         }
         write_json(folder / "about.json", about)

@@ -42,7 +42,10 @@ def gather(
                     for one in _find(predictor, name, source, Path(scratch), mpp, skipped)
                 ]
         if len(found) > 1:
-            found = by_sample({name: _with_patients(predictor, name, each) for name, each in found.items()})
+            found = by_sample(
+                {name: _with_patients(predictor, name, each) for name, each in found.items()},
+                predictor.bundle.ids_look_alike,
+            )
         gathered = as_one(predictor, found, sample_id) if sample_id else match_samples(predictor, found)
         gathered.notes.extend(f"Not scored: {one.item} ({one.modality}): {one.reason}." for one in skipped)
         yield gathered

@@ -38,14 +38,24 @@ class Gathered:
     notes: list[str] = field(default_factory=list)
 
 
-def by_sample(found: dict[str, list[Found]]) -> dict[str, list[Found]]:
-    """With a patient's row under the id of each of their samples, where another input says which those are."""
+def by_sample(found: dict[str, list[Found]], apart: bool) -> dict[str, list[Found]]:
+    """With a patient's row under the id of each of their samples, where another input says which those are.
+
+    `apart` where the study's samples and patients were numbered alike, so that equal ids prove nothing.
+    """
     everything = [one for measurements in found.values() for one in measurements]
     owners = {one.source_id: one.patient_id for one in everything if one.patient_id and not patient_in(one.source_id)}
     samples_of: dict[str, list[str]] = defaultdict(list)
     for sample, patient in owners.items():
         samples_of[id_key(patient)].append(sample)
-    apart = look_alike(owners, [one.source_id for one in everything if one.is_patient])
+    patients = {id_key(one.source_id) for one in everything if one.is_patient and not patient_in(one.source_id)}
+    bare = {id_key(one.source_id) for one in everything if not (one.is_patient or one.patient_id)}
+    if apart and patients & bare:
+        raise FusionError(
+            f"{some_of(patients & bare, 3)} name patients in one input and samples in another, and this study numbers "
+            "the two alike. Give one table both `sample_id` and `patient_id`, or use a batch sheet that has both."
+        )
+    apart = apart or look_alike(owners, patients)
 
     def ids_for(one: Found) -> list[str]:
         if not one.is_patient:

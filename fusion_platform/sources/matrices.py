@@ -72,6 +72,9 @@ def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None) -> Matrix
     features = find_features(feature_names, symbols, path)
 
     patients = _first(text, PATIENT_COLUMNS) if in_rows else None
+    if patients is not None and patients.name == "mrn":  # ids are stored and shown, so the first sample's stands in
+        firsts = dict(zip(reversed(patients), reversed(sample_names), strict=True)) | {"": ""}
+        patients = pl.Series([firsts[number] for number in patients])
     items: list[Item] = []
     summaries, left_out, width = [], [], len(features.names)
     packed = values.reshape(-1)  # rows move up within the same memory, so that the values are never held twice
@@ -120,7 +123,10 @@ def _first(text: pl.DataFrame, headings: tuple[str, ...]) -> pl.Series | None:
 
 
 def _sample_names(text: pl.DataFrame) -> pl.Series:
+    # R's row names, under no heading, are the samples where a patient has several.
     names = _first(text, (*SAMPLE_COLUMNS, *PATIENT_COLUMNS, "id", "name"))
+    if names is not None and names.name in PATIENT_COLUMNS and names.is_duplicated().any():
+        names = _first(text, ("id", "name", "first")) if {"id", "name", "first"} & {*text.columns} else names
     return text.to_series(0) if names is None else names
 
 

@@ -28,6 +28,8 @@ class Scores:
     classes: list[str]
     probabilities: np.ndarray
     left_out: list[str]
+    of_patients: bool
+    """Its ids are headed as patients'."""
 
 
 def read_scores(path: Path, is_aside: Callable[[str], bool] = lambda _: False) -> Scores:
@@ -67,7 +69,13 @@ def read_scores(path: Path, is_aside: Callable[[str], bool] = lambda _: False) -
     if not valid.all():
         sample = rows["sample_id"][int(np.argmin(valid))]
         raise FusionError(f"{path}: the scores of {sample} ({', '.join(classes)}) are not probabilities that sum to 1.")
-    return Scores(rows, classes, probabilities / probabilities.sum(axis=1, keepdims=True), left_out)
+    return Scores(
+        rows,
+        classes,
+        probabilities / probabilities.sum(axis=1, keepdims=True),
+        left_out,
+        plain(id_column) in PATIENT_COLUMNS,
+    )
 
 
 def _sum_to_one(table: pl.DataFrame, columns: Collection[str]) -> bool:

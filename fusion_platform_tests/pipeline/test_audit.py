@@ -111,6 +111,13 @@ def test_the_label_as_a_clinical_variable(tmp_path, leak):
     assert "name: detail in clinical." in failures(study, tmp_path)["label_as_feature"].finding
 
 
+def test_an_amount_that_separates_the_classes_is_not_the_label(tmp_path):
+    study = Planted.make()
+    age = np.random.default_rng(0).normal(45, 4, 60).round() + 28 * (study.labels["label"] == "a").to_numpy()
+    study.tables["clinical"] = study.labels.select("patient_id", age=age)
+    assert not failures(study, tmp_path)
+
+
 @pytest.mark.parametrize("column", ["site", "batch"])
 def test_a_group_that_gives_the_label_away(tmp_path, column):
     study = Planted.make()

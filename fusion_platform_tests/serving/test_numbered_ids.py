@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fusion_platform.errors import FusionError
 from fusion_platform.registry.packaging import make_bundle
 from fusion_platform.serving.batch_sheet import read_batch
 from fusion_platform.serving.gathering import gather
@@ -57,3 +58,15 @@ def test_a_sample_is_scored_with_its_own_patients_row(predictor, folder, form):
 
 def test_a_batch_sheet_says_whose_row_to_take(predictor, folder):
     assert ages(read_batch(predictor, folder / "batch.csv")) == AGES
+
+
+def test_equal_numbers_alone_match_nothing(predictor, folder):
+    inputs = {"rna": pd.read_csv(folder / "rna.csv").drop(columns="patient_id"), "clinical": folder / "clinical.csv"}
+    with (
+        pytest.raises(FusionError, match="name patients in one input and samples in another"),
+        gather(predictor, inputs),
+    ):
+        pass
+    pd.read_csv(folder / "batch.csv").drop(columns="patient_id").to_csv(folder / "short.csv", index=False)
+    with pytest.raises(FusionError, match="line 2: 1 has no patient"):
+        read_batch(predictor, folder / "short.csv")

@@ -219,6 +219,19 @@ class TestBothNumbered:
         assert run.cohort.members["clinical"] == {sample: [sample] for sample in self.samples[:10]}
         assert len(run.cohort.members["rna"]) == 50
 
+    def test_a_whole_study_keeps_the_two_apart(self, run_of, tmp_path):
+        run_of(self.labels, {"sample_id": self.samples})
+        folds = [number % 20 % 3 for number in range(60)]
+        save(tmp_path / "folds.csv", {"sample_id": self.samples, "fold": folds})
+        save(tmp_path / "scores.csv", {"patient_id": self.patients[:20], "a": [0.25] * 20, "b": [0.75] * 20})
+        more = '[modalities.given]\nkind = "scores"\npath = "scores.csv"\n[evaluation]\nfolds = "folds.csv"\n'
+        results = results_of(write(tmp_path / "study.toml", (tmp_path / "study.toml").read_text() + more))
+        assert results.run.cohort.members["given"] == {sample: [patient] for sample, patient in self.owners.items()}
+        assert [split.test for split in results.run.splits[:3]] == [
+            set(self.patients[start:20:3]) for start in range(3)
+        ]
+        assert next(check for check in results.cohort_checks if check.name == "patient_overlap").passed
+
     def test_a_matrix_of_patients_is_joined_by_patient(self, run_of):
         run = run_of(self.labels, {"patient_id": self.patients[:20]})
         assert run.cohort.members["rna"] == {sample: [patient] for sample, patient in self.owners.items()}
@@ -304,3 +317,8 @@ def test_real_tables_without_their_barcodes_are_not_asked_about(reference, tmp_p
     table.with_columns(pl.format("S{}", "sample_id").alias("sample_id")).write_csv(tmp_path / "labels.csv")
     rows = read_labels(LabelsSpec(path=tmp_path / "labels.csv", **keys)).rows
     assert len({row.patient_id for row in rows}) == len(table)
+
+
+def test_a_matrix_may_have_row_names_beside_its_patients(run_of):
+    run = run_of({"sample_id": SAMPLES, "label": CLASSES}, {"": SAMPLES, "Donor": PATIENTS})
+    assert owners(run) == dict(zip(SAMPLES, PATIENTS, strict=True))
