@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from fusion_platform import checksums
+
 # Native libraries pass the system's words on in errors of their own, and SQLite has its own words.
 _NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 _NEXT_TO_NOTHING = 2**20
@@ -44,7 +46,7 @@ def atomic(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
-            temporary.replace(path)
+            checksums.put_in_place(temporary, path)
         except OSError as error:
             if error.filename == str(temporary):  # a name that means nothing to the user
                 error.filename = str(path)
@@ -59,21 +61,17 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path, default: Any = None) -> Any:
-    """One of our own records. One that has been cut short is moved aside, and counts as missing."""
+    """One of our own records. One that is damaged is moved aside, and counts as missing."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(path.read_bytes()) if checksums.verify(path) else default
     except FileNotFoundError:
         return default
     except ValueError:
-        move_aside(path, path.with_name(f"{path.name}.damaged"))
+        aside = path.with_name(f"{path.name}.damaged")
+        with suppress(FileNotFoundError):  # another process has just done it
+            path.replace(aside)
+            print(f"Warning: {path} is damaged, and was moved to {aside}. A run makes it again.", file=sys.stderr)
         return default
-
-
-def move_aside(damaged: Path, aside: Path) -> None:
-    with suppress(FileNotFoundError):  # another process has just done it
-        aside.parent.mkdir(exist_ok=True)
-        damaged.replace(aside)
-        print(f"Warning: {damaged} is damaged, and was moved to {aside}. A run makes it again.", file=sys.stderr)
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:

@@ -23,7 +23,7 @@ def sql(
     from fusion_platform.store.objects import Store
 
     try:
-        with connect(Store.open()) as connection:
+        with connect(Store.open(), query) as connection:
             if not connection.extract_statements(query):
                 raise FusionError("The query is empty. `SHOW TABLES` lists the views.")
             result = _interruptibly(connection, partial(connection.execute, query))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
@@ -16,6 +17,9 @@ from fusion_platform.pipeline import stages
 from fusion_platform.store.digests import stamp
 from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile
+
+if TYPE_CHECKING:
+    from fusion_platform.pipeline.run import StudyRun
 
 ORPHANED = "Its process ended before it finished."
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -34,16 +38,25 @@ def launch(study_file: StudyFile, instance: dg.DagsterInstance, say: Callable[[s
                 say(f"{key}: {stage} is up to date")
                 continue
             say(f"{key}: materializing {stage}")
+            stages.drop_damaged(study_file.study, stage)
             stages.forget(key, stage)
             studies.outputs = []
             with _unchanged(sources):
                 _execute(stage, key, studies, instance)
+            if stage == "cohort":
+                studies.outputs += _unpacked_files(studies.run(key))
             stages.remember(key, stage, fingerprint, studies.outputs)
         piecemeal_mark(key).unlink(missing_ok=True)
 
 
 def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:
     instance.add_dynamic_partitions(str(cancer_types.name), keys)
+
+
+def _unpacked_files(run: "StudyRun") -> list[Path]:
+    """The source files that were unpacked from archives into the store, each with its checksum taken."""
+    paths = (file.path for listing in run.files.values() for file in listing.files)
+    return [path for path in paths if path.is_relative_to(run.store.root) and run.store.has(path)]
 
 
 @contextmanager

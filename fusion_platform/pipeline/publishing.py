@@ -6,10 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
+from fusion_platform import checksums
 from fusion_platform.pipeline import stages
 from fusion_platform.pipeline.results import Results
 from fusion_platform.pipeline.run import StudyRun
 from fusion_platform.registry import settings
+from fusion_platform.registry.latest import remember_version
 from fusion_platform.report.writing import report
 from fusion_platform.store import catalogue, runs, tables
 
@@ -32,7 +34,8 @@ def publish(results: Results) -> Published:
 
     run, study, store = results.run, results.run.study, results.run.store
     with stages.locked(study.cancer_type):
-        outputs, page = results.write_tables(), report(results)
+        page = _sound_report(results)
+        outputs = results.write_tables() + _files_beside(page)
         outputs += tables.write_tables(store, study.cancer_type, results.key, _provenance(run))
         failed = [check.name for check in results.checks if check.blocking and not check.passed]
         with connect() as client:
@@ -56,9 +59,23 @@ def publish(results: Results) -> Published:
                 standing = versions.standing(number)
                 outputs.append(runs.publish(store, row | standing))
     outputs.append(catalogue.refresh(store))
-    if settings.is_local():
-        outputs.append(settings.local_folder() / "mlflow.db")  # without it, the model must be registered again
+    outputs.append(remember_version(study.cancer_type, number, str(version.source)))
     return Published(f"models:/{versions.name}/{number}", number, **standing, report_url=report_url, outputs=outputs)
+
+
+def _sound_report(results: Results) -> Path:
+    """The report's tables are written with its page, so a damaged one takes the page with it."""
+    page = report(results)
+    sheets = [path for path in checksums.recorded_in(page.parent) if path.suffix == ".csv"]
+    if lost := [path for path in sheets if not results.run.store.has(path)]:
+        for path in lost:
+            checksums.forget(path)
+        page.unlink()
+    return report(results) if lost else page
+
+
+def _files_beside(page: Path) -> list[Path]:
+    return [path for path in checksums.recorded_in(page.parent) if path.exists()]
 
 
 def _provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:

@@ -1,5 +1,6 @@
 """Remembers which stages of a study have finished, and on what. Light to import: an unchanged study stops here."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,11 +14,13 @@ from fusion_platform.errors import SourceDown
 from fusion_platform.files import read_json, write_json
 from fusion_platform.home import study_folder
 from fusion_platform.progress import console
-from fusion_platform.registry.settings import tracking_uri
+from fusion_platform.registry import settings
+from fusion_platform.registry.latest import is_still_registered
 from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.listing import walk
 from fusion_platform.sources.sheets import sheets_in
 from fusion_platform.store.digests import stamp
+from fusion_platform.store.downloads import drop_damaged_downloads
 from fusion_platform.store.keys import code_key, key_of
 from fusion_platform.store.objects import Store
 from fusion_platform.study.schema import Study
@@ -42,7 +45,8 @@ def fingerprint(study: Study) -> str:
     """Changes with the study's settings, its sources, the MLflow server or the code. Reads no source's content."""
     files = [(file, stamp(file)) for file in local_files(study)]
     remote = _offer(study).state() if study.gdc else None
-    return key_of(code_key(), tracking_uri(), study.model_dump(), files, remote)
+    server = None if settings.is_local() else settings.tracking_uri()  # our own moves with the home
+    return key_of(code_key(), server, study.model_dump(), files, remote)
 
 
 def local_files(study: Study) -> list[Path]:
@@ -81,12 +85,25 @@ def last_attempt(cancer_type: str) -> dict[str, Any]:
     return dict(read_json(study_folder(cancer_type) / "attempt.json", {}))
 
 
-def is_current(cancer_type: str, stage: str, fingerprint: str) -> bool:
+def is_current(cancer_type: str, stage: str, fingerprint: str, ask_server: bool = True) -> bool:
+    """Without `ask_server`, an MLflow other than our own is taken to still have the study's model."""
     record = read_json(_record(cancer_type, stage))
     if not record or record["fingerprint"] != fingerprint:
         return False
     store = Store.open()
-    return all(store.has(store.root / output) for output in record["outputs"])
+    if not all(map(store.has, store.resolve(record["outputs"]))):
+        return False
+    return stage != "report" or is_still_registered(cancer_type, ask_server)
+
+
+def drop_damaged(study: Study, stage: str) -> None:
+    """Before a stage runs again: not all that it reads is checked where it is read."""
+    store = Store.open()
+    for path in store.resolve(read_json(_record(study.cancer_type, stage), {}).get("outputs", [])):
+        store.has(path)
+    if stage == "cohort" and study.gdc and (offer := _offer(study)).state():
+        listings = [offer.maf_listing(), *(offer.listing(name) for name, spec in study.modalities.items() if spec.gdc)]
+        drop_damaged_downloads(store, (file for listing in listings for file in listing.files))
 
 
 def forget(cancer_type: str, stage: str) -> None:
@@ -95,7 +112,7 @@ def forget(cancer_type: str, stage: str) -> None:
 
 def remember(cancer_type: str, stage: str, fingerprint: str, outputs: Iterable[Path]) -> None:
     root = Store.open().root
-    relative = sorted({str(path.relative_to(root) if path.is_relative_to(root) else path) for path in outputs})
+    relative = sorted({os.path.relpath(path, root) for path in outputs})
     write_json(_record(cancer_type, stage), {"fingerprint": fingerprint, "outputs": relative})
 
 

@@ -71,7 +71,7 @@ def survey(scheduled: bool, passed_over: frozenset[str] = frozenset()) -> Survey
 def _consider(study_file: StudyFile, scheduled: bool, found: Survey) -> None:
     key = study_file.study.cancer_type
     settled, fingerprint = _has_settled(study_file), stages.fingerprint(study_file.study)
-    if all(stages.is_current(key, stage, fingerprint) for stage in stages.STAGES):
+    if all(stages.is_current(key, stage, fingerprint, ask_server=scheduled) for stage in stages.STAGES):
         return
     last = stages.last_attempt(key)
     state = last["state"] if last.get("fingerprint") == fingerprint else None

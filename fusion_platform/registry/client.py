@@ -7,14 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import mlflow
-import sqlalchemy
-from filelock import FileLock
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 
 from fusion_platform.errors import FusionError, SourceDown
-from fusion_platform.files import atomic
 from fusion_platform.registry import settings
+from fusion_platform.registry.local_database import check_their_database, prepare_local_database
 
 # MLflow is set up through the environment alone. A user's own value of any of these stands.
 _SETTINGS = {
@@ -25,6 +23,7 @@ _SETTINGS = {
 }
 # By default MLflow keeps trying a dead server for four minutes.
 _FIRST_CONTACT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+_DATABASES = ("postgresql", "mysql", "mssql", "sqlite")
 _one_at_a_time = threading.RLock()
 
 
@@ -36,11 +35,12 @@ class RegistryDown(FusionError, SourceDown):
 def connect() -> Iterator[mlflow.MlflowClient]:
     """The caller's own MLflow settings are as they were afterwards."""
     with _one_at_a_time, _without_chatter(), _defaults({"MLFLOW_TRACKING_URI": settings.tracking_uri()}):
-        create_local_database()
+        prepare_local_database()
+        # MLflow remembers where a run's files are by its id alone, which a copy of the registry shares.
+        getattr(mlflow.tracking._tracking_service.utils, "_artifact_repos_cache", {}).clear()
         try:
-            if settings.tracking_uri().startswith(("postgresql", "mysql", "mssql")):
-                # No setting shortens MLflow's two minutes of trying a database.
-                sqlalchemy.create_engine(settings.tracking_uri(), poolclass=sqlalchemy.NullPool).connect().close()
+            if not settings.is_local() and settings.tracking_uri().startswith(_DATABASES):
+                check_their_database()  # also since no setting shortens MLflow's two minutes of trying a database
             with _defaults(_FIRST_CONTACT):
                 client = mlflow.MlflowClient(settings.tracking_uri())
                 client.search_registered_models(max_results=1)
@@ -57,15 +57,9 @@ def connect() -> Iterator[mlflow.MlflowClient]:
 
 
 def create_local_database() -> None:
-    """Two processes that create the schema at once both crash, and half a schema is beyond repair."""
-    database = settings.local_folder() / "mlflow.db"
-    if not settings.is_local() or database.exists():
-        return
-    database.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(database.with_name("schema.lock")), _without_chatter():
-        if not database.exists():
-            with atomic(database) as temporary:
-                mlflow.MlflowClient(f"sqlite:///{temporary}").search_experiments(max_results=1)
+    """Or bring it up to date, without connecting."""
+    with _without_chatter():
+        prepare_local_database()
 
 
 @contextmanager

@@ -1,33 +1,80 @@
-"""Finds a version's files in the local registry without MLflow, whose import doubles a prediction's time."""
+"""Finds and checks a version's files in the local registry without MLflow, whose import doubles a prediction's time."""
 
 import sqlite3
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+from fusion_platform import checksums
 from fusion_platform.registry import settings
+from fusion_platform.registry.local_paths import moved_here
 
-_LOCATION = """
-SELECT storage_location FROM model_versions
-WHERE name = :name AND current_stage <> 'Deleted_Internal' AND version IN (
+_VERSION = """
+SELECT source, storage_location, runs.artifact_uri,
+    runs.lifecycle_stage = 'active' AND models.lifecycle_stage = 'active'
+FROM model_versions
+LEFT JOIN runs ON run_uuid = run_id
+LEFT JOIN logged_models AS models ON source = 'models:/' || model_id
+WHERE model_versions.name = :name AND current_stage <> 'Deleted_Internal' AND version IN (
     SELECT :number UNION SELECT version FROM registered_model_aliases WHERE name = :name AND alias = :alias
 )
 """
+_ESSENTIAL = ("about.json", "parts.skops")
+_LEFT_BY_LOADING = {"__pycache__", "registered_model_meta"}
 
 
-def bundle_folder(cancer_type: str, version: int | str) -> Path | None:
+@dataclass(frozen=True)
+class LocalVersion:
+    source: str
+    folder: Path
+    """MLflow's model folder."""
+    run_folder: Path | None
+    is_active: bool
+    """False if its run, experiment or logged model was deleted."""
+
+    @property
+    def bundle(self) -> Path:
+        return self.folder / settings.BUNDLE_FOLDER
+
+    def damaged_files(self) -> list[str]:
+        """The model's files that are missing or changed, once those with a spare copy have been restored."""
+        present = [path for path in self.folder.rglob("*") if path.is_file() and not _is_left_by_loading(path)]
+        expected = {*present, *checksums.recorded_in(self.folder), *(self.bundle / name for name in _ESSENTIAL)}
+        return sorted(path.name for path in expected if not checksums.verify(path))
+
+    def has_held_out(self) -> bool:
+        return self.run_folder is not None and checksums.verify(self.run_folder / settings.HELD_OUT)
+
+    def is_whole(self) -> bool:
+        return all([not self.damaged_files(), self.has_held_out(), self.is_active])
+
+    def forget_checksums(self) -> None:
+        for folder in filter(None, (self.folder, self.run_folder)):
+            checksums.forget(folder)
+
+
+def local_version(cancer_type: str, version: int | str) -> LocalVersion | None:
     """None if anything is unusual, MLflow's tables included. Its client then finds the version or the fault."""
     if not settings.is_local():
         return None
     number = str(version) if str(version).isdecimal() else None
     wanted = {"name": settings.model_name(cancer_type), "number": number, "alias": None if number else str(version)}
-    database = (settings.local_folder() / "mlflow.db").absolute()
     try:
-        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as connection:
-            [(location,)] = connection.execute(_LOCATION, wanted).fetchall()
+        with closing(sqlite3.connect(f"{settings.local_database().as_uri()}?mode=ro", uri=True)) as connection:
+            [(source, location, run_location, is_active)] = connection.execute(_VERSION, wanted).fetchall()
     except (sqlite3.Error, ValueError):
         return None
-    address = urlparse(location or "")
-    folder = Path(url2pathname(address.path), settings.BUNDLE_FOLDER)
-    return folder if address.scheme == "file" and folder.is_dir() else None
+    folder = _folder(location)
+    return LocalVersion(source, folder, _folder(run_location), bool(is_active)) if folder else None
+
+
+def _folder(location: str | None) -> Path | None:
+    # A copy of the home that cannot be written to still has the original's locations.
+    address = urlparse(moved_here(location or ""))
+    return Path(url2pathname(address.path)) if address.scheme == "file" else None
+
+
+def _is_left_by_loading(path: Path) -> bool:
+    return not _LEFT_BY_LOADING.isdisjoint(path.parts[-2:]) or path.suffix == ".partial"

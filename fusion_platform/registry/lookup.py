@@ -3,14 +3,19 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fusion_platform.fusion.model import FusedModel
+from fusion_platform.progress import console
 from fusion_platform.registry import settings
-from fusion_platform.registry.local_models import bundle_folder
+from fusion_platform.registry.latest import doubt_version
+from fusion_platform.registry.local_models import LocalVersion, local_version
+from fusion_platform.registry.manifests import DamagedModel, check_manifests, damaged_model
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.store.objects import Store
@@ -31,15 +36,17 @@ class Champion:
 
 def load_model(cancer_type: str, version: int | str = settings.CHAMPION) -> Predictor:
     """The registered model of a cancer type, by alias or version number. No code in the registry is run."""
-    if local := bundle_folder(cancer_type, version):
-        return Predictor(_load_copy(lambda folder: shutil.copytree(local, f"{folder}/{settings.BUNDLE}")))
-    from fusion_platform.registry.versions import versions_of
+    with _mended_by_next_run(cancer_type):
+        if local := local_version(cancer_type, version):
+            return Predictor(_load_local(local))
+        from fusion_platform.registry.versions import versions_of
 
-    with versions_of(cancer_type) as versions:
-        return Predictor(_download(versions, int(versions.find(version).version)))
+        with versions_of(cancer_type) as versions:
+            return Predictor(_download(versions, int(versions.find(version).version)))
 
 
 def load_champion(cancer_type: str) -> Champion | None:
+    """None also if it is damaged, which must not stop the run that mends or replaces it."""
     from fusion_platform.registry.client import connect
     from fusion_platform.registry.versions import RUN_KEY, Versions
 
@@ -50,23 +57,56 @@ def load_champion(cancer_type: str) -> Champion | None:
             return None
         version = versions.find(number)
         run_key = version.tags[RUN_KEY]
+        try:
+            bundle = _download(versions, number)
+        except DamagedModel:
+            console.print(f"Warning: the files of version {number}, the champion, are damaged, so it scores nobody.")
+            return None
         trained = read_run_table(Store.open(), "training_patients", cancer_type, run_key)
         # A champion from another machine has no table here. Its whole cohort then counts as seen.
         patients = versions.contender(version).held_out if trained is None else trained.collect()
-        return Champion(number, run_key, _download(versions, number).model, frozenset(patients["patient_id"]))
+        return Champion(number, run_key, bundle.model, frozenset(patients["patient_id"]))
+
+
+@contextmanager
+def _mended_by_next_run(cancer_type: str) -> Iterator[None]:
+    try:
+        yield
+    except DamagedModel:
+        with suppress(OSError):
+            doubt_version(cancer_type)
+        raise
+
+
+def _load_local(version: LocalVersion) -> Bundle:
+    if damaged := version.damaged_files():
+        raise damaged_model(damaged)
+    return _load_copy(lambda folder: shutil.copytree(version.bundle, f"{folder}/{settings.BUNDLE}"))
 
 
 def _download(versions: "Versions", number: int) -> Bundle:
-    from mlflow.artifacts import download_artifacts
+    from mlflow.artifacts import download_artifacts, list_artifacts
 
-    source = versions.client.get_model_version_download_uri(versions.name, str(number))
-    return _load_copy(lambda folder: download_artifacts(f"{source}/{settings.BUNDLE_FOLDER}", dst_path=folder))
+    if local := local_version(versions.cancer_type, number):
+        return _load_local(local)
+    source = f"{versions.client.get_model_version_download_uri(versions.name, str(number))}/{settings.BUNDLE_FOLDER}"
+    if not list_artifacts(source):
+        raise damaged_model([settings.BUNDLE_FOLDER])
+    return _load_copy(lambda folder: download_artifacts(source, dst_path=folder))
+
+
+def load_checked(folder: Path) -> Bundle:
+    check_manifests(folder)
+    try:
+        return Bundle.load(folder)
+    except zipfile.BadZipFile:  # all that vouches for a model of the first release
+        raise damaged_model(["parts.skops"]) from None
 
 
 def _load_copy(copy_into: Callable[[str], str]) -> Bundle:
     folder = tempfile.mkdtemp(prefix="fusion-model-")
     try:
-        bundle = Bundle.load(Path(copy_into(folder)))
+        bundle = load_checked(Path(copy_into(folder)))
     except BaseException:
         shutil.rmtree(folder)
         raise

@@ -1,7 +1,7 @@
 """MLflow's UI, as `fusion ui` starts it."""
 
 from fusion_platform.registry import settings
-from fusion_platform.registry.client import create_local_database
+from fusion_platform.registry.client import connect
 from fusion_platform.supervisor import Server, require_free
 
 
@@ -10,7 +10,9 @@ def mlflow_servers(host: str, port: int) -> list[Server]:
     if settings.tracking_uri().startswith("http"):
         return []
     require_free(host, port, "--mlflow-port")
-    create_local_database()  # before the server and a run can race to do it
+    # Before the server can race a run to create our database, or migrate anyone's without a backup.
+    with connect():
+        pass
     arguments = ["-m", "mlflow", "server", "--host", host, "--port", str(port), "--workers", "1"]
     environment = {
         # Not an argument, since it may hold a database password.

@@ -12,10 +12,20 @@ MODEL_PREFIX = "fusion-"
 BUNDLE = "bundle"
 BUNDLE_FOLDER = f"artifacts/{BUNDLE}"
 """Where MLflow puts it, within the model's folder."""
+HELD_OUT = "held_out.parquet"
+"""An artifact of the run, never of the model, since it names patients."""
 
 
 def local_folder() -> Path:
     return fusion_home() / "mlflow"
+
+
+def local_database() -> Path:
+    return local_folder() / "mlflow.db"
+
+
+def local_artifacts() -> Path:
+    return local_folder() / "artifacts"
 
 
 def is_local() -> bool:
@@ -23,7 +33,7 @@ def is_local() -> bool:
 
 
 def local_uri() -> str:
-    return f"sqlite:///{local_folder() / 'mlflow.db'}"
+    return f"sqlite:///{local_database()}"
 
 
 def tracking_uri() -> str:

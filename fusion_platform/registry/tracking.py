@@ -8,18 +8,21 @@ from pathlib import Path
 import joblib
 import mlflow
 import polars as pl
-from mlflow.entities import LoggedModelOutput, Metric, Param
+from mlflow.entities import LoggedModel, LoggedModelOutput, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import Model
 
 from fusion_platform.evaluation.figures import POOLED
 from fusion_platform.pipeline.candidates import FUSED
 from fusion_platform.pipeline.results import Results
-from fusion_platform.registry import settings
+from fusion_platform.progress import console
+from fusion_platform.registry import repair, settings
 from fusion_platform.registry.card import model_card
+from fusion_platform.registry.local_models import local_version
+from fusion_platform.registry.manifests import write_manifest
 from fusion_platform.registry.packaging import make_bundle, save_model
 from fusion_platform.registry.versions import FINGERPRINT, HELD_OUT, RUN_KEY, SYNTHETIC, Versions
-from fusion_platform.serving.bundle import VERSION_FILE
+from fusion_platform.serving.bundle import VERSION_FILE, Bundle
 from fusion_platform.store.keys import key_of
 
 MOST_NESTED_RUNS = 50
@@ -30,22 +33,65 @@ _NUMBERED = "fusion.numbered"
 
 
 def register(versions: Versions, results: Results, report: Path) -> tuple[ModelVersion, str]:
-    """The run's version and its report's address. A version that exists is finished, if a killed run left it undone."""
+    """The run's version and its report's address. A version that exists is finished or mended, if it needs to be."""
     client = versions.client
     if not versions.exists():
         client.create_registered_model(versions.name)
-    version = versions.tagged(RUN_KEY, results.key) or _log_and_register(versions, results, report)
+    version = _existing(versions, RUN_KEY, results.key, results, report) or _log_and_register(versions, results, report)
     if _NUMBERED not in version.tags:
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, VERSION_FILE).write_text(str(version.version), encoding="utf-8")
-            client.log_model_artifacts(str(version.source).removeprefix("models:/"), scratch, settings.BUNDLE_FOLDER)
-        client.set_model_version_tag(versions.name, version.version, _NUMBERED, "true")
+        _log_number(versions, version)
+    if local := local_version(versions.cancer_type, version.version):
+        local.is_whole()  # which takes the checksums of new files
     run = client.get_run(str(version.run_id)).info
     artifacts = f"{settings.ui_address()}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts"
     if version.tags[RUN_KEY] != results.key:  # an earlier run made the same model, but its report may lack new slides
         client.log_artifacts(run.run_id, str(report.parent), report.parent.name)
         artifacts += f"/{report.parent.name}"
     return version, f"{artifacts}/{report.name}"
+
+
+def _existing(versions: Versions, tag: str, value: str, results: Results, report: Path) -> ModelVersion | None:
+    """Mended in place where that can be, so that it keeps its number, its alias and what people decided about it."""
+    client, version = versions.client, versions.tagged(tag, value)
+    if version is None:
+        return None
+    if not repair.restore_run(versions, version):
+        console.print(f"Version {version.version} has lost its run or model in MLflow, so a new one takes its place.")
+        client.delete_model_version(versions.name, version.version)
+        return None
+    if not repair.has_sound_files(versions, version):
+        console.print(f"Version {version.version} has damaged or missing files, so they are written again.")
+        if local := local_version(versions.cancer_type, version.version):
+            local.forget_checksums()
+        client.delete_model_version_tag(versions.name, version.version, _NUMBERED)  # so that a kill here is mended too
+        bundle, model = make_bundle(results), client.get_logged_model(repair.model_id(version))
+        _log_files(client, results, report, model, bundle, model_card(results, bundle, version.tags[FINGERPRINT]))
+        _log_number(versions, version)
+    return version
+
+
+def _log_files(
+    client: mlflow.MlflowClient, results: Results, report: Path, model: LoggedModel, bundle: Bundle, card: str
+) -> None:
+    run_id = str(model.source_run_id)
+    with tempfile.TemporaryDirectory() as scratch:
+        identity = Model(model.artifact_location, run_id, model_uuid=model.model_id, model_id=model.model_id)
+        folder = save_model(bundle, card, identity, Path(scratch))
+        write_manifest(folder / settings.BUNDLE_FOLDER, "bundle")
+        write_manifest(folder, "model")
+        client.log_model_artifacts(model.model_id, str(folder))
+        _held_out(results).write_parquet(Path(scratch, HELD_OUT))
+        client.log_artifact(run_id, str(Path(scratch, HELD_OUT)))
+    client.log_text(run_id, results.run.study_file.text, "study.toml")
+    client.log_artifacts(run_id, str(report.parent))
+
+
+def _log_number(versions: Versions, version: ModelVersion) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, VERSION_FILE).write_text(str(version.version), encoding="utf-8")
+        write_manifest(Path(scratch), "version")
+        versions.client.log_model_artifacts(repair.model_id(version), scratch, settings.BUNDLE_FOLDER)
+    versions.client.set_model_version_tag(versions.name, version.version, _NUMBERED, "true")
 
 
 def _log_and_register(versions: Versions, results: Results, report: Path) -> ModelVersion:
@@ -55,7 +101,7 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
     held_out = _held_out(results)
     # New unlabelled patients, or new code, make another run, but often the very same model.
     tags[_MODEL_KEY] = key_of(joblib.hash(bundle), held_out.rows(), model_card(results, bundle, ""))
-    if same := versions.tagged(_MODEL_KEY, tags[_MODEL_KEY]):
+    if same := _existing(versions, _MODEL_KEY, tags[_MODEL_KEY], results, report):
         return same
     card = model_card(results, bundle, tags[FINGERPRINT])
     experiment = _experiment(client, versions.name)
@@ -65,15 +111,9 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
 
     run_id = client.create_run(experiment, run_name=study.cancer_type, tags=tags).info.run_id
     model = client.create_logged_model(experiment, study.cancer_type, run_id, tags)
-    with tempfile.TemporaryDirectory() as scratch:
-        identity = Model(model.artifact_location, run_id, model_uuid=model.model_id, model_id=model.model_id)
-        client.log_model_artifacts(model.model_id, str(save_model(bundle, card, identity, Path(scratch))))
-        held_out.write_parquet(Path(scratch, HELD_OUT))
-        client.log_artifact(run_id, str(Path(scratch, HELD_OUT)))
+    _log_files(client, results, report, model, bundle, card)
     client.finalize_logged_model(model.model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
-    client.log_text(run_id, results.run.study_file.text, "study.toml")
-    client.log_artifacts(run_id, str(report.parent))
     _log_figures(client, results, experiment, run_id, model.model_id)
     client.set_terminated(run_id)
 
@@ -113,7 +153,7 @@ def _experiment(client: mlflow.MlflowClient, name: str) -> str:
         return str(existing.experiment_id)
     # Without a server, MLflow's own default is under the working directory.
     direct = not settings.tracking_uri().startswith(("http", "databricks"))
-    return client.create_experiment(name, (settings.local_folder() / "artifacts").as_uri() if direct else None)
+    return client.create_experiment(name, settings.local_artifacts().as_uri() if direct else None)
 
 
 def _log_figures(client: mlflow.MlflowClient, results: Results, experiment: str, run_id: str, model_id: str) -> None:

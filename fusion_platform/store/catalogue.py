@@ -1,9 +1,12 @@
 """The DuckDB catalogue. It holds only views and is replaced whole, so that readers never block a run."""
 
+import re
+import sys
 from pathlib import Path
 
 import duckdb
 
+from fusion_platform import checksums
 from fusion_platform.files import atomic, read_json, write_json
 from fusion_platform.store.keys import code_key
 from fusion_platform.store.objects import Store
@@ -14,15 +17,24 @@ VIEWS = _PACKAGED_VIEWS if _PACKAGED_VIEWS.is_dir() else Path(__file__).parents[
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
 
 
-def connect(store: Store) -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(refresh(store), read_only=True, config=_OFFLINE)
+def connect(store: Store, query: str = "") -> duckdb.DuckDBPyConnection:
+    """Warns if the `query` to come names a view that has lost rows."""
+    connection = duckdb.connect(refresh(store), read_only=True, config=_OFFLINE)
+    for view in set(re.findall(r"\w+", query.lower())) & {folder.name for folder in store.root.glob("tables/*")}:
+        for lost in (path for path in checksums.recorded_in(store.root / "tables" / view) if not path.exists()):
+            print(
+                f"Warning: {view} lacks the rows of one run, since {lost} was damaged or deleted. Restore it from a "
+                "backup or, if that run is its study's latest, run the study.",
+                file=sys.stderr,
+            )
+    return connection
 
 
 def refresh(store: Store) -> Path:
     """Build the catalogue anew if it is missing, its views or tables may have changed, or the store has moved."""
     for folder in ("tables/*", "current", "champion_predictions"):
         for table in store.root.glob(f"{folder}/*.parquet"):
-            store.has(table)  # one truncated file would break every query on its table
+            store.has(table)  # one damaged file would break every query on its table
     views = {path.stem: path.read_text(encoding="utf-8") for path in sorted(VIEWS.rglob("*.sql"))}
     catalogue, built_from = store.root / "catalogue.duckdb", store.root / "catalogue.json"
     source = [str(store.root), code_key(), views]

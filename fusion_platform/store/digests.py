@@ -5,18 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from fusion_platform.checksums import stamp
 from fusion_platform.errors import FusionError
 from fusion_platform.execution import in_threads
 from fusion_platform.files import read_json, write_json
 from fusion_platform.store.objects import Store
 
 new_md5 = partial(hashlib.md5, usedforsecurity=False)
-
-
-def stamp(path: Path) -> list[int]:
-    """Changes whenever the file does: no tool can set the status time back."""
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def digests(store: Store, paths: Sequence[Path]) -> list[str]:

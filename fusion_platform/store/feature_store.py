@@ -28,7 +28,7 @@ class FeatureStore:
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> pl.DataFrame:
         """Query the catalogue's views; each `?` takes one of the parameters."""
         try:
-            with catalogue.connect(self._store) as connection:
+            with catalogue.connect(self._store, query) as connection:
                 return connection.sql(query, params=list(parameters)).pl()
         except duckdb.Error as error:
             raise FusionError(str(error)) from None

@@ -4,11 +4,13 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from fusion_platform import checksums
 from fusion_platform.errors import FusionError
 from fusion_platform.home import fusion_home
 from fusion_platform.store import runs
@@ -53,6 +55,7 @@ def find_garbage(store: Store, is_registered: IsRegistered, unfinished: list[str
         for path in filter(_is_report, fusion_home().glob("reports/*/*")):
             if not any(run.startswith(f"{path.parent.name}.{path.name}") for run in live_runs):
                 yield "reports", path
+        yield from (("checksums", path) for path in _unused_checksums(store, live_runs))
 
     return [Garbage(kind, path, _size(path)) for kind, path in sorted(candidates()) if path not in wanted]
 
@@ -65,6 +68,18 @@ def remove(garbage: list[Garbage]) -> None:
             shutil.rmtree(item.path.rename(item.path.with_name(f".{item.path.name}.partial")))
         else:
             item.path.unlink(missing_ok=True)
+        checksums.forget(item.path)
+
+
+def _unused_checksums(store: Store, live_runs: set[str]) -> Iterator[Path]:
+    """Those of files that are gone, but for a live run's tables and a model's files, which they show to be missing."""
+    home = fusion_home()
+    records = home / checksums.FOLDER
+    files = (checksums.recorded_in(home / folder) for folder in ("store", "reports"))
+    recorded = [path for path in chain.from_iterable(files) if path.stem not in live_runs]
+    for folders in ("mlflow/artifacts/models/m-*", "mlflow/artifacts/[0-9a-f]*"):  # a model's, and a run's
+        recorded += [home / path.relative_to(records) for path in records.glob(folders)]
+    return (records / path.relative_to(home) for path in recorded if not path.exists())
 
 
 def _unlisted_since(store: Store, cancer_type: str) -> float:

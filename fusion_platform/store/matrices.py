@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
+from fusion_platform import checksums
 from fusion_platform.files import atomic
 from fusion_platform.sources.matrices import Matrix
 from fusion_platform.sources.records import Exclusion, Item
@@ -115,9 +116,9 @@ def _load(path: Path) -> tuple[dict[str, int], np.ndarray]:
         shape, dtype = (len(names), kind.list_size), np.dtype(kind.value_type.to_pandas_dtype())
         if shape[0] * shape[1] < MAPPED_FROM:
             return positions, pl.read_parquet(path, columns=["values"], glob=False)["values"].to_numpy()
-        # Only a cache: whoever finds it absent or cut short makes it again.
+        # Only a cache: whoever finds it absent or damaged makes it again.
         mapped = path.with_suffix(".raw")
-        if not mapped.exists() or mapped.stat().st_size != shape[0] * shape[1] * dtype.itemsize:
+        if not checksums.verify(mapped) or mapped.stat().st_size != shape[0] * shape[1] * dtype.itemsize:
             with atomic(mapped) as temporary, temporary.open("wb") as raw:
                 for group in range(file.num_row_groups):
                     file.read_row_group(group, ["values"])["values"].combine_chunks().flatten().to_numpy().tofile(raw)

@@ -1,13 +1,18 @@
 """Immutable files, each under the hash of what it was made from."""
 
+import json
+import os
+import shutil
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from fusion_platform import checksums
 from fusion_platform.errors import FusionError
-from fusion_platform.files import atomic, move_aside, read_json, write_json
+from fusion_platform.files import atomic, read_json, write_json
 from fusion_platform.home import fusion_home
+from fusion_platform.store.relocation import settle_in
 
 FORMAT_VERSION = 1
 _ENDINGS = {".parquet": b"PAR1", ".jpg": b"\xff\xd9", ".png": b"IEND\xaeB`\x82", ".html": b"</html>"}
@@ -22,27 +27,31 @@ class Store:
     def open(cls) -> "Store":
         root = fusion_home() / "store"
         marker = read_json(root / "format.json")
-        if marker is None:
+        if not isinstance(marker, dict) or not isinstance(marker.get("version"), int):
             write_json(root / "format.json", {"version": FORMAT_VERSION})
         elif marker["version"] > FORMAT_VERSION:
             raise FusionError(
                 f"The store at {root} has format version {marker['version']}, and this fusion_platform reads up to "
                 f"{FORMAT_VERSION}. Upgrade fusion_platform."
             )
+        settle_in()
         return cls(root)
 
     def path(self, kind: str, key: str, suffix: str = ".parquet") -> Path:
         return self.root / "objects" / kind / f"{key}{suffix}"
 
+    def resolve(self, names: Iterable[str]) -> list[Path]:
+        """Paths that were recorded from the root. The first release's absolute ones may lie in another home."""
+        return [Path(os.path.normpath(f"{self.root}/{name}")) for name in names if not name.startswith("/")]
+
     def has(self, path: Path) -> bool:
-        """Whether the file is there and whole. A damaged one is moved aside, to be made again."""
-        try:
-            if _is_whole(path):
-                return True
-        except FileNotFoundError:
-            return False
-        move_aside(path, self.root / "damaged" / f"{path.parent.name}-{path.name}")
-        return False
+        """Whether the file is there and as it was written. A damaged one is moved aside, to be made again."""
+        _, in_cart, below = str(path).partition(f"{self.root}/objects/carts/")
+        if not in_cart:
+            return checksums.verify(path, _looks_whole)
+        if not (sound := checksums.verify(path)):  # an archive is unpacked whole or not at all
+            shutil.rmtree(self.path("carts", below.partition("/")[0], ""), ignore_errors=True)
+        return sound
 
     def ensure(self, path: Path, write: Callable[[Path], object]) -> Path:
         """Call `write` with a temporary name, unless the file is there."""
@@ -52,7 +61,8 @@ class Store:
         return path
 
 
-def _is_whole(path: Path) -> bool:
+def _looks_whole(path: Path) -> bool:
+    """For a file that has no checksum yet, as those of the first release."""
     size = path.stat().st_size
     if path.suffix in (".skops", ".pt"):
         return zipfile.is_zipfile(path)
@@ -63,5 +73,8 @@ def _is_whole(path: Path) -> bool:
             file.seek(max(size - 16, 4))
             return file.read().rstrip(b"\r\n").endswith(ending)
     if path.suffix == ".json":
-        return read_json(path) is not None
+        try:
+            json.loads(path.read_bytes())
+        except ValueError:
+            return False
     return size > 0

@@ -69,7 +69,7 @@ def read_run_table(store: Store, table: str, cancer_type: str, run_key: str) -> 
 def stage_outputs(store: Store, stage: str = "*") -> set[Path]:
     """What the studies' finished stages rest on. A study forgets a stage before it runs it again."""
     records = fusion_home().glob(f"studies/*/stage-{stage}.json")
-    return {store.root / output for record in records for output in read_json(record, {}).get("outputs", [])}
+    return {path for record in records for path in store.resolve(read_json(record, {}).get("outputs", []))}
 
 
 @contextmanager

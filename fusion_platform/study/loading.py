@@ -12,6 +12,7 @@ from fusion_platform.errors import FusionError
 from fusion_platform.files import read_json, write_json
 from fusion_platform.home import fusion_home, study_folder
 from fusion_platform.sources.limits import MAX_STUDY_BYTES
+from fusion_platform.store.objects import Store
 from fusion_platform.study.faults import describe_fault, describe_syntax
 from fusion_platform.study.fields import Origin, from_home
 from fusion_platform.study.schema import Study
@@ -47,8 +48,11 @@ def record(study_file: StudyFile) -> None:
 
 def check_claim(study_file: StudyFile) -> None:
     key = study_file.study.cancer_type
+    _follow_a_move()
     claim = read_json(study_folder(key) / RECORD)
-    if claim and claim["path"] != str(study_file.path) and _still_claims(Path(claim["path"]), key):
+    # A copied home inherits its original's claims, and those yield to the copy's own study files.
+    contested = claim and claim["path"] != str(study_file.path) and not claim.get("inherited")
+    if contested and _still_claims(Path(claim["path"]), key):
         raise FusionError(
             f"The key {key!r} belongs to {claim['path']}. Give {study_file.path.name} another cancer_type, "
             "or remove the other file."
@@ -66,7 +70,14 @@ def load_recorded(cancer_type: str) -> StudyFile:
 
 
 def recorded_keys() -> list[str]:
+    _follow_a_move()
     return sorted(path.parent.name for path in fusion_home().glob(f"studies/*/{RECORD}"))
+
+
+def _follow_a_move() -> None:
+    """Opening the store is what brings a moved home's records up to date."""
+    if (fusion_home() / "store").is_dir():
+        Store.open()
 
 
 def _parse(path: Path) -> tuple[str, dict[str, Any]]:

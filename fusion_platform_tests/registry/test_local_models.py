@@ -7,7 +7,7 @@ import pytest
 
 from fusion_platform import FusionError, load_model
 from fusion_platform.registry.client import connect
-from fusion_platform.registry.local_models import bundle_folder
+from fusion_platform.registry.local_models import local_version
 
 
 def test_a_local_model_loads_without_mlflow(served):
@@ -24,10 +24,10 @@ def test_aliases_and_deletions_made_in_mlflow_are_followed(registry_home, tmp_pa
             client.create_model_version("fusion-a", folder.parents[1].as_uri())
         for number, folder in enumerate(folders, 1):
             client.set_registered_model_alias("fusion-a", "champion", number)
-            assert bundle_folder("a", "champion") == bundle_folder("a", number) == folder
+            assert local_version("a", "champion").bundle == local_version("a", number).bundle == folder
         client.delete_model_version("fusion-a", "2")
-    assert [bundle_folder(*wanted) for wanted in (("a", 2), ("a", "champion"), ("b", 1))] == [None] * 3
+    assert [local_version(*wanted) for wanted in (("a", 2), ("a", "champion"), ("b", 1))] == [None] * 3
     with pytest.raises(FusionError, match="has no version 2"):
         load_model("a", 2)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/other.db")
-    assert bundle_folder("a", 1) is None
+    assert local_version("a", 1) is None

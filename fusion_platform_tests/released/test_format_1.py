@@ -4,15 +4,13 @@ Answers may gain columns. A failure here is mended in the product, never by maki
 """
 
 import json
-import sqlite3
 import tarfile
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from fusion_platform import load_model
-from fusion_platform.study.loading import load_study
+from fusion_platform import FeatureStore, load_model
+from fusion_platform.study.loading import load_recorded
 from fusion_platform_tests.released import questions
 
 MADE_IN = "/tmp/format-1"
@@ -25,22 +23,16 @@ def root(tmp_path_factory):
     for path in Path(__file__).parent.glob("format-1-*.tar.xz"):
         with tarfile.open(path) as archive:
             archive.extractall(root, filter="data")
-    with closing(sqlite3.connect(root / "home/mlflow/mlflow.db")) as database, database:
-        for table, column in (
-            ("experiments", "artifact_location"),
-            ("runs", "artifact_uri"),
-            ("logged_models", "artifact_location"),
-            ("model_versions", "storage_location"),
-        ):
-            database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (MADE_IN, str(root)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSION_HOME", str(root / "home"))
+        FeatureStore()  # MLflow alone does not know that the home has moved
         yield root
 
 
 @pytest.fixture(scope="module")
 def then(root):
-    return json.loads((root / "answers.json").read_text())
+    """The release's answers, with the paths of the folder that the home has been moved to."""
+    return json.loads((root / "answers.json").read_text().replace(MADE_IN, str(root)))
 
 
 def assert_same(table, expected, about="", tolerance=1e-6):
@@ -87,5 +79,7 @@ def test_a_model_answers_the_same_through_mlflow(root, then, key, number):
 
 @pytest.mark.parametrize(("key", "number"), [("images", 1), ("tables", 1), ("rules", 6)])
 def test_a_study_file_opens(root, then, key, number):
-    study = load_study(root / "data" / f"{key}.toml").study
+    study_file = load_recorded(key)
+    study = study_file.study
+    assert study_file.path == root / "data" / f"{key}.toml"
     assert (study.cancer_type, set(study.modalities)) == (key, set(then["features"][f"{key} {number}"]))

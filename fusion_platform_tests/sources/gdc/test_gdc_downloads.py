@@ -18,6 +18,7 @@ from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.plan import make_plan
 from fusion_platform.sources.records import Unavailable, fetched_ahead
 from fusion_platform.study.loading import load_study
+from fusion_platform_tests.support.damage import flip_bit
 from fusion_platform_tests.support.gdc_data import FROZEN, STAR, add, study_file
 from fusion_platform_tests.support.loopback_gdc import LoopbackGdc
 from fusion_platform_tests.support.running import FUSION
@@ -317,3 +318,11 @@ def test_a_study_file_cannot_send_the_token_to_an_address_of_its_own(gdc, contro
         fetch(f'api = "{gdc.url}"\ntoken_file = "token.txt"')
     assert not gdc.requests
     assert len(fetch(f'api = "{gdc.url}"').files) == 7
+
+
+def test_a_download_with_a_changed_bit_is_fetched_again(gdc, ids, fetch, tmp_path):
+    flip_bit(fetch().files[1].path)
+    gdc.requests.clear()
+    stages.drop_damaged(load_study(tmp_path / "study.toml").study, "cohort")
+    assert contents(fetch()) == [gdc.contents[file_id] for file_id in ids]
+    assert gdc.downloads() == [ids[1]]

@@ -1,0 +1,37 @@
+"""Which version a study's last run registered, so that the next can tell if it has gone. Light to import."""
+
+from pathlib import Path
+
+from fusion_platform.files import read_json, write_json
+from fusion_platform.home import study_folder
+from fusion_platform.registry import settings
+from fusion_platform.registry.local_models import local_version
+
+
+def remember_version(cancer_type: str, number: int, source: str) -> Path:
+    """The record is among the report stage's outputs, so that stage runs again without it."""
+    write_json(_record(cancer_type), {"version": number, "source": source})
+    return _record(cancer_type)
+
+
+def doubt_version(cancer_type: str) -> None:
+    """Make the next run read all of the version's files."""
+    _record(cancer_type).unlink(missing_ok=True)
+
+
+def is_still_registered(cancer_type: str, ask_server: bool) -> bool:
+    latest = read_json(_record(cancer_type))
+    if latest is None:
+        return True
+    if settings.is_local():
+        local = local_version(cancer_type, latest["version"])
+        return local is not None and local.source == latest["source"] and local.is_whole()
+    if not ask_server:
+        return True
+    from fusion_platform.registry.repair import is_on_server
+
+    return is_on_server(cancer_type, latest["version"], latest["source"])
+
+
+def _record(cancer_type: str) -> Path:
+    return study_folder(cancer_type) / "registered.json"

@@ -1,0 +1,125 @@
+"""Our own MLflow database: created when it is missing, and backed up and migrated when MLflow has been upgraded."""
+
+import sqlite3
+import tempfile
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+import mlflow
+import mlflow.db
+import sqlalchemy
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from filelock import FileLock
+from mlflow.store import db_migrations
+
+from fusion_platform.errors import FusionError
+from fusion_platform.files import atomic, naming_a_full_disk, read_json, write_json
+from fusion_platform.progress import console
+from fusion_platform.registry import settings
+from fusion_platform.registry.local_paths import follow_home
+
+
+def prepare_local_database() -> None:
+    """Does nothing where MLFLOW_TRACKING_URI names another server or database, which is its owner's to migrate."""
+    if not settings.is_local():
+        return
+    database = settings.local_database()
+    try:
+        if not _is_known_to_fit(database):
+            database.parent.mkdir(parents=True, exist_ok=True)
+            # Two processes that change the schema at once both crash, and half a schema is beyond repair.
+            with naming_a_full_disk(database.parent), FileLock(database.with_name("schema.lock")):
+                _migrate(database) if _exists(database) else _create(database)
+                write_json(database.with_name("schema.json"), [mlflow.__version__, _revision(database)])
+        follow_home()
+    except sqlite3.Error as error:
+        raise FusionError(
+            f"MLflow's database {database} cannot be used: {error}. If it is damaged, restore it, or move it away: "
+            "each study's next run then registers its model again."
+        ) from None
+
+
+def check_their_database() -> None:
+    """MLflow would migrate an older database in place as it connects, and the MLflow of its other users then fail."""
+    uri = sqlalchemy.make_url(settings.tracking_uri())
+    if uri.get_backend_name() == "sqlite" and not Path(uri.database or "").is_file():
+        return
+    with sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect() as connection:
+        revision = MigrationContext.configure(connection).get_current_revision()
+    if revision not in (None, _migrations().get_current_head()):
+        raise FusionError(
+            f"The database {settings.shown_uri()} was made by another MLflow than this one, {mlflow.__version__}. "
+            "Install that MLflow or, if it is the older, back the database up and run `mlflow db upgrade` on it."
+        )
+
+
+def _is_known_to_fit(database: Path) -> bool:
+    """Spares each connection the reading of all MLflow's migrations."""
+    fitted = read_json(database.with_name("schema.json"))
+    return _exists(database) and fitted == [mlflow.__version__, _revision(database)]
+
+
+def _exists(database: Path) -> bool:
+    return database.exists() and database.stat().st_size > 0
+
+
+def _create(database: Path) -> None:
+    with atomic(database) as temporary:
+        mlflow.MlflowClient(f"sqlite:///{temporary}").search_experiments(max_results=1)
+    _close_connections()
+
+
+def _migrate(database: Path) -> None:
+    """Migrate a copy, and write that over the database in one transaction. A failure or a kill changes nothing."""
+    revision = _revision(database)
+    if revision == _migrations().get_current_head():
+        return
+    if revision not in {migration.revision for migration in _migrations().walk_revisions()}:
+        raise FusionError(
+            f"{database} was written by a newer MLflow than this one, {mlflow.__version__}. Upgrade MLflow, or put "
+            f"back a copy from {database.with_name('backups')}, which lacks what was registered since."
+        )
+    backup = database.with_name("backups") / f"mlflow-{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{revision}.db"
+    with tempfile.TemporaryDirectory(dir=database.parent, prefix=".") as scratch:
+        draft = Path(scratch, "draft.db")
+        _copy(database, draft)
+        try:
+            mlflow.db.upgrade.callback(f"sqlite:///{draft}")  # type: ignore[misc]
+        except Exception as error:
+            raise FusionError(
+                f"MLflow {mlflow.__version__} could not migrate {database}, which is unchanged: "
+                f"{str(error).splitlines()[0]}. Go back to the MLflow that you had."
+            ) from error
+        with atomic(backup) as temporary:
+            _copy(database, temporary)
+        _copy(draft, database)
+    console.print(f"MLflow's database was migrated to MLflow {mlflow.__version__}. The earlier one is {backup}.")
+
+
+def _copy(source: Path, target: Path) -> None:
+    """SQLite's own copy respects its locks, and those who have the target open see the new content."""
+    with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
+        reader.backup(writer)
+
+
+def _revision(database: Path) -> str:
+    with closing(sqlite3.connect(database, timeout=30)) as connection:
+        return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
+
+
+@cache
+def _migrations() -> ScriptDirectory:
+    return ScriptDirectory(db_migrations.__path__[0])
+
+
+def _close_connections() -> None:
+    """MLflow keeps them open for the life of the process, even to a database that has been deleted."""
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
+
+    for store in (Registry, Tracking):
+        if engine := getattr(store, "_engine_map", {}).get(settings.local_uri()):
+            engine.dispose()

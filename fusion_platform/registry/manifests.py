@@ -1,0 +1,36 @@
+"""Checksums that travel with a model to any registry, in the form that `sha256sum --check` reads."""
+
+from pathlib import Path
+
+from fusion_platform.checksums import sha256
+from fusion_platform.errors import FusionError, some_of
+
+
+class DamagedModel(FusionError):
+    pass
+
+
+def write_manifest(folder: Path, name: str) -> None:
+    """List every file that is below the folder now."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    lines = [f"{sha256(path)}  {path.relative_to(folder).as_posix()}\n" for path in files]
+    (folder / f"{name}.sha256").write_text("".join(lines), encoding="utf-8")
+
+
+def check_manifests(folder: Path) -> None:
+    """Raises if a listed file is missing or changed. Models of the first release list none."""
+    damaged = []
+    for manifest in folder.glob("*.sha256"):
+        for line in manifest.read_text(encoding="utf-8", errors="replace").splitlines():
+            checksum, _, name = line.partition("  ")
+            if not (folder / name).is_file() or sha256(folder / name) != checksum:
+                damaged.append(name or manifest.name)
+    if damaged:
+        raise damaged_model(damaged)
+
+
+def damaged_model(names: list[str]) -> DamagedModel:
+    return DamagedModel(
+        f"The model's files are damaged or missing ({some_of(names, 3)}), so it gives no answer. If it is its study's "
+        "latest version, `fusion run STUDY` mends it. Otherwise promote another version."
+    )
