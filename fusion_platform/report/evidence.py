@@ -38,6 +38,8 @@ def cohort(results: Results) -> list[Block]:
     dropped = exclusions["modality"].null_count()
     unanswered = len(samples.filter(run.cohort.pattern(run.trained) == ""))
     units = {name: modality.units(run.features(name)) for name, modality in run.modalities.items()}
+    alike = samples.filter(pl.col("patient_id").is_in(list(run.cohort.same_person)))
+    alike = alike.select("person", "patient_id", "sample_id", "label").sort("person", "sample_id")
     blocks: list[Block] = [
         f"The labels name {len(run.labels.rows) + len(run.labels.left_out)} samples or patients. "
         f"{dropped} {'was' if dropped == 1 else 'were'} left out, and {len(samples)} samples of "
@@ -50,6 +52,7 @@ def cohort(results: Results) -> list[Block]:
         *(f"Units of {name}: {taken}." for name, taken in units.items() if taken),
         Table("cohort_flow", "From files to samples.", flow),
         Table("cohort", "Samples by class.", pl.DataFrame(run.cohort.counts())),
+        Table("same_person", "Samples that are kept in one fold because they are so alike.", alike, folded=True),
         Table("exclusions", "Everything that was left out, and why.", exclusions, most=2000, folded=True),
     ]
     for name, modality in run.modalities.items():

@@ -20,6 +20,7 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
         "scored": pl.Boolean(),
         "site": Text,
         "external": pl.Boolean(),
+        "person": Text,
     },
     "members": {"modality": Text, "sample_id": Text, "item": Text},
     "exclusions": {"modality": Text, "item": Text, "reason": Text},

@@ -282,3 +282,8 @@ def test_a_first_probe_with_no_value_is_no_header(tmp_path):
 def test_a_first_gene_with_an_odd_count_is_no_header(tmp_path):
     paths = [write(tmp_path / f"{name}.txt", "ENSG00000000003\t1 090\nENSG00000000005\t7\n") for name in "ab"]
     assert read(*paths).values.tolist() == [[1090, 7]] * 2
+
+
+def test_record_numbers_group_a_matrixs_samples_without_being_kept(tmp_path):
+    (tmp_path / "m.csv").write_text("sample_id,MRN,A,B\nS1,7001234,1.5,2\nS2,7001234,2.5,3\nS3,7005678,3.5,1\n")
+    assert [item.patient_id for item in read(tmp_path / "m.csv").items] == ["S1", "S1", "S3"]
