@@ -13,7 +13,8 @@ from fusion_platform.registry.local_paths import moved_here
 
 _VERSION = """
 SELECT source, storage_location, runs.artifact_uri,
-    runs.lifecycle_stage = 'active' AND models.lifecycle_stage = 'active'
+    runs.lifecycle_stage = 'active' AND models.lifecycle_stage = 'active',
+    (SELECT value FROM model_version_tags WHERE name = :name AND version = model_versions.version AND key = :failed)
 FROM model_versions
 LEFT JOIN runs ON run_uuid = run_id
 LEFT JOIN logged_models AS models ON source = 'models:/' || model_id
@@ -33,6 +34,7 @@ class LocalVersion:
     run_folder: Path | None
     is_active: bool
     """False if its run, experiment or logged model was deleted."""
+    failed_checks: str | None
 
     @property
     def bundle(self) -> Path:
@@ -61,13 +63,14 @@ def local_version(cancer_type: str, version: int | str) -> LocalVersion | None:
         return None
     number = str(version) if str(version).isdecimal() else None
     wanted = {"name": settings.model_name(cancer_type), "number": number, "alias": None if number else str(version)}
+    wanted["failed"] = settings.FAILED_CHECKS
     try:
         with closing(sqlite3.connect(f"{settings.local_database().as_uri()}?mode=ro", uri=True)) as connection:
-            [(source, location, run_location, is_active)] = connection.execute(_VERSION, wanted).fetchall()
+            [(source, location, run_location, is_active, failed)] = connection.execute(_VERSION, wanted).fetchall()
     except (sqlite3.Error, ValueError):
         return None
     folder = _folder(location)
-    return LocalVersion(source, folder, _folder(run_location), bool(is_active)) if folder else None
+    return LocalVersion(source, folder, _folder(run_location), bool(is_active), failed) if folder else None
 
 
 def _folder(location: str | None) -> Path | None:

@@ -6,7 +6,7 @@ import weakref
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,11 +38,15 @@ def load_model(cancer_type: str, version: int | str = settings.CHAMPION) -> Pred
     """The registered model of a cancer type, by alias or version number. No code in the registry is run."""
     with _mended_by_next_run(cancer_type):
         if local := local_version(cancer_type, version):
-            return Predictor(_load_local(local))
-        from fusion_platform.registry.versions import versions_of
+            bundle, failed = _load_local(local), local.failed_checks
+        else:
+            from fusion_platform.registry.versions import versions_of
 
-        with versions_of(cancer_type) as versions:
-            return Predictor(_download(versions, int(versions.find(version).version)))
+            with versions_of(cancer_type) as versions:
+                found = versions.find(version)
+                bundle, failed = _download(versions, int(found.version)), found.tags.get(settings.FAILED_CHECKS)
+    # The registry also knows of a fault that was found after the version was made.
+    return Predictor(replace(bundle, blocked=failed or bundle.blocked))
 
 
 def load_champion(cancer_type: str) -> Champion | None:

@@ -8,8 +8,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
 from fusion_platform.errors import FusionError
+from fusion_platform.registry.lookup import load_checked
 from fusion_platform.registry.settings import BUNDLE
-from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.serving.reading import under_input_root
 
@@ -19,7 +19,7 @@ class ServedModel(PythonModel):
 
     def load_context(self, context: Any) -> None:
         # A model cannot tell which server has loaded it, so text is always taken as if it came over the network.
-        self.predictor = Predictor(Bundle.load(Path(context.artifacts[BUNDLE])), under_input_root)
+        self.predictor = Predictor(load_checked(Path(context.artifacts[BUNDLE])), under_input_root)
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:

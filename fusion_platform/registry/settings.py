@@ -9,6 +9,8 @@ from fusion_platform.home import fusion_home
 CHAMPION = "champion"
 CHALLENGER = "challenger"
 MODEL_PREFIX = "fusion-"
+FAILED_CHECKS = "fusion.failed_checks"
+"""A version's tag."""
 BUNDLE = "bundle"
 BUNDLE_FOLDER = f"artifacts/{BUNDLE}"
 """Where MLflow puts it, within the model's folder."""

@@ -141,8 +141,10 @@ def _fingerprint(results: Results) -> str:
 def _held_out(results: Results) -> pl.DataFrame:
     """Kept with the run, so that a version can be compared from any machine."""
     scored = results.tables["predictions"].filter("scored", scheme="cv", model=FUSED)
-    samples = results.tables["samples"].select("sample_id", "patient_id", "label")
-    joined = samples.join(scored.select("sample_id", "class", "probability"), on="sample_id", how="left")
+    strata = results.evaluation.rows(FUSED).lazy().select("fold", "stratum").unique()
+    scored = scored.join(strata, on="fold").select("sample_id", "stratum", "class", "probability")
+    samples = results.tables["samples"].select("sample_id", "patient_id", "person", "label")
+    joined = samples.join(scored, on="sample_id", how="left")
     return joined.sort(pl.all()).collect()
 
 

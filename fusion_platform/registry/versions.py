@@ -11,12 +11,13 @@ from typing import TypedDict
 import mlflow
 import polars as pl
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.exceptions import MlflowException
 
 from fusion_platform.errors import FusionError, some_of
 from fusion_platform.registry import settings
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.promotion import Contender, Verdict, judge
-from fusion_platform.registry.settings import CHALLENGER, CHAMPION
+from fusion_platform.registry.settings import CHALLENGER, CHAMPION, FAILED_CHECKS, HELD_OUT
 from fusion_platform.store import runs
 from fusion_platform.store.objects import Store
 from fusion_platform.study.registry import RegistrySpec
@@ -24,9 +25,6 @@ from fusion_platform.study.registry import RegistrySpec
 RUN_KEY = "fusion.run_key"
 SYNTHETIC = "fusion.synthetic"
 FINGERPRINT = "fusion.data_fingerprint"
-FAILED_CHECKS = "fusion.failed_checks"
-HELD_OUT = "held_out.parquet"
-"""An artifact of the run, never of the model, since it names patients."""
 _REASON = "fusion.reason"
 _EVENT = "fusion.event."
 _REPLACED = "fusion.replaced"
@@ -148,9 +146,13 @@ class Versions:
 
     def _has_held_out(self, version: ModelVersion) -> bool:
         """Not if it was registered by hand, or its run's artifacts were removed."""
-        return bool(version.run_id) and any(
-            file.path == HELD_OUT for file in self.client.list_artifacts(str(version.run_id))
-        )
+        try:
+            files = self.client.list_artifacts(str(version.run_id)) if version.run_id else []
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return False
+        return any(file.path == HELD_OUT for file in files)
 
     def _crown(self, version: ModelVersion, replaced: int | None) -> None:
         if replaced:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from fusion_platform import checksums
 from fusion_platform.errors import FusionError
 from fusion_platform.files import read_json, write_json
 from fusion_platform.home import fusion_home
@@ -102,7 +103,9 @@ def file_digest(path: Path) -> str:
 def _is_whole(folder: Path) -> bool:
     try:
         sizes = json.loads((folder / "sizes.json").read_bytes())
-        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+        return all(
+            (folder / name).stat().st_size == size and checksums.verify(folder / name) for name, size in sizes.items()
+        )
     except (FileNotFoundError, ValueError):
         return False
 
@@ -112,6 +115,8 @@ def _put_in_place(draft: Path, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     try:
         draft.rename(folder)
+        checksums.forget(folder)
+        _is_whole(folder)  # which records the checksums
     except OSError:
         if not _is_whole(folder):  # otherwise another process got there first
             raise
