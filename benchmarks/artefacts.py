@@ -16,7 +16,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from fusion_platform.cli.output import print_table
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.designs import HONEST, NO_SIGNAL, Design
 from fusion_platform_tests.support.running import results_of
 

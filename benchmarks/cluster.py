@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.slides_files import slide_with
 from benchmarks.timing import SCRATCH, need_reference_data
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support.dask_cluster import dask_cluster
 

@@ -8,8 +8,8 @@ import polars as pl
 
 from benchmarks.timing import need_reference_data
 from fusion_platform.cli.output import print_table
-from fusion_platform.pipeline.results import Results
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.study.loading import load_study
 
 HERE = Path(__file__).parent

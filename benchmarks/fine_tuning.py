@@ -22,7 +22,7 @@ import torch
 from benchmarks.lung_slides import assemble, write_study
 from benchmarks.timing import need_reference_data
 from fusion_platform.execution import in_processes
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.slides.network_torch import as_input, load_network
 from fusion_platform.study.loading import load_study
 

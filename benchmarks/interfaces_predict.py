@@ -13,7 +13,7 @@ from benchmarks.plain.files import read
 from benchmarks.plain.predict import predict
 from benchmarks.timing import ROOT, plain, row, timed, timed_command
 from fusion_platform import load_model
-from fusion_platform.registry.settings import local_uri
+from fusion_platform.store.registry_settings import local_uri
 from fusion_platform_tests.support.running import FUSION, free_port
 from fusion_platform_tests.support.served import listening, mlflow_process
 

@@ -11,7 +11,7 @@ from benchmarks.plain.errors import errors
 from benchmarks.plain.files import read_bag, read_matrix
 from benchmarks.timing import apart, plain, row, timed, timed_command
 from fusion_platform import FeatureStore
-from fusion_platform.home import fusion_home
+from fusion_platform.core.home import fusion_home
 from fusion_platform_tests.support.running import FUSION
 
 ERRORS = "SELECT scheme, model, count(*) FILTER (predicted <> label) FROM predictions WHERE class = label GROUP BY ALL"

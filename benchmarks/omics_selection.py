@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import DATA, SCRATCH, emptied, need_reference_data, skip, timed
 from fusion_platform.evaluation.splits import assign_folds
+from fusion_platform.learners.selection.rankings import LimmaMrmr
 from fusion_platform.omics.counts import Tmm
-from fusion_platform.omics.rankings import LimmaMrmr
 
 WORK = SCRATCH / "omics_selection"
 RSCRIPTS = {"edgeR": "RSCRIPT", "praznik": "PRAZNIK_RSCRIPT"}

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import DATA, need_reference_data, timed
 from fusion_platform.evaluation.splits import inner_splits
-from fusion_platform.learners.svm import GRID, Svm
+from fusion_platform.learners.tabular.svm import GRID, Svm
 
 LUNG = DATA / "nsclc"
 Answer = tuple[tuple[float, float], np.ndarray]

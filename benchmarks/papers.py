@@ -15,11 +15,11 @@ import polars as pl
 
 from benchmarks.timing import SCRATCH, need_reference_data
 from fusion_platform.cli.output import print_table
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.across_studies import variance_across_studies
-from fusion_platform.evaluation.figures import POOLED
-from fusion_platform.pipeline.results import Results
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support import running
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.timing import DATA, SCRATCH, need_reference_data, timed, use_empty_home
 from fusion_platform import load_model
-from fusion_platform.registry import settings
+from fusion_platform.store import registry_settings as settings
 from fusion_platform_tests.support.served import mlflow_process, published
 
 WORK = SCRATCH / "serving"

@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 from benchmarks.timing import DATA, SCRATCH
-from fusion_platform.files import atomic
+from fusion_platform.core.files import atomic
 
 WORK = SCRATCH / "slides"
 HISTOLOGY = DATA / "histology"

@@ -33,8 +33,8 @@ from benchmarks.timing import emptied, need_reference_data, skip, timed
 from fusion_platform.cli.embed import embed
 from fusion_platform.cli.output import print_table
 from fusion_platform.execution import worker_count
-from fusion_platform.learners.bag_fine_tuning import FineTunedVotes
-from fusion_platform.learners.bag_resnet_torch import split_resnet
+from fusion_platform.learners.bags.fine_tuning import FineTunedVotes
+from fusion_platform.learners.bags.resnet_torch import split_resnet
 from fusion_platform.slides.embedding import embed_slide
 from fusion_platform.slides.encoders import EncoderRequest, prepare_encoder
 from fusion_platform.slides.network_torch import as_input, load_network

@@ -44,8 +44,8 @@ def make_betas(probes):
 
 
 def ours():
-    from fusion_platform.sources.matrices import read_omics
-    from fusion_platform.sources.records import SourceFile
+    from fusion_platform.sources.omics.matrices import read_omics
+    from fusion_platform.sources.source_files import SourceFile
 
     return lambda paths: read_omics([SourceFile(path.name, path, 0, None) for path in paths]).values
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from benchmarks.lung_slides import assemble, write_study
 from benchmarks.timing import SCRATCH, need_reference_data
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.study.loading import load_study
 
 METHODS = ("mean", "votes", "forest", "attention", "finetune")

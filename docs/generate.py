@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from fusion_platform.fusion.methods import RULES
-from fusion_platform.learners.bags import BAG_LEARNERS
-from fusion_platform.learners.methods import LEARNERS, REDUCTIONS
+from fusion_platform.learners.bags.pooling import BAG_LEARNERS
+from fusion_platform.learners.tabular.methods import LEARNERS, REDUCTIONS
 from fusion_platform.omics.methods import NORMALIZATIONS, SELECTIONS
 from fusion_platform.study.fields import Choice, Section
 from fusion_platform.study.schema import ModalitySpec, Study

@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fusion_platform import telemetry
-from fusion_platform.errors import FusionError
+from fusion_platform.core import telemetry
+from fusion_platform.core.errors import FusionError
 
 if TYPE_CHECKING:
+    from fusion_platform.api.feature_store import FeatureStore
     from fusion_platform.registry.lookup import load_model
-    from fusion_platform.store.feature_store import FeatureStore
 
 __version__ = "0.1.0"
 __all__ = ["FeatureStore", "FusionError", "load_model"]
@@ -17,7 +17,7 @@ __all__ = ["FeatureStore", "FusionError", "load_model"]
 telemetry.switch_off()
 
 # These take seconds to import, which every command would pay.
-_LAZY = {"load_model": "fusion_platform.registry.lookup", "FeatureStore": "fusion_platform.store.feature_store"}
+_LAZY = {"load_model": "fusion_platform.registry.lookup", "FeatureStore": "fusion_platform.api.feature_store"}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
-from fusion_platform import learners, persistence
-from fusion_platform.part import Part
+from fusion_platform import learners
+from fusion_platform.core import persistence
+from fusion_platform.core.part import Part
 
 NESTED = "fusion_platform.learners.outer.inner.deep"
 
@@ -16,7 +17,7 @@ def subpackage(tmp_path, monkeypatch):
     inner.mkdir(parents=True)
     for folder in (inner, inner.parent):
         (folder / "__init__.py").touch()
-    (inner / "deep.py").write_text("from fusion_platform.part import Part\nclass Deep(Part): ...")
+    (inner / "deep.py").write_text("from fusion_platform.core.part import Part\nclass Deep(Part): ...")
     (inner / "a_torch.py").write_text("raise ImportError")
     monkeypatch.setattr(learners, "__path__", [*learners.__path__, str(tmp_path)])
     yield importlib.import_module(NESTED)

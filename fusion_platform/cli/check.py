@@ -7,12 +7,12 @@ import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.cli.parameters import StudyPath
-from fusion_platform.errors import FusionError
-from fusion_platform.home import writable_home
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.home import writable_home
 
 if TYPE_CHECKING:
+    from fusion_platform.core.items import Exclusion
     from fusion_platform.pipeline.preview import Preview
-    from fusion_platform.sources.records import Exclusion
 
 _EXAMPLES = 20
 _BARCODE = re.compile(r"\b(TCGA|TARGET|C3[LN])-[\w-]+")
@@ -29,9 +29,9 @@ def check(
     It also shows what is left out and why, and what a run will download.
     """
     gc.set_threshold(200_000)  # imports are most of a check's time, and collections during them free nothing
-    from fusion_platform.pipeline import ingest
-    from fusion_platform.pipeline.candidates import build_rules
+    from fusion_platform.pipeline.cohort import ingest
     from fusion_platform.pipeline.preview import Preview
+    from fusion_platform.pipeline.training.compared_models import build_rules
     from fusion_platform.study.loading import check_claim, load_study
 
     writable_home()

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from fusion_platform.cli.run import run
-from fusion_platform.home import writable_home
+from fusion_platform.core.home import writable_home
 
 
 def demo(

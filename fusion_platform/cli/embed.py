@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.slides.encoders import DEFAULT_ENCODER, EncoderRequest
 from fusion_platform.slides.recipe import Precision, Quality, Recipe, Stain, check_scale
 
@@ -29,8 +29,8 @@ def embed(
 
     Each holds a slide's features and level-0 coordinates.
     """
+    from fusion_platform.core.progress import console
     from fusion_platform.execution import Lost, guarded
-    from fusion_platform.progress import console
     from fusion_platform.slides.encoders import prepare_encoder
     from fusion_platform.slides.runners import may_use_gpu
 
@@ -57,8 +57,8 @@ def embed(
 
 def _embed_one(out: Path, settings: dict[str, Any], with_bar: bool, path: Path) -> dict[str, Any] | str:
     """The embedding's facts, or why there is none."""
+    from fusion_platform.core.progress import meter
     from fusion_platform.execution import watched, worker_count
-    from fusion_platform.progress import meter
     from fusion_platform.slides.embedding import embed_slide
     from fusion_platform.slides.errors import UnusableSlide
     from fusion_platform.slides.feature_files import write_features

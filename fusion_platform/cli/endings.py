@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 INTERRUPTED = 130
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
-from fusion_platform.home import study_folder, writable_home
+from fusion_platform.core.home import study_folder, writable_home
 
 if TYPE_CHECKING:
     from fusion_platform.store.garbage import Garbage
@@ -59,9 +59,9 @@ def gc(
 
 
 def _unfinished_studies() -> list[str]:
-    from fusion_platform.pipeline.stages import STAGES
     from fusion_platform.store.lease import piecemeal_mark
     from fusion_platform.study.loading import recorded_keys
+    from fusion_platform.workflows.freshness import STAGES
 
     return [
         key

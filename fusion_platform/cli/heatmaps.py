@@ -17,9 +17,9 @@ def heatmaps(
 
     Both come from the model that held the slide out.
     """
-    from fusion_platform.pipeline.heatmaps import export_heatmaps
-    from fusion_platform.pipeline.run import StudyRun
+    from fusion_platform.pipeline.study_run import StudyRun
     from fusion_platform.study.loading import load_study
+    from fusion_platform.workflows.heatmap_export import export_heatmaps
 
     for line in export_heatmaps(StudyRun(load_study(study)), out, slide or [], mpp):
         print(line)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 PRESETS = Path(__file__).parents[1] / "study" / "presets"
 

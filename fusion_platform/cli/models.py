@@ -90,13 +90,13 @@ def rollback(cancer_type: CancerType, reason: Reason = None) -> None:
 
 
 def _outdate_predictions(cancer_type: str) -> None:
-    from fusion_platform.home import study_folder
-    from fusion_platform.pipeline import stages
+    from fusion_platform.core.home import study_folder
     from fusion_platform.store.champion_predictions import discard_unlabelled
     from fusion_platform.store.objects import Store
+    from fusion_platform.workflows import freshness
 
     if discard_unlabelled(Store.open(), cancer_type):
         print("The next run or refresh has it predict for the unlabelled patients, without retraining.")
     if study_folder(cancer_type).is_dir():
         # Refresh would take the last run for an unfinished one, and wait for its next poll.
-        stages.note_attempt(cancer_type, "", "started")
+        freshness.note_attempt(cancer_type, "", "started")

@@ -1,12 +1,12 @@
 from fusion_platform.cli.parameters import OutFolder, StudyPath
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 
 def outlines(study: StudyPath, out: OutFolder) -> None:
     """Draw the tumour's outline and seeds on each radiograph. Nothing is trained."""
     import shutil
 
-    from fusion_platform.pipeline.run import StudyRun
+    from fusion_platform.pipeline.study_run import StudyRun
     from fusion_platform.study.loading import load_study
 
     run = StudyRun(load_study(study))

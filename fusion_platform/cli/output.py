@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fusion_platform.spreadsheets import write_csv
+from fusion_platform.core.spreadsheets import write_csv
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], as_csv: bool = False) -> None:

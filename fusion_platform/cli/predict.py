@@ -5,7 +5,7 @@ import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.cli.parameters import CancerType
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +38,7 @@ def predict(
 
     from contextlib import ExitStack
 
-    from fusion_platform.progress import console
+    from fusion_platform.core.progress import console
     from fusion_platform.registry.lookup import load_model
     from fusion_platform.serving.batch_sheet import read_batch
     from fusion_platform.serving.case_report import CaseReports

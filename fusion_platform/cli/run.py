@@ -1,5 +1,5 @@
 from fusion_platform.cli.parameters import StudyPath
-from fusion_platform.home import writable_home
+from fusion_platform.core.home import writable_home
 
 
 def run(study: StudyPath) -> None:
@@ -8,16 +8,16 @@ def run(study: StudyPath) -> None:
     Only what is missing or stale is computed.
     """
     from fusion_platform.cli.summary import print_summary
-    from fusion_platform.pipeline import stages
-    from fusion_platform.progress import console
+    from fusion_platform.core.progress import console
     from fusion_platform.study.loading import load_study, record
+    from fusion_platform.workflows import freshness
 
     writable_home()
     study_file = load_study(study)
     record(study_file)
-    stages.poll(study_file.study)
-    key, fingerprint = study_file.study.cancer_type, stages.fingerprint(study_file.study)
-    if all(stages.is_current(key, stage, fingerprint) for stage in stages.STAGES):
+    freshness.poll(study_file.study)
+    key, fingerprint = study_file.study.cancer_type, freshness.fingerprint(study_file.study)
+    if all(freshness.is_current(key, stage, fingerprint) for stage in freshness.STAGES):
         console.print(f"{key}: everything is up to date")
     else:
         import scipy.special  # noqa: F401  # first, since skops searches all earlier modules for each of its functions

@@ -9,7 +9,7 @@ import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.cli.parameters import AsCsv
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 
 def sql(

@@ -1,11 +1,11 @@
 """What `fusion run` prints of a study's latest run. It reads only the catalogue, so an unchanged study is quick."""
 
 from fusion_platform.cli.output import print_table
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.audit import RESULT_QUESTIONS
-from fusion_platform.registry.settings import model_name
 from fusion_platform.store.catalogue import connect
 from fusion_platform.store.objects import Store
+from fusion_platform.store.registry_settings import model_name
 
 _RESULTS = """
 SELECT model,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 
 def ui(
@@ -15,7 +15,7 @@ def ui(
     refresh: Annotated[bool, typer.Option(help="Run studies by themselves when their data changes.")] = True,
 ) -> None:
     """Start Dagster's web UI and daemon, and MLflow's UI. Ctrl-C stops them."""
-    from fusion_platform.supervisor import require_free, sole_supervisor, supervise
+    from fusion_platform.core.supervisor import require_free, sole_supervisor, supervise
 
     if port == mlflow_port:
         raise FusionError(f"--port and --mlflow-port are both {port}. Give each its own.")
@@ -25,8 +25,8 @@ def ui(
         require_free(host, port, "--port")
 
         from fusion_platform.defs.servers import dagster_server
-        from fusion_platform.pipeline.watching import studies_folder
         from fusion_platform.registry.server import mlflow_servers
+        from fusion_platform.workflows.watching import studies_folder
 
         servers = [*mlflow_servers(host, mlflow_port), dagster_server(host, port)]
         print(f"Study files in {studies_folder()} run by themselves." if refresh else "Refresh is off.")

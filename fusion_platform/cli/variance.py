@@ -4,7 +4,7 @@ import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.cli.parameters import AsCsv
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.errors import FusionError, some_of
 
 _FIGURES = """
     SELECT cancer_type, modality, value FROM metrics JOIN feature_sets USING (cancer_type)

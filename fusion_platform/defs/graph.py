@@ -4,7 +4,7 @@ import dagster as dg
 
 from fusion_platform.defs import resources
 from fusion_platform.defs.assets import champion, cohort, features, folds, model, report, sources, tiles
-from fusion_platform.pipeline.stages import STAGES
+from fusion_platform.workflows.freshness import STAGES
 
 graph = dg.Definitions(
     assets=[

@@ -8,9 +8,9 @@ import dagster as dg
 import yaml
 from filelock import FileLock
 
-from fusion_platform.errors import FusionError
-from fusion_platform.files import atomic, naming_a_full_disk
-from fusion_platform.home import fusion_home
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import atomic, naming_a_full_disk
+from fusion_platform.core.home import fusion_home
 
 DATABASE = "FUSION_DAGSTER_DATABASE"
 SETTINGS = """\

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.files import naming_a_full_disk
+from fusion_platform.core.home import fusion_home
 from fusion_platform.defs.graph import graph
 from fusion_platform.defs.partitions import FOLD_KEYS, cancer_types
 from fusion_platform.defs.resources import LAUNCH_TAG, Studies
-from fusion_platform.errors import FusionError, some_of
-from fusion_platform.files import naming_a_full_disk
-from fusion_platform.home import fusion_home
-from fusion_platform.pipeline import stages
 from fusion_platform.store.digests import stamp
 from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile
+from fusion_platform.workflows import freshness
 
 if TYPE_CHECKING:
-    from fusion_platform.pipeline.run import StudyRun
+    from fusion_platform.pipeline.study_run import StudyRun
 
 ORPHANED = "Its process ended before it finished."
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -28,24 +28,24 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 def launch(study_file: StudyFile, instance: dg.DagsterInstance, say: Callable[[str], object]) -> None:
     """Execute the stages that are missing or stale, in this process."""
     key = study_file.study.cancer_type
-    with naming_a_full_disk(fusion_home()), stages.locked(key), stages.attempt(study_file.study) as fingerprint:
-        sources = {path: _stamp(path) for path in stages.local_files(study_file.study)}
+    with naming_a_full_disk(fusion_home()), freshness.locked(key), freshness.attempt(study_file.study) as fingerprint:
+        sources = {path: _stamp(path) for path in freshness.local_files(study_file.study)}
         add_partitions(instance, [key])
         _fail_orphans(instance, key)
         studies = Studies(study_file)
-        for stage in stages.STAGES:
-            if stages.is_current(key, stage, fingerprint):
+        for stage in freshness.STAGES:
+            if freshness.is_current(key, stage, fingerprint):
                 say(f"{key}: {stage} is up to date")
                 continue
             say(f"{key}: materializing {stage}")
-            stages.drop_damaged(study_file.study, stage)
-            stages.forget(key, stage)
+            freshness.drop_damaged(study_file.study, stage)
+            freshness.forget(key, stage)
             studies.outputs = []
             with _unchanged(sources):
                 _execute(stage, key, studies, instance)
             if stage == "cohort":
                 studies.outputs += _unpacked_files(studies.run(key))
-            stages.remember(key, stage, fingerprint, studies.outputs)
+            freshness.remember(key, stage, fingerprint, studies.outputs)
         piecemeal_mark(key).unlink(missing_ok=True)
 
 

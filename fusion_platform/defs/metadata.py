@@ -11,7 +11,7 @@ import dagster as dg
 
 if TYPE_CHECKING:
     from fusion_platform.modalities.data import Picture
-    from fusion_platform.pipeline.run import StudyRun
+    from fusion_platform.pipeline.study_run import StudyRun
 
 Metadata = dict[str, Any]
 

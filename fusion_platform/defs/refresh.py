@@ -5,10 +5,10 @@ import time
 
 import dagster as dg
 
+from fusion_platform.core.errors import FusionError
 from fusion_platform.defs.launch import ORPHANED, add_partitions
 from fusion_platform.defs.study_job import study
-from fusion_platform.errors import FusionError
-from fusion_platform.pipeline import stages, watching
+from fusion_platform.workflows import freshness, watching
 
 _ABOUT_TO_RUN = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 ORPHAN_SECONDS = 900
@@ -58,7 +58,7 @@ def watch_studies(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | 
     return [dg.RunRequest(partition_key=key) for key in found.due] or _why_not(found)
 
 
-def _survey(instance: dg.DagsterInstance, scheduled: bool) -> watching.Survey:
+def _survey(instance: dg.DagsterInstance, scheduled: bool) -> watching.DueStudies:
     found = watching.survey(scheduled, _under_way(instance))
     add_partitions(instance, found.keys)
     return found
@@ -71,12 +71,12 @@ def _under_way(instance: dg.DagsterInstance) -> frozenset[str]:
         if not (key := run.tags.get("dagster/partition")):
             continue
         age = time.time() - record.update_timestamp.timestamp()
-        if run.status != dg.DagsterRunStatus.QUEUED and age > ORPHAN_SECONDS and not stages.is_running(key):
+        if run.status != dg.DagsterRunStatus.QUEUED and age > ORPHAN_SECONDS and not freshness.is_running(key):
             instance.report_run_failed(run, ORPHANED)
         else:
             keys.add(key)
     return frozenset(keys)
 
 
-def _why_not(found: watching.Survey) -> dg.SkipReason:
+def _why_not(found: watching.DueStudies) -> dg.SkipReason:
     return dg.SkipReason("\n".join(found.problems + found.waiting) or "Every study is up to date.")

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from fusion_platform.files import write_json
+from fusion_platform.core.files import write_json
 from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile, load_recorded
 
 if TYPE_CHECKING:
-    from fusion_platform.pipeline.results import Results
-    from fusion_platform.pipeline.run import StudyRun
+    from fusion_platform.pipeline.results.tables import Results
+    from fusion_platform.pipeline.study_run import StudyRun
 
 LAUNCH_TAG = "fusion/study"
 """Marks the runs that are stages of one launch."""
@@ -28,8 +28,8 @@ class Studies:
 
     def results(self, cancer_type: str) -> "Results":
         # Imported here so that loading the definitions stays quick.
-        from fusion_platform.pipeline.results import Results
-        from fusion_platform.pipeline.run import StudyRun
+        from fusion_platform.pipeline.results.tables import Results
+        from fusion_platform.pipeline.study_run import StudyRun
 
         if cancer_type not in self._results:
             study_file = self._files.get(cancer_type) or load_recorded(cancer_type)

@@ -1,10 +1,10 @@
 """Dagster's web server and daemon, as `fusion ui` starts them."""
 
 from fusion_platform import definitions  # loaded here too, so that a bad setting is named and not left in a log
+from fusion_platform.core.supervisor import Server
 from fusion_platform.defs.instance import open_instance
 from fusion_platform.defs.launch import add_partitions
 from fusion_platform.study.loading import recorded_keys
-from fusion_platform.supervisor import Server
 
 
 def dagster_server(host: str, port: int) -> Server:

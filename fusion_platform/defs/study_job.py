@@ -2,11 +2,11 @@
 
 import dagster as dg
 
+from fusion_platform.core.errors import FusionError
 from fusion_platform.defs.launch import launch
 from fusion_platform.defs.partitions import cancer_types
-from fusion_platform.errors import FusionError
-from fusion_platform.pipeline import stages
 from fusion_platform.study.loading import load_recorded
+from fusion_platform.workflows import freshness
 
 
 @dg.op(description="Materializes whatever is missing or stale, from the manifest to the registered model.")
@@ -14,7 +14,7 @@ def run_study(context: dg.OpExecutionContext) -> None:
     key = context.partition_key
     try:
         study_file = load_recorded(key)
-        stages.poll(study_file.study)
+        freshness.poll(study_file.study)
         launch(study_file, context.instance, context.log.info)
     except (FusionError, OSError) as error:
         raise dg.Failure(str(error), allow_retries=False) from None

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion_platform.core.progress import track
 from fusion_platform.demo.aperio import write_svs
 from fusion_platform.demo.counts import draw_star_file
 from fusion_platform.demo.tissue import draw_slide
-from fusion_platform.progress import track
 
 CLASSES = ("LUAD", "LUSC", "normal")
 PATIENTS = 60

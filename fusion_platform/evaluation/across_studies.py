@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 Term = tuple[str, ...]
 

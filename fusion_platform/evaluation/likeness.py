@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from fusion_platform.omics.blocks import column_blocks
+from fusion_platform.core.column_blocks import column_blocks
 
 FEWEST_FEATURES = 8
 """With fewer, two patients have much the same values by chance."""

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeClassifier
 
+from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.evaluation.metrics import class_aucs
-from fusion_platform.omics.blocks import column_blocks
 
 FEWEST_SAMPLES = 20
 """With fewer, some variable matches the label by chance."""

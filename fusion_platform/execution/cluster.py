@@ -14,13 +14,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fusion_platform.errors import FusionError, SourceDown
+from fusion_platform.core.errors import FusionError, SourceDown
+from fusion_platform.core.home import fusion_home
+from fusion_platform.core.keys import code_key
+from fusion_platform.core.progress import console
 from fusion_platform.execution.executor import Outcomes
 from fusion_platform.execution.process import Lost, Task, run_apart
 from fusion_platform.execution.settings import worker_count
-from fusion_platform.home import fusion_home
-from fusion_platform.progress import console
-from fusion_platform.store.keys import code_key
 
 GPU = "GPU"
 """The resource that marks a worker with a card: `dask worker --resources GPU=1`."""

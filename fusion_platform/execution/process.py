@@ -19,8 +19,8 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
+from fusion_platform.core.home import fusion_home
 from fusion_platform.execution.settings import stall_seconds
-from fusion_platform.home import fusion_home
 
 IDLE_SECONDS = 300
 IDLE_SECONDS_ON_GPU = 15

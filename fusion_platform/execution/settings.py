@@ -2,7 +2,7 @@
 
 import os
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.execution.memory import tasks_that_fit
 
 STALL_SECONDS = 900

@@ -9,13 +9,13 @@ from functools import lru_cache, partial
 from threading import Lock
 from typing import Any, TypeVar
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.progress import console, track
 from fusion_platform.execution.executor import Executor
 from fusion_platform.execution.local import LocalCores
 from fusion_platform.execution.memory import DECODING_BYTES
 from fusion_platform.execution.process import Lost, Task, is_apart, run_apart
 from fusion_platform.execution.settings import cluster_address, worker_count
-from fusion_platform.progress import console, track
 
 T = TypeVar("T")
 R = TypeVar("R")

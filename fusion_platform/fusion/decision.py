@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 import numpy as np
 
+from fusion_platform.core.part import Part
 from fusion_platform.evaluation.metrics import decide
-from fusion_platform.part import Part
 
 
 class Decision(Part):

@@ -35,8 +35,8 @@ class EarlyRule(MeanRule):
 
     def joint_learner(self) -> Any:
         """Scaling, PCA with its size chosen on inner folds, and a random forest."""
-        from fusion_platform.learners.forest import Forest
-        from fusion_platform.learners.reduction import Pca, Reduced
+        from fusion_platform.learners.tabular.forest import Forest
+        from fusion_platform.learners.tabular.reduction import Pca, Reduced
 
         return Reduced(Pca(self.components, self.folds), Forest(self.trees, seed=self.seed), self.seed)
 

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.bootstrap import estimate, patient_weights
 from fusion_platform.evaluation.metrics import class_aucs, mean_over_classes
 from fusion_platform.fusion.rule import Rule, equal_weights

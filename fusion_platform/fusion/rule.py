@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from fusion_platform.part import Part
+from fusion_platform.core.part import Part
 
 
 class Rule(Part):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.heatmaps.heatmap import Heatmap
 
 # Okabe and Ito's, which colour-blind readers can tell apart.

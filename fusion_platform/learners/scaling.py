@@ -5,8 +5,8 @@ from typing import Literal, Self
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
-from fusion_platform.omics.blocks import column_blocks
-from fusion_platform.part import Part
+from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.core.part import Part
 
 ScalingKind = Literal["standard", "robust", "range"]
 TAIL, CLIP = 0.01, 4.0

@@ -11,13 +11,13 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import polars as pl
 
-from fusion_platform import persistence
-from fusion_platform.errors import FusionError
+from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.keys import key_of
+from fusion_platform.core.part import Part
 from fusion_platform.learners.calibration import find_confidence
 from fusion_platform.modalities.data import FeatureSet, Fold, Picture, Samples
-from fusion_platform.part import Part
-from fusion_platform.sources.records import SourceFile
-from fusion_platform.store.keys import key_of
+from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.objects import Store
 from fusion_platform.store.steps import Step, complete
 

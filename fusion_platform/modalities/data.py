@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fusion_platform.sources.records import Exclusion, Item, SourceFile
-from fusion_platform.store.keys import code_key, key_of
+from fusion_platform.core.items import Exclusion, Item
+from fusion_platform.core.keys import code_key, key_of
+from fusion_platform.sources.source_files import SourceFile
 
 FINAL = "final"
 """The fold that trains on all patients, and whose model is registered."""

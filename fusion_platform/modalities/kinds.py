@@ -3,21 +3,21 @@
 import pkgutil
 from typing import Any
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.modalities.base import Modality
 from fusion_platform.store.objects import Store
 from fusion_platform.study.bag_kinds import BagSpec
 
 KINDS = {
-    "expression": "fusion_platform.modalities.expression:Expression",
-    "methylation": "fusion_platform.modalities.methylation:Methylation",
-    "clinical": "fusion_platform.modalities.clinical:Clinical",
-    "radiographs": "fusion_platform.modalities.radiographs:Radiographs",
-    "slides": "fusion_platform.modalities.slides:Slides",
+    "expression": "fusion_platform.modalities.table.expression:Expression",
+    "methylation": "fusion_platform.modalities.table.methylation:Methylation",
+    "clinical": "fusion_platform.modalities.clinical.modality:Clinical",
+    "radiographs": "fusion_platform.modalities.radiographs.modality:Radiographs",
+    "slides": "fusion_platform.modalities.tiles.slides:Slides",
     "scores": "fusion_platform.modalities.scores:GivenScores",
-    "embeddings": "fusion_platform.modalities.embeddings:Embeddings",
+    "embeddings": "fusion_platform.modalities.tiles.embeddings:Embeddings",
 }
-PIXEL_LEARNERS = {"finetune": "fusion_platform.modalities.fine_tuned:FineTunedSlides"}
+PIXEL_LEARNERS = {"finetune": "fusion_platform.modalities.tiles.fine_tuned:FineTunedSlides"}
 """A tile learner that needs pixels brings its own kind of slides."""
 
 

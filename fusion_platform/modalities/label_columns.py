@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from fusion_platform.errors import FusionError
-from fusion_platform.sources.clinical import bare_name
-from fusion_platform.sources.labels import label_columns
-from fusion_platform.sources.matrix import Matrix
-from fusion_platform.sources.outcome_names import KIN_OF_RULE, OUTCOME, words_of
-from fusion_platform.sources.personal_data import is_personal_heading
-from fusion_platform.sources.records import Exclusion
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.items import Exclusion
+from fusion_platform.core.matrix import Matrix
+from fusion_platform.sources.clinical.personal_data import is_personal_heading
+from fusion_platform.sources.clinical.reading import bare_name
+from fusion_platform.sources.labels.outcome_names import KIN_OF_RULE, OUTCOME, words_of
+from fusion_platform.sources.labels.reading import label_columns
 from fusion_platform.study.source import SourceSpec
 
 READ_BY_LABELS = "it gives the label, a site, a batch or a cohort"

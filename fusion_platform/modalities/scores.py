@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.items import Exclusion, Item
+from fusion_platform.core.keys import key_of
 from fusion_platform.modalities.base import Modality, ModalityModel, Side
 from fusion_platform.modalities.data import FINAL, FeatureSet, Fold, Samples
 from fusion_platform.modalities.label_columns import NAMED_LIKE_OUTCOME, READ_BY_LABELS, LabelColumns
-from fusion_platform.sources.outcome_names import OUTCOME
-from fusion_platform.sources.records import Exclusion, Item, SourceFile
+from fusion_platform.sources.labels.outcome_names import OUTCOME
 from fusion_platform.sources.scores import read_scores
-from fusion_platform.store.keys import key_of
+from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.steps import Step
 
 READER_VERSION = 3

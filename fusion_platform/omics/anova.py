@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_platform.omics.blocks import column_blocks
+from fusion_platform.core.column_blocks import column_blocks
 
 
 @dataclass(frozen=True)

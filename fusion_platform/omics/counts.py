@@ -5,7 +5,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.omics.normalizer import FaultySample, Normalizer
 
 RATIO_TRIM, ABUNDANCE_TRIM = 0.3, 0.05

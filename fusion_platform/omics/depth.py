@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from fusion_platform.omics.blocks import some_columns
+from fusion_platform.core.column_blocks import some_columns
 from fusion_platform.omics.counts import CountNormalizer
 from fusion_platform.omics.normalizer import LogValues, Normalizer, NormalScores
 from fusion_platform.omics.shifts import SD_PER_MAD, ClassShifts, are_usual, differs

@@ -14,9 +14,9 @@ NORMALIZATIONS = {
 NORMALIZATION_FOR_UNITS = {"counts": "tmm", "linear": "log", "log2": "none", "zscore": "ranks", "discrete": "none"}
 
 SELECTIONS = {
-    "limma-mrmr": "fusion_platform.omics.rankings:LimmaMrmr",
-    "limma": "fusion_platform.omics.rankings:Limma",
-    "mrmr": "fusion_platform.omics.rankings:Mrmr",
-    "mrmr-f": "fusion_platform.omics.rankings:CorrelationMrmr",
-    "f-test": "fusion_platform.omics.rankings:FTest",
+    "limma-mrmr": "fusion_platform.learners.selection.rankings:LimmaMrmr",
+    "limma": "fusion_platform.learners.selection.rankings:Limma",
+    "mrmr": "fusion_platform.learners.selection.rankings:Mrmr",
+    "mrmr-f": "fusion_platform.learners.selection.rankings:CorrelationMrmr",
+    "f-test": "fusion_platform.learners.selection.rankings:FTest",
 }

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 from scipy.special import ndtr
 
-from fusion_platform.errors import FusionError
-from fusion_platform.omics.blocks import column_blocks
-from fusion_platform.part import Part
+from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.part import Part
 
 NORMAL_SCORES = np.linspace(-2.5, 2.5, 11)
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 from scipy.stats import false_discovery_control
 
-from fusion_platform.omics.blocks import column_blocks
+from fusion_platform.core.column_blocks import column_blocks
 
 SD_PER_MAD = 1.48
 FALSE_DISCOVERIES = 0.01

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fusion_platform.errors import FusionError
-from fusion_platform.omics.blocks import some_columns
+from fusion_platform.core.column_blocks import some_columns
+from fusion_platform.core.errors import FusionError
 
 UNIT_NAMES = {
     "counts": "raw counts",

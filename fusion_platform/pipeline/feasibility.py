@@ -1,12 +1,12 @@
 """What training is sure to fail on, found from the cohort and its splits alone."""
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.fusion.early import EarlyRule
 from fusion_platform.fusion.learned import AutoRule
 from fusion_platform.modalities.data import Fold
-from fusion_platform.pipeline.candidates import build_rules
-from fusion_platform.pipeline.run import StudyRun
-from fusion_platform.pipeline.splitting import Split
+from fusion_platform.pipeline.cohort.splitting import Split
+from fusion_platform.pipeline.study_run import StudyRun
+from fusion_platform.pipeline.training.compared_models import build_rules
 
 
 def check_trainable(run: StudyRun, splits: list[Split]) -> None:

@@ -6,15 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.items import Exclusion
 from fusion_platform.modalities.data import FeatureSet, item_of
-from fusion_platform.pipeline import ingest
-from fusion_platform.pipeline.cohort import Cohort
+from fusion_platform.pipeline.cohort import ingest
+from fusion_platform.pipeline.cohort.assembly import Cohort
+from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.feasibility import check_trainable
-from fusion_platform.pipeline.run import StudyRun
-from fusion_platform.pipeline.splitting import Split
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.gdc.offer import GdcOffer
-from fusion_platform.sources.records import Exclusion, Listing, SourceFile
+from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.study.loading import StudyFile
 from fusion_platform.study.schema import Study
 

@@ -7,7 +7,7 @@ from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import regionprops
 from skimage.segmentation import find_boundaries
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 SMALLEST_TUMOUR = 9
 GREY_LEVELS = 32

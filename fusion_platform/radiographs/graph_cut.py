@@ -10,7 +10,7 @@ from skimage.measure import label
 from skimage.morphology import local_minima
 from skimage.segmentation import watershed
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 SHADE_WEIGHT = 0.5
 BORDER_WEIGHT = 0.2

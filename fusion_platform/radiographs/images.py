@@ -8,9 +8,9 @@ import pydicom
 from PIL import Image, ImageOps
 from pydicom.pixels import apply_modality_lut
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.read_errors import cause_of
 from fusion_platform.radiographs import dicom_codecs  # noqa: F401  # registers its decoders
-from fusion_platform.sources.read_errors import cause_of
 
 PICTURE_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 IMAGE_SUFFIXES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")

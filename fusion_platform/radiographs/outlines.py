@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from skimage.segmentation import find_boundaries
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.radiographs.features import tumour_features
 from fusion_platform.radiographs.graph_cut import graph_cut
 from fusion_platform.radiographs.images import Radiograph, resample

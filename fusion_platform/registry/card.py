@@ -9,10 +9,10 @@ import jinja2
 import polars as pl
 
 from fusion_platform import __version__
-from fusion_platform.evaluation.figures import POOLED
-from fusion_platform.part import Part
-from fusion_platform.pipeline.candidates import FUSED
-from fusion_platform.pipeline.results import Results
+from fusion_platform.core.part import Part
+from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.training.compared_models import FUSED
 from fusion_platform.serving.bundle import Bundle
 
 _TEMPLATE = Path(__file__).with_name("card.md.jinja")

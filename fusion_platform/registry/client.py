@@ -10,9 +10,9 @@ import mlflow
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 
-from fusion_platform.errors import FusionError, SourceDown
-from fusion_platform.registry import settings
+from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.registry.local_database import check_their_database, prepare_local_database
+from fusion_platform.store import registry_settings as settings
 
 # MLflow is set up through the environment alone. A user's own value of any of these stands.
 _SETTINGS = {

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fusion_platform.files import read_json, write_json
-from fusion_platform.home import study_folder
-from fusion_platform.registry import settings
+from fusion_platform.core.files import read_json, write_json
+from fusion_platform.core.home import study_folder
 from fusion_platform.registry.local_models import local_version
+from fusion_platform.store import registry_settings as settings
 
 
 def remember_version(cancer_type: str, number: int, source: str) -> Path:

@@ -15,11 +15,11 @@ from alembic.script import ScriptDirectory
 from filelock import FileLock
 from mlflow.store import db_migrations
 
-from fusion_platform.errors import FusionError
-from fusion_platform.files import atomic, naming_a_full_disk, read_json, write_json
-from fusion_platform.progress import console
-from fusion_platform.registry import settings
-from fusion_platform.registry.local_paths import follow_home
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import atomic, naming_a_full_disk, read_json, write_json
+from fusion_platform.core.progress import console
+from fusion_platform.store import registry_settings as settings
+from fusion_platform.store.registry_paths import follow_home
 
 
 def prepare_local_database() -> None:

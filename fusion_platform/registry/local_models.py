@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from fusion_platform import checksums
-from fusion_platform.registry import settings
-from fusion_platform.registry.local_paths import moved_here
+from fusion_platform.core import checksums
+from fusion_platform.store import registry_settings as settings
+from fusion_platform.store.registry_paths import moved_here
 
 _VERSION = """
 SELECT source, storage_location, runs.artifact_uri,

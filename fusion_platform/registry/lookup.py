@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fusion_platform.fusion.model import FusedModel
-from fusion_platform.progress import console
-from fusion_platform.registry import settings
+from fusion_platform.core.progress import console
 from fusion_platform.registry.latest import doubt_version
 from fusion_platform.registry.local_models import LocalVersion, local_version
 from fusion_platform.registry.manifests import DamagedModel, check_manifests, damaged_model
 from fusion_platform.serving.bundle import Bundle
+from fusion_platform.serving.fused_model import FusedModel
 from fusion_platform.serving.predictor import Predictor
+from fusion_platform.store import registry_settings as settings
 from fusion_platform.store.objects import Store
 from fusion_platform.store.runs import read_run_table
 

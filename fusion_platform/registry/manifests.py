@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fusion_platform.checksums import sha256
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.checksums import sha256
+from fusion_platform.core.errors import FusionError, some_of
 
 
 class DamagedModel(FusionError):

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from fusion_platform.errors import FusionError
-from fusion_platform.progress import console
-from fusion_platform.registry import settings
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.progress import console
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.versions import (
     RUN_KEY,
@@ -17,6 +16,7 @@ from fusion_platform.registry.versions import (
     reason_of,
     versions_of,
 )
+from fusion_platform.store import registry_settings as settings
 
 _TIME = "%Y-%m-%d %H:%M"
 

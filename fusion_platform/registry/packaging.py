@@ -10,10 +10,10 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 from fusion_platform import __version__
-from fusion_platform.pipeline.results import Results
-from fusion_platform.registry.settings import BUNDLE
+from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.serving.bundle import Bundle, Intake
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
+from fusion_platform.store.registry_settings import BUNDLE
 
 DISTRIBUTION = "fusion-platform"
 CARD = "MODEL_CARD.md"

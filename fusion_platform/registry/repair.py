@@ -9,11 +9,11 @@ from mlflow.entities import LifecycleStage, LoggedModel, Run, ViewType
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-from fusion_platform.registry import settings
 from fusion_platform.registry.client import RegistryDown, connect
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.manifests import DamagedModel, check_manifests
 from fusion_platform.registry.versions import Versions
+from fusion_platform.store import registry_settings as settings
 
 Found = TypeVar("Found")
 

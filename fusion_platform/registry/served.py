@@ -7,11 +7,11 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PythonModel
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.registry.lookup import load_checked
-from fusion_platform.registry.settings import BUNDLE
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.serving.reading import under_input_root
+from fusion_platform.store.registry_settings import BUNDLE
 
 
 class ServedModel(PythonModel):

@@ -1,8 +1,8 @@
 """MLflow's UI, as `fusion ui` starts it."""
 
-from fusion_platform.registry import settings
+from fusion_platform.core.supervisor import Server, require_free
 from fusion_platform.registry.client import connect
-from fusion_platform.supervisor import Server, require_free
+from fusion_platform.store import registry_settings as settings
 
 
 def mlflow_servers(host: str, port: int) -> list[Server]:

@@ -12,18 +12,19 @@ from mlflow.entities import LoggedModel, LoggedModelOutput, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import Model
 
-from fusion_platform.evaluation.figures import POOLED
-from fusion_platform.pipeline.candidates import FUSED
-from fusion_platform.pipeline.results import Results
-from fusion_platform.progress import console
-from fusion_platform.registry import repair, settings
+from fusion_platform.core.keys import key_of
+from fusion_platform.core.progress import console
+from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.training.compared_models import FUSED
+from fusion_platform.registry import repair
 from fusion_platform.registry.card import model_card
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.manifests import write_manifest
 from fusion_platform.registry.packaging import make_bundle, save_model
 from fusion_platform.registry.versions import FINGERPRINT, HELD_OUT, RUN_KEY, SYNTHETIC, Versions
 from fusion_platform.serving.bundle import VERSION_FILE, Bundle
-from fusion_platform.store.keys import key_of
+from fusion_platform.store import registry_settings as settings
 
 MOST_NESTED_RUNS = 50
 """Leave-one-out has a fold per patient, whose figures mean little."""

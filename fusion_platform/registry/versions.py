@@ -13,13 +13,13 @@ import polars as pl
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from fusion_platform.errors import FusionError, some_of
-from fusion_platform.registry import settings
+from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.promotion import Contender, Verdict, judge
-from fusion_platform.registry.settings import CHALLENGER, CHAMPION, FAILED_CHECKS, HELD_OUT
+from fusion_platform.store import registry_settings as settings
 from fusion_platform.store import runs
 from fusion_platform.store.objects import Store
+from fusion_platform.store.registry_settings import CHALLENGER, CHAMPION, FAILED_CHECKS, HELD_OUT
 from fusion_platform.study.registry import RegistrySpec
 
 RUN_KEY = "fusion.run_key"

@@ -8,12 +8,12 @@ from itertools import islice
 import polars as pl
 
 from fusion_platform import __version__
+from fusion_platform.core.keys import code_key
 from fusion_platform.evaluation.signatures import stability
 from fusion_platform.modalities.data import FINAL
-from fusion_platform.pipeline.results import Results
-from fusion_platform.report.page import Block, Image, Links, Listing, Table, with_interval
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.report.page import Block, CodeBlock, Image, Links, Table, with_interval
 from fusion_platform.report.slide_pages import slide_pages
-from fusion_platform.store.keys import code_key
 
 MOST_PICTURES = 9
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "polars", "torch", "onnxruntime", "dagster", "mlflow")
@@ -135,7 +135,7 @@ def provenance(results: Results) -> list[Block]:
         Table(
             "predictions", "Every held-out prediction.", results.tables["predictions"].collect(), most=20, folded=True
         ),
-        Listing(run.study_file.text),
+        CodeBlock(run.study_file.text),
     ]
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from fusion_platform import __version__
-from fusion_platform.learners.logistic import FOCUS
-from fusion_platform.pipeline.auditing import site_word
-from fusion_platform.pipeline.candidates import FUSED
-from fusion_platform.pipeline.results import Results
+from fusion_platform.learners.tabular.logistic import FOCUS
+from fusion_platform.pipeline.results.cohort_checks import site_word
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.training.compared_models import FUSED
 from fusion_platform.report.page import Block
 from fusion_platform.study.source import SourceSpec
 

@@ -46,7 +46,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Listing:
+class CodeBlock:
     text: str
 
 
@@ -56,7 +56,7 @@ class Links:
     """Of files beside the report, by name."""
 
 
-Block = str | Table | Image | Listing | Links
+Block = str | Table | Image | CodeBlock | Links
 
 
 @dataclass(frozen=True)

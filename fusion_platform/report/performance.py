@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fusion_platform.evaluation.figures import POOLED
+from fusion_platform.evaluation.estimates import POOLED
 from fusion_platform.modalities.data import FINAL
-from fusion_platform.pipeline.auditing import site_word
-from fusion_platform.pipeline.candidates import FUSED
-from fusion_platform.pipeline.champion import prospective_summary
-from fusion_platform.pipeline.results import Results
+from fusion_platform.pipeline.results.cohort_checks import site_word
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.training.compared_models import FUSED
 from fusion_platform.report import plots
 from fusion_platform.report.page import Block, Image, Table, with_interval
+from fusion_platform.workflows.champion import prospective_summary
 
 HEADINGS = {
     "samples": "Samples",

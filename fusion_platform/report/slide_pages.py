@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fusion_platform.modalities.bag import BagModality, slide_id
 from fusion_platform.modalities.data import Picture
-from fusion_platform.pipeline.results import Results
+from fusion_platform.modalities.tiles.modality import BagModality, slide_id
+from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.report.page import Image, render
 from fusion_platform.study.schema import Study
 

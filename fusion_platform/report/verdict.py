@@ -3,9 +3,9 @@
 from typing import Any
 
 from fusion_platform.evaluation.audit import Check
-from fusion_platform.pipeline.auditing import site_word
-from fusion_platform.pipeline.candidates import FUSED
-from fusion_platform.pipeline.results import Results
+from fusion_platform.pipeline.results.cohort_checks import site_word
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.training.compared_models import FUSED
 from fusion_platform.report.page import with_interval
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
-from fusion_platform.files import atomic
-from fusion_platform.home import fusion_home
-from fusion_platform.pipeline.results import Results
+from fusion_platform.core.files import atomic
+from fusion_platform.core.home import fusion_home
+from fusion_platform.core.spreadsheets import write_csv
+from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.report import evidence, performance
 from fusion_platform.report.methods import methods
 from fusion_platform.report.page import Page, Table
 from fusion_platform.report.slide_pages import slide_pages
 from fusion_platform.report.verdict import verdict
-from fusion_platform.spreadsheets import write_csv
 
 SECTIONS = {
     "Cohort": evidence.cohort,

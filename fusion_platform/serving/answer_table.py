@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fusion_platform.fusion.model import Answers
 from fusion_platform.serving.bundle import Bundle
+from fusion_platform.serving.fused_model import Answers
 
 
 class Scored(NamedTuple):

@@ -4,15 +4,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.serving.matching import Gathered
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.serving.table_ids import table_ids
-from fusion_platform.sources.barcodes import patient_in
-from fusion_platform.sources.cells import plain
-from fusion_platform.sources.headings import PATIENT_COLUMNS
-from fusion_platform.sources.patient_cells import named_patients, unknown_patient
-from fusion_platform.sources.tables import find_column, number_columns, place_of_row, read_table, text_column
+from fusion_platform.sources.identity.barcodes import patient_in
+from fusion_platform.sources.identity.patient_cells import named_patients, unknown_patient
+from fusion_platform.sources.tabular.cells import plain
+from fusion_platform.sources.tabular.headings import PATIENT_COLUMNS
+from fusion_platform.sources.tabular.tables import find_column, number_columns, place_of_row, read_table, text_column
 
 _NUMBER_OPTIONS = ("mpp",)
 

@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from fusion_platform import persistence
-from fusion_platform.errors import FusionError
-from fusion_platform.files import read_json, write_json
-from fusion_platform.fusion.model import FusedModel
+from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import read_json, write_json
 from fusion_platform.serving.familiarity import Familiarity
+from fusion_platform.serving.fused_model import FusedModel
 
 FORMAT_VERSION = 2
 VERSION_FILE = "version.json"

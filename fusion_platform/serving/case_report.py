@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from fusion_platform.files import atomic
+from fusion_platform.core.files import atomic
 from fusion_platform.serving.predictor import Case, Predictor
 
 _TEMPLATE = Path(__file__).with_name("case_report.html")

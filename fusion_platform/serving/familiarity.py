@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.extmath import randomized_svd
 
-from fusion_platform.part import Part
+from fusion_platform.core.part import Part
 
 FLAGGED_SHARE = 0.01
 """Of samples that are like the training data."""

@@ -10,7 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.items import Exclusion
 from fusion_platform.modalities.base import Unread
 from fusion_platform.serving.bundle import Intake
 from fusion_platform.serving.matching import Found, Gathered, as_one, by_sample, match_samples
@@ -18,10 +19,9 @@ from fusion_platform.serving.predictor import Predictor, blamed_on
 from fusion_platform.serving.table_ids import TableIds, table_ids
 from fusion_platform.slides.formats import slides_among
 from fusion_platform.sources.archives import is_archive, unpack
-from fusion_platform.sources.barcodes import id_key, parse_barcode
+from fusion_platform.sources.identity.barcodes import id_key, parse_barcode
+from fusion_platform.sources.identity.patient_cells import named_patients
 from fusion_platform.sources.listing import list_files
-from fusion_platform.sources.patient_cells import named_patients
-from fusion_platform.sources.records import Exclusion
 from fusion_platform.study.source import SourceSpec
 
 

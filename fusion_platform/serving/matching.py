@@ -7,14 +7,14 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.items import Item
 from fusion_platform.serving.predictor import Case, Predictor, blamed_on
 from fusion_platform.serving.reading import contradict
-from fusion_platform.sources.barcodes import canonical_id, id_key, parse_barcode, patient_in
-from fusion_platform.sources.joining import Offer, join
-from fusion_platform.sources.labels import Labelled
-from fusion_platform.sources.numbering import look_alike
-from fusion_platform.sources.records import Item
+from fusion_platform.sources.identity.barcodes import canonical_id, id_key, parse_barcode, patient_in
+from fusion_platform.sources.identity.joining import Offer, join
+from fusion_platform.sources.identity.numbering import look_alike
+from fusion_platform.sources.labels.reading import Labelled
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.progress import console, track
 from fusion_platform.modalities.base import Unread, loaded
-from fusion_platform.progress import console, track
 from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.reading import Locate, Reader, anywhere, is_absent

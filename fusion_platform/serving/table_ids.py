@@ -5,14 +5,14 @@ from pathlib import Path
 
 import polars as pl
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.modalities.base import ModalityModel
-from fusion_platform.sources.barcodes import id_key
-from fusion_platform.sources.cells import plain
-from fusion_platform.sources.grids import open_grid
-from fusion_platform.sources.headings import PATIENT_COLUMNS, SAMPLE_COLUMNS
-from fusion_platform.sources.patient_cells import named_patients
-from fusion_platform.sources.tables import as_text, is_parquet
+from fusion_platform.sources.identity.barcodes import id_key
+from fusion_platform.sources.identity.patient_cells import named_patients
+from fusion_platform.sources.tabular.cells import plain
+from fusion_platform.sources.tabular.headings import PATIENT_COLUMNS, SAMPLE_COLUMNS
+from fusion_platform.sources.tabular.table_finder import open_grid
+from fusion_platform.sources.tabular.tables import as_text, is_parquet
 
 _TABLE_KINDS = ("clinical", "expression", "methylation", "scores")
 

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from fusion_platform import checksums
-from fusion_platform.errors import FusionError
-from fusion_platform.files import read_json, write_json
-from fusion_platform.home import fusion_home
+from fusion_platform.core import checksums
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import read_json, write_json
+from fusion_platform.core.home import fusion_home
 from fusion_platform.slides.recipe import VERSION
 
 DEFAULT_ENCODER = "resnet18.tv_in1k"

@@ -1,4 +1,4 @@
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 
 class UnusableSlide(FusionError):

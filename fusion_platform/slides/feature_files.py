@@ -4,7 +4,7 @@ from pathlib import Path
 
 import h5py
 
-from fusion_platform.files import atomic
+from fusion_platform.core.files import atomic
 from fusion_platform.slides.embedding import Embedding
 
 

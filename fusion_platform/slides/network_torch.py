@@ -14,7 +14,7 @@ import timm
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
-from fusion_platform.errors import FusionError, SourceDown
+from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.slides.calibration import calibration_tiles
 from fusion_platform.slides.encoders import WEIGHTS, Encoder, EncoderRequest, digest_of, file_digest
 from fusion_platform.slides.recipe import VERSION

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 
 VERSION = 4
 """Raise it when a change to this package alters stored tiles, masks or features."""

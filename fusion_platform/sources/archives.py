@@ -7,9 +7,9 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from fusion_platform.errors import FusionError
-from fusion_platform.sources.limits import MAX_ARCHIVE_FILES, check_count, check_expansion
-from fusion_platform.sources.read_errors import cause_of
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.limits import MAX_ARCHIVE_FILES, check_count, check_expansion
+from fusion_platform.core.read_errors import cause_of
 
 ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".zip")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fusion_platform.errors import FusionError, some_of
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.read_errors import cause_of
 from fusion_platform.slides.saturation import MAY_BE_SATURATED, may_be_saturated
-from fusion_platform.sources.read_errors import cause_of
 
 BAG_SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
 """Where one slide comes in several formats, the first is used: `.h5` files know where their tiles are."""

@@ -6,17 +6,18 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from fusion_platform.errors import FusionError
-from fusion_platform.home import fusion_home
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.home import fusion_home
+from fusion_platform.core.items import Exclusion
 from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.gdc.annotations import ANNOTATIONS_FILE, objection_beside
-from fusion_platform.sources.records import Exclusion, Listing, SourceFile
+from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.study.source import SourceSpec
 
 
 def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
     """The files that end in one of `suffixes`. A lone file that no sheet describes has no `source_id`."""
-    from fusion_platform.sources.sheets import facts_for, is_sheet, sheets_of
+    from fusion_platform.sources.identity.sheets import facts_for, is_sheet, sheets_of
 
     assert spec.path, "a modality that comes from the GDC is listed by sources.gdc"
     if spec.path.is_file() and not is_archive(spec.path):

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fusion_platform.errors import FusionError, some_of
-from fusion_platform.sources.barcodes import id_key
-from fusion_platform.sources.cells import plain
-from fusion_platform.sources.headings import (
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.sources.identity.barcodes import id_key
+from fusion_platform.sources.tabular.cells import plain
+from fusion_platform.sources.tabular.headings import (
     DESCRIPTION_COLUMNS,
     PATIENT_COLUMNS,
     SAMPLE_COLUMNS,
 )
-from fusion_platform.sources.number_formats import as_numbers
-from fusion_platform.sources.tables import find_column, number_columns, read_table, text_column
+from fusion_platform.sources.tabular.number_formats import as_numbers
+from fusion_platform.sources.tabular.tables import find_column, number_columns, read_table, text_column
 
 _ROUNDING = 0.02
 

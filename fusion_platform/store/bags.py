@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from cachetools import RRCache, cached
 
-from fusion_platform.learners.bags import draw
+from fusion_platform.learners.bags.pooling import draw
 
 CACHE_BYTES = 512 * 2**20
 

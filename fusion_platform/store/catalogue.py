@@ -6,9 +6,9 @@ from pathlib import Path
 
 import duckdb
 
-from fusion_platform import checksums
-from fusion_platform.files import atomic, read_json, write_json
-from fusion_platform.store.keys import code_key
+from fusion_platform.core import checksums
+from fusion_platform.core.files import atomic, read_json, write_json
+from fusion_platform.core.keys import code_key
 from fusion_platform.store.objects import Store
 
 # A wheel carries the views inside this package; a checkout keeps them at its top.

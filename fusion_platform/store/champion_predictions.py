@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fusion_platform.files import atomic
+from fusion_platform.core.files import atomic
 from fusion_platform.store.objects import Store
 
 SCHEMA: dict[str, pl.DataType] = {

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from fusion_platform.checksums import stamp
-from fusion_platform.errors import FusionError
+from fusion_platform.core.checksums import stamp
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import read_json, write_json
 from fusion_platform.execution import in_threads
-from fusion_platform.files import read_json, write_json
 from fusion_platform.store.objects import Store
 
 new_md5 = partial(hashlib.md5, usedforsecurity=False)

@@ -10,9 +10,9 @@ from typing import Any
 
 import polars as pl
 
-from fusion_platform import checksums
-from fusion_platform.errors import FusionError
-from fusion_platform.home import fusion_home
+from fusion_platform.core import checksums
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.home import fusion_home
 from fusion_platform.store import runs
 from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.store.objects import Store

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fusion_platform.errors import FusionError
-from fusion_platform.home import study_folder
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.home import study_folder
 from fusion_platform.store.objects import Store
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from fusion_platform import checksums
-from fusion_platform.files import atomic
-from fusion_platform.sources.matrices import Matrix
-from fusion_platform.sources.records import Exclusion, Item
+from fusion_platform.core import checksums
+from fusion_platform.core.files import atomic
+from fusion_platform.core.items import Exclusion, Item
+from fusion_platform.core.matrix import Matrix
 from fusion_platform.store.objects import Store
 
 _VALUES_PER_ROW_GROUP = 4_000_000

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fusion_platform import checksums
-from fusion_platform.errors import FusionError
-from fusion_platform.files import atomic, read_json, write_json
-from fusion_platform.home import fusion_home
+from fusion_platform.core import checksums
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import atomic, read_json, write_json
+from fusion_platform.core.home import fusion_home
 from fusion_platform.store.relocation import settle_in
 
 FORMAT_VERSION = 1

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fusion_platform import checksums
-from fusion_platform.files import atomic, read_json, write_json
-from fusion_platform.home import fusion_home
-from fusion_platform.registry import settings
-from fusion_platform.registry.local_paths import follow_home
+from fusion_platform.core import checksums
+from fusion_platform.core.files import atomic, read_json, write_json
+from fusion_platform.core.home import fusion_home
+from fusion_platform.store import registry_settings as settings
+from fusion_platform.store.registry_paths import follow_home
 
 
 def settle_in() -> None:

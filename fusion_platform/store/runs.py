@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 from filelock import FileLock
 
-from fusion_platform.files import atomic, read_json
-from fusion_platform.home import fusion_home
+from fusion_platform.core.files import atomic, read_json
+from fusion_platform.core.home import fusion_home
 from fusion_platform.store import tables
 from fusion_platform.store.objects import Store
 from fusion_platform.store.tables import Text, Whole

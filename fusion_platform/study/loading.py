@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fusion_platform.errors import FusionError
-from fusion_platform.files import read_json, write_json
-from fusion_platform.home import fusion_home, study_folder
-from fusion_platform.sources.limits import MAX_STUDY_BYTES
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import read_json, write_json
+from fusion_platform.core.home import fusion_home, study_folder
+from fusion_platform.core.limits import MAX_STUDY_BYTES
 from fusion_platform.store.objects import Store
 from fusion_platform.study.faults import describe_fault, describe_syntax
 from fusion_platform.study.fields import Origin, from_home

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.gdc_data import publish_lung, study_file
 from fusion_platform_tests.support.gdc_fixtures import gdc  # noqa: F401
 from fusion_platform_tests.support.running import invoke

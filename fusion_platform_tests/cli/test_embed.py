@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.running import fusion, invoke
 from fusion_platform_tests.support.slides import GLASS, resnet, tissue, write_slide  # noqa: F401
 

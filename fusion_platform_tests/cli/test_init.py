@@ -1,7 +1,7 @@
 import pytest
 
 from fusion_platform.cli.init import PRESETS
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.running import invoke
 
 

@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from fusion_platform import __version__
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.supervisor import sole_supervisor
 from fusion_platform.defs.instance import open_instance
-from fusion_platform.errors import FusionError
-from fusion_platform.supervisor import sole_supervisor
 from fusion_platform_tests.support.running import FUSION, free_port, fusion, invoke
 
 pytestmark = pytest.mark.usefixtures("home")

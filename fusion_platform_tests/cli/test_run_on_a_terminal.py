@@ -1,7 +1,7 @@
 import os
 
 from fusion_platform.cli.main import app
-from fusion_platform.pipeline import ingest
+from fusion_platform.pipeline.cohort import ingest
 from fusion_platform_tests.support.small_study import write_study
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.running import invoke
 
 pytestmark = pytest.mark.usefixtures("home")

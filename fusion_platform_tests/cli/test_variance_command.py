@@ -3,7 +3,7 @@ import csv
 import polars as pl
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.store import runs, tables
 from fusion_platform.store.objects import Store
 from fusion_platform_tests.support.running import invoke

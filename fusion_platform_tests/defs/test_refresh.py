@@ -7,12 +7,12 @@ import time
 import dagster as dg
 import pytest
 
+from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.definitions import defs
 from fusion_platform.defs import refresh
-from fusion_platform.errors import FusionError, SourceDown
-from fusion_platform.pipeline import stages, watching
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.study.loading import load_recorded, load_study, record
+from fusion_platform.workflows import freshness, watching
 from fusion_platform_tests.support.gdc_data import publish_lung, study_file
 from fusion_platform_tests.support.gdc_fixtures import gdc  # noqa: F401
 
@@ -44,13 +44,13 @@ class Daemon:
 
     def finish(self, key, error=None):
         study = load_recorded(key).study
-        stages.poll(study)
-        with stages.locked(key), stages.attempt(study) as fingerprint:
-            for stage in stages.STAGES:
-                stages.forget(key, stage)
+        freshness.poll(study)
+        with freshness.locked(key), freshness.attempt(study) as fingerprint:
+            for stage in freshness.STAGES:
+                freshness.forget(key, stage)
                 if error:
                     raise error
-                stages.remember(key, stage, fingerprint, [])
+                freshness.remember(key, stage, fingerprint, [])
 
     def _keys(self, tick):
         self.said = tick.skip_message

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.across_studies import variance_across_studies
 
 

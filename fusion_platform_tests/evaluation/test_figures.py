@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from fusion_platform.evaluation.bootstrap import patient_weights
-from fusion_platform.evaluation.figures import Scorer
+from fusion_platform.evaluation.estimates import Scorer
 from fusion_platform.evaluation.metrics import class_aucs, decide
 from fusion_platform.evaluation.signatures import consensus, stability
 

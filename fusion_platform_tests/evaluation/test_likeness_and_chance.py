@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from fusion_platform.evaluation.chance import CROSS_VALIDATION, p_above_chance
-from fusion_platform.evaluation.figures import Scorer
+from fusion_platform.evaluation.estimates import Scorer
 from fusion_platform.evaluation.likeness import alike_pairs, copies, informative_features
 from fusion_platform.evaluation.metrics import auc
 from fusion_platform.evaluation.shortcuts import following

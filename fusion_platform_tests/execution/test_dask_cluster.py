@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import fusion_platform
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.execution import Lost, cluster, guarded, in_processes
 from fusion_platform_tests.support.dask_cluster import dask_cluster
 from fusion_platform_tests.support.running import free_port

@@ -8,7 +8,7 @@ from itertools import pairwise
 import psutil
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.execution import Lost, guarded, in_processes, memory, worker_count
 from fusion_platform.execution.local import gpu_seats, outsized
 from fusion_platform.execution.settings import process_count

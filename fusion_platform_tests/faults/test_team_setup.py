@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.dask_cluster import dask_cluster
 from fusion_platform_tests.support.postgres import PASSWORD, postgres
 from fusion_platform_tests.support.running import free_port, invoke

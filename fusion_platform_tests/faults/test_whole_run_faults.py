@@ -16,8 +16,8 @@ import pytest
 from typer.testing import CliRunner
 
 from fusion_platform.cli.main import app
+from fusion_platform.core.errors import FusionError
 from fusion_platform.defs.instance import open_instance
-from fusion_platform.errors import FusionError
 from fusion_platform.store import catalogue
 from fusion_platform.store.objects import FORMAT_VERSION, Store
 from fusion_platform_tests.support.launches import exit_status, launched, on_events

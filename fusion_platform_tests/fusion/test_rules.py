@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
+from fusion_platform.core.part import build
 from fusion_platform.evaluation.metrics import auc, decide
 from fusion_platform.fusion.decision import Decision
 from fusion_platform.fusion.methods import RULES
-from fusion_platform.part import build
 
 NONE = [np.nan] * 3
 

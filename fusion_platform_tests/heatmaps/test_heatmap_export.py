@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.heatmaps.drawing import draw
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 from fusion_platform.heatmaps.qupath import geojson

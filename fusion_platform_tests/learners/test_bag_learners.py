@@ -3,15 +3,15 @@ import sys
 import numpy as np
 import pytest
 
-from fusion_platform import persistence
-from fusion_platform.errors import FusionError
+from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.metrics import auc
-from fusion_platform.learners.bag_attention import GatedAttention
-from fusion_platform.learners.bag_forest import TileForest
-from fusion_platform.learners.bag_histograms import TileHistograms
-from fusion_platform.learners.bag_validation import validation_rows
-from fusion_platform.learners.bag_votes import TileVotes
-from fusion_platform.learners.bags import ArrayBag, MeanPooling
+from fusion_platform.learners.bags.attention import GatedAttention
+from fusion_platform.learners.bags.forest import TileForest
+from fusion_platform.learners.bags.histograms import TileHistograms
+from fusion_platform.learners.bags.pooling import ArrayBag, MeanPooling
+from fusion_platform.learners.bags.validation import validation_rows
+from fusion_platform.learners.bags.votes import TileVotes
 from fusion_platform_tests.support.bags import synthetic_bags
 
 
@@ -36,7 +36,7 @@ def test_attention_finds_the_one_tile_that_averaging_drowns(attention):
 def test_attention_predicts_in_numpy_what_the_network_does_on_a_batch_of_unequal_bags(attention):
     import torch
 
-    from fusion_platform.learners.bag_attention_torch import Network, pooled
+    from fusion_platform.learners.bags.attention_torch import Network, pooled
 
     bags = [bag[: 1 + 5 * number] for number, bag in enumerate(synthetic_bags(count=4, dimensions=6, seed=2)[0])]
     network = Network(6, 128, 2, 0.25).eval()

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from fusion_platform.learners import logistic
-from fusion_platform.learners.logistic import Logistic, solve_path
 from fusion_platform.learners.scaling import Scaling
+from fusion_platform.learners.tabular import logistic
+from fusion_platform.learners.tabular.logistic import Logistic, solve_path
 
 
 def cohort(count, shift, seed, features=20):

@@ -18,19 +18,19 @@ from sklearn.neighbors import NearestCentroid as TheirCentroid
 from sklearn.preprocessing import MinMaxScaler, scale
 from sklearn.svm import SVC
 
-from fusion_platform import persistence
+from fusion_platform.core import persistence
+from fusion_platform.core.part import build
 from fusion_platform.evaluation.splits import inner_splits
-from fusion_platform.learners import logistic
-from fusion_platform.learners.cnn import Cnn, ShallowCnn
-from fusion_platform.learners.forest import Forest
-from fusion_platform.learners.methods import LEARNERS, REDUCTIONS
-from fusion_platform.learners.nested import NestedChoice
-from fusion_platform.learners.reduction import Pca, Pls, Reduced
 from fusion_platform.learners.scaling import Scaling
-from fusion_platform.learners.simple import DiagonalLda, Knn, Lda, NearestCentroid
-from fusion_platform.learners.svm import GRID, Svm, couple
+from fusion_platform.learners.tabular import logistic
+from fusion_platform.learners.tabular.cnn import Cnn, ShallowCnn
+from fusion_platform.learners.tabular.forest import Forest
+from fusion_platform.learners.tabular.methods import LEARNERS, REDUCTIONS
+from fusion_platform.learners.tabular.nested import NestedChoice
+from fusion_platform.learners.tabular.reduction import Pca, Pls, Reduced
+from fusion_platform.learners.tabular.simple import DiagonalLda, Knn, Lda, NearestCentroid
+from fusion_platform.learners.tabular.svm import GRID, Svm, couple
 from fusion_platform.learners.tuning import mean_auc, tune
-from fusion_platform.part import build
 
 QUICK = {
     "svm": {"costs": [1, 8], "gammas": [0.05, 0.5]},
@@ -211,7 +211,7 @@ def test_robust_scaling_is_not_flattened_by_one_wild_value():
 def test_numpy_predicts_what_pytorch_trained(kind, kernel_size):
     import torch
 
-    from fusion_platform.learners import cnn_torch
+    from fusion_platform.learners.tabular import cnn_torch
 
     values, y, patients = cohort(30, 101)
     cnn = kind(epochs=3, kernel_size=kernel_size).fit(values, y, patients)

@@ -1,6 +1,6 @@
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.bags import bag_study, synthetic_bags, write_h5
 from fusion_platform_tests.support.running import results_of
 

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fusion_platform import persistence
-from fusion_platform.errors import FusionError
+from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.running import results_of
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fusion_platform.errors import FusionError
-from fusion_platform.modalities.clinical_columns import choose_variables
+from fusion_platform.core.errors import FusionError
+from fusion_platform.modalities.clinical.columns import choose_variables
 from fusion_platform.study.patient_kinds import ClinicalSpec
 from fusion_platform_tests.support.running import fusion, results_of
 

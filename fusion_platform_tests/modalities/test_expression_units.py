@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from fusion_platform.cli.check import check
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.omics.units import settle_units
 from fusion_platform.report import evidence
 from fusion_platform_tests.support.running import results_of

@@ -9,15 +9,15 @@ import safetensors.torch
 import timm
 import torch
 
-from fusion_platform import persistence
+from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
 from fusion_platform.demo.aperio import write_svs
-from fusion_platform.errors import FusionError
-from fusion_platform.learners import bag_fine_tuning_torch
-from fusion_platform.learners.bag_resnet_torch import split_resnet
-from fusion_platform.modalities import fine_tuned, slides
-from fusion_platform.pipeline import stages
+from fusion_platform.learners.bags import fine_tuning_torch
+from fusion_platform.learners.bags.resnet_torch import split_resnet
+from fusion_platform.modalities.tiles import fine_tuned, slides
 from fusion_platform.slides import tiling
 from fusion_platform.slides.network_torch import as_input, load_network
+from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.running import results_of
 
 SLIDES, TILES, TILE_BYTES = 8, 18, 4 * 4 * 192 * 2
@@ -122,7 +122,7 @@ def test_stopped_training_resumes_and_ends_with_the_same_weights(study, home, mo
     run = study().run
     modality, fold = run.modalities["slide"], run.fold("slide", run.splits[0])
     unbroken = modality.fit(fold, "").learner
-    epochs, merit = [], bag_fine_tuning_torch._merit
+    epochs, merit = [], fine_tuning_torch._merit
 
     def stopping(*arguments):
         epochs.append(None)
@@ -130,8 +130,8 @@ def test_stopped_training_resumes_and_ends_with_the_same_weights(study, home, mo
             raise KeyboardInterrupt
         return merit(*arguments)
 
-    monkeypatch.setattr(bag_fine_tuning_torch, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(bag_fine_tuning_torch, "_merit", stopping)
+    monkeypatch.setattr(fine_tuning_torch, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(fine_tuning_torch, "_merit", stopping)
     with pytest.raises(KeyboardInterrupt):
         modality.model(fold).run()
     resumed = persistence.load(modality.model(fold).run()).learner
@@ -166,7 +166,7 @@ def test_a_growing_cohort_stays_within_the_budget_and_reads_only_new_slides(stud
 def test_a_larger_study_leaves_a_smaller_ones_sample_alone(study):
     budget = f"disk_gb = {SLIDES * 9 * TILE_BYTES / 1e9}"
     outputs = study(budget, pattern="s[0-3].svs").run.features("slide").outputs
-    stages.remember("smaller", "cohort", "fingerprint", outputs)
+    freshness.remember("smaller", "cohort", "fingerprint", outputs)
     study(budget).run.features("slide")
     assert all(path.exists() for path in outputs)
 
@@ -183,6 +183,6 @@ def test_a_checkpoint_that_was_cut_short_is_ignored(study):
     run = study().run
     modality, fold = run.modalities["slide"], run.fold("slide", run.splits[0])
     checkpoint = run.store.path("checkpoints", modality.model(fold).path.stem, ".pt")
-    bag_fine_tuning_torch._save(checkpoint, history=[])
+    fine_tuning_torch._save(checkpoint, history=[])
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     assert modality.fit(fold, "").learner.history_

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fusion_platform.errors import FusionError
-from fusion_platform.modalities.bag_model import BagModel
-from fusion_platform.pipeline.champion_inputs import values_for
+from fusion_platform.core.errors import FusionError
+from fusion_platform.modalities.tiles.model import BagModel
+from fusion_platform.workflows.champion_inputs import values_for
 from fusion_platform_tests.support.bags import bag_study, write_h5, write_stamp
 from fusion_platform_tests.support.running import results_of
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from fusion_platform.sources.outcome_names import KIN_OF_RULE, OUTCOME, kin_of_gene
+from fusion_platform.sources.labels.outcome_names import KIN_OF_RULE, OUTCOME, kin_of_gene
 from fusion_platform_tests.support.running import results_of
 
 COUNT = 48

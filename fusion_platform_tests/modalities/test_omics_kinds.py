@@ -5,12 +5,12 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fusion_platform import persistence
-from fusion_platform.errors import FusionError
+from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.items import Item
+from fusion_platform.core.matrix import Matrix
 from fusion_platform.modalities.base import MAIN
-from fusion_platform.sources.matrices import Matrix
-from fusion_platform.sources.panels import read_panel
-from fusion_platform.sources.records import Item
+from fusion_platform.sources.omics.panels import read_panel
 from fusion_platform.store import matrices
 from fusion_platform.store.objects import Store
 from fusion_platform_tests.support.running import results_of

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fusion_platform import persistence
 from fusion_platform.cli.outlines import outlines
-from fusion_platform.errors import FusionError
-from fusion_platform.pipeline.champion_inputs import values_for
+from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
 from fusion_platform.radiographs.outlines import TUMOUR
+from fusion_platform.workflows.champion_inputs import values_for
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.xrays import TUMOUR_SEEDS, draw_xray, seed_rows, write_dicom, write_png
 

@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from fusion_platform.errors import FusionError
-from fusion_platform.learners.logistic import Logistic
-from fusion_platform.modalities.input_scale import InputScale
-from fusion_platform.modalities.table_model import TableModel
+from fusion_platform.core.errors import FusionError
+from fusion_platform.learners.tabular.logistic import Logistic
+from fusion_platform.modalities.table.input_scale import InputScale
+from fusion_platform.modalities.table.model import TableModel
 from fusion_platform.omics.normalizer import FilledValues, LogValues
 
 IDS = [f"ENSG{number:011d}" for number in range(40)]
@@ -70,7 +70,7 @@ def test_spelling_order_and_extra_genes_do_not_matter(model, form, given):
 
 
 def test_a_batch_may_mix_spellings_and_scores_as_its_samples_do_alone(model, monkeypatch):
-    monkeypatch.setattr("fusion_platform.modalities.table_model._VALUES_PER_BATCH", 7 * len(IDS))
+    monkeypatch.setattr("fusion_platform.modalities.table.model._VALUES_PER_BATCH", 7 * len(IDS))
     orders = [np.random.default_rng(row % 3).permutation(38) for row in range(60)]
     inputs = [
         pd.Series(COUNTS[row, order], np.array([IDS, SYMBOLS][row % 2])[order]) for row, order in enumerate(orders)

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fusion_platform.omics import mrmr
+from fusion_platform.learners.selection import mrmr
+from fusion_platform.learners.selection.limma import moderated_t
+from fusion_platform.learners.selection.rankings import Limma
 from fusion_platform.omics.counts import MedianOfRatios, ReferenceTmm, Tmm
-from fusion_platform.omics.limma import moderated_t
-from fusion_platform.omics.rankings import Limma
 
 
 def from_r(name):

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
-from fusion_platform import persistence
-from fusion_platform.learners.logistic import Logistic
+from fusion_platform.core import persistence
+from fusion_platform.learners.tabular.logistic import Logistic
 from fusion_platform.omics.counts import Tmm
 from fusion_platform.omics.depth import DepthCorrected, without_depth
 from fusion_platform.omics.normalizer import FilledValues, LogValues, NormalScores

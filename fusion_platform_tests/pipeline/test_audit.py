@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.bags import write_h5
 from fusion_platform_tests.support.planted import Planted
 from fusion_platform_tests.support.running import invoke, results_of

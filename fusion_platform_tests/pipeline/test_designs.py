@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.planted import CHEAP, Planted
 
 pytestmark = pytest.mark.usefixtures("home")

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fusion_platform import persistence
+from fusion_platform.core import persistence
 from fusion_platform_tests.support.planted import Planted
 
 RECIPES = {

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 from fusion_platform.defs.instance import open_instance
-from fusion_platform.pipeline import champion, watching
 from fusion_platform.registry.lookup import load_champion
 from fusion_platform.store.catalogue import connect
 from fusion_platform.store.objects import Store
+from fusion_platform.workflows import champion, watching
 from fusion_platform_tests.support.running import invoke, results_of
 
 GENES = [f"GENE{number}" for number in range(12)]

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
+from fusion_platform.modalities.radiographs.markings import MarkFinder, read_seeds
 from fusion_platform.radiographs.images import decode_mask, decode_radiograph
-from fusion_platform.radiographs.markings import MarkFinder, read_seeds
 from fusion_platform.radiographs.outlines import Seeds
 from fusion_platform_tests.support.xrays import ENCODERS, SHAPE, draw_xray, write_dicom, write_png
 

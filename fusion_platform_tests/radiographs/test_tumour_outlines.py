@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from benchmarks.graph_cut import dice, scores
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.radiographs.features import BONE_FEATURES, FEATURE_NAMES, tumour_features
 from fusion_platform.radiographs.images import Radiograph
 from fusion_platform.radiographs.outlines import Seeds, outline

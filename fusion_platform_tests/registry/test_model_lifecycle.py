@@ -15,13 +15,13 @@ import pandas as pd
 import pytest
 
 from fusion_platform import FeatureStore, FusionError, load_model
-from fusion_platform.errors import SourceDown
-from fusion_platform.learners.logistic import Logistic
-from fusion_platform.registry import settings
+from fusion_platform.core.errors import SourceDown
+from fusion_platform.learners.tabular.logistic import Logistic
 from fusion_platform.registry.card import row_keepers
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.lookup import load_champion
 from fusion_platform.registry.versions import Versions, versions_of
+from fusion_platform.store import registry_settings as settings
 from fusion_platform_tests.support.running import free_port, invoke
 from fusion_platform_tests.support.served import published, write_panel
 

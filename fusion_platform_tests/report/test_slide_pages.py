@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 
-from fusion_platform.modalities import slides
+from fusion_platform.modalities.tiles import slides
 from fusion_platform.report import slide_pages
 from fusion_platform.report.writing import report
 from fusion_platform_tests.support import small_study

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.registry.packaging import make_bundle
 from fusion_platform.serving.batch_sheet import read_batch
 from fusion_platform.serving.gathering import gather

@@ -11,8 +11,8 @@ import pytest
 from mlflow.exceptions import MlflowException
 
 from fusion_platform import FusionError
-from fusion_platform.registry import settings
 from fusion_platform.serving.familiarity import Familiarity
+from fusion_platform.store import registry_settings as settings
 
 PATIENT = "TCGA-Z0-S001"
 SAMPLE = f"{PATIENT}-01A"

@@ -10,7 +10,7 @@ import pytest
 from fusion_platform import FusionError
 from fusion_platform.demo.tissue import draw_slide
 from fusion_platform.execution import process
-from fusion_platform.modalities import slides
+from fusion_platform.modalities.tiles import slides
 from fusion_platform.registry.packaging import make_bundle
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.predictor import Predictor

@@ -15,9 +15,9 @@ import pytest
 import timm
 import torch
 
-from fusion_platform.errors import FusionError
-from fusion_platform.files import read_json, write_json
-from fusion_platform.modalities.slide_model import SlideModel
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import read_json, write_json
+from fusion_platform.modalities.tiles.slide_model import SlideModel
 from fusion_platform.slides import saturation
 from fusion_platform.slides.embedding import embed_slide
 from fusion_platform.slides.encoders import EncoderRequest, prepare_encoder

@@ -9,7 +9,7 @@ import timm
 import torch
 from torchvision.transforms.v2 import functional as transforms
 
-from fusion_platform.errors import FusionError, SourceDown
+from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.slides.embedding import embed_slide
 from fusion_platform.slides.encoders import EncoderRequest, prepare_encoder
 from fusion_platform.slides.precision import cosines, encode_checked

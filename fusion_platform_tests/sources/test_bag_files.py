@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.bags import read_bag
 from fusion_platform_tests.support.bags import grid, write_h5, write_stamp
 

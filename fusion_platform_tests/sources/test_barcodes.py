@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fusion_platform.sources.barcodes import canonical_id, id_key, parse_barcode, patient_in, sample_type_code
+from fusion_platform.sources.identity.barcodes import canonical_id, id_key, parse_barcode, patient_in, sample_type_code
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 PARTS = st.tuples(

@@ -7,11 +7,11 @@ import zipfile
 
 import pytest
 
-from fusion_platform.errors import FusionError
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.core.errors import FusionError
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.archives import unpack
-from fusion_platform.sources.barcodes import parse_barcode
-from fusion_platform.sources.sheets import facts_for, read_sheets, sheets_in
+from fusion_platform.sources.identity.barcodes import parse_barcode
+from fusion_platform.sources.identity.sheets import facts_for, read_sheets, sheets_in
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support.saving import as_text, write
 

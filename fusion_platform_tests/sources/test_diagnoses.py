@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from fusion_platform.cli.init import PRESETS
-from fusion_platform.sources.clinical import clinical_from_cases, read_clinical
-from fusion_platform.sources.labels import read_labels
+from fusion_platform.sources.clinical.reading import clinical_from_cases, read_clinical
+from fusion_platform.sources.labels.reading import read_labels
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.study.loading import load_study
 

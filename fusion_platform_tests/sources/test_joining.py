@@ -1,8 +1,9 @@
 from pathlib import Path
 
-from fusion_platform.sources.joining import Offer, join, join_unlabelled
-from fusion_platform.sources.labels import Labelled, Labels
-from fusion_platform.sources.records import Item, SourceFile
+from fusion_platform.core.items import Item
+from fusion_platform.sources.identity.joining import Offer, join, join_unlabelled
+from fusion_platform.sources.labels.reading import Labelled, Labels
+from fusion_platform.sources.source_files import SourceFile
 from fusion_platform_tests.support.saving import write
 
 P = "TCGA-05-4244"

@@ -4,10 +4,10 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from fusion_platform.errors import FusionError
-from fusion_platform.sources.clinical import read_clinical
-from fusion_platform.sources.folds import read_folds
-from fusion_platform.sources.labels import read_labels
+from fusion_platform.core.errors import FusionError
+from fusion_platform.sources.clinical.reading import read_clinical
+from fusion_platform.sources.labels.folds import read_folds
+from fusion_platform.sources.labels.reading import read_labels
 from fusion_platform.sources.scores import read_scores
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform_tests.support.saving import WAYS, write

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fusion_platform.errors import FusionError
-from fusion_platform.sources import matrix_parsing, regular_matrix
-from fusion_platform.sources.count_template import CountTemplate
-from fusion_platform.sources.grids import open_grid
-from fusion_platform.sources.matrices import read_omics
-from fusion_platform.sources.records import SourceFile
+from fusion_platform.core.errors import FusionError
+from fusion_platform.sources.omics import matrix_parsing, regular_matrix
+from fusion_platform.sources.omics.count_template import CountTemplate
+from fusion_platform.sources.omics.matrices import read_omics
+from fusion_platform.sources.source_files import SourceFile
+from fusion_platform.sources.tabular.table_finder import open_grid
 from fusion_platform_tests.support.saving import WAYS, as_text, write
 
 GENES_IN_ROWS = [["gene", "007", "S2", "S3"], ["TP53", 1.5, 2.25, 3.0], ["EGFR", 4.0, 0.5, 6.75]]
@@ -111,7 +111,7 @@ def test_a_doubtful_matrix_is_refused_with_the_place(tmp_path, text, message):
 @pytest.mark.parametrize("last", ["0.5", "0,5", "NA"])
 @pytest.mark.parametrize("name", ["m.tsv", "m.tsv.gz"])
 def test_a_long_matrix_is_read_alike_by_both_routes(tmp_path, monkeypatch, last, name):
-    monkeypatch.setattr("fusion_platform.sources.text_files._BLOCK_BYTES", 4000)
+    monkeypatch.setattr("fusion_platform.sources.tabular.text_files._BLOCK_BYTES", 4000)
     monkeypatch.setattr(matrix_parsing, "_CELLS_PER_BLOCK", 700)
     values = np.random.default_rng(0).integers(0, 64, (900, 3)) / 64
     rows = [[f"cg{number:08}", *row] for number, row in enumerate(values.tolist())]

@@ -7,14 +7,14 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from fusion_platform.errors import FusionError
-from fusion_platform.sources.clinical import read_clinical
-from fusion_platform.sources.folds import read_folds
-from fusion_platform.sources.joining import Offer, join, join_unlabelled
-from fusion_platform.sources.labels import Labelled, read_labels
-from fusion_platform.sources.records import Item
-from fusion_platform.sources.sheets import read_sheets
-from fusion_platform.sources.tables import read_table
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.items import Item
+from fusion_platform.sources.clinical.reading import read_clinical
+from fusion_platform.sources.identity.joining import Offer, join, join_unlabelled
+from fusion_platform.sources.identity.sheets import read_sheets
+from fusion_platform.sources.labels.folds import read_folds
+from fusion_platform.sources.labels.reading import Labelled, read_labels
+from fusion_platform.sources.tabular.tables import read_table
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.saving import as_text, write

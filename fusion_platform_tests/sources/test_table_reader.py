@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fusion_platform.errors import FusionError
-from fusion_platform.sources.number_formats import as_numbers
-from fusion_platform.sources.tables import number_columns, read_table, text_column
+from fusion_platform.core.errors import FusionError
+from fusion_platform.sources.tabular.number_formats import as_numbers
+from fusion_platform.sources.tabular.tables import number_columns, read_table, text_column
 from fusion_platform_tests.support.saving import WAYS, as_text, write, write_workbook
 
 ROWS = [["Sample ID", "site", "depth"], ["007", "Süd", 1.25], ["#12", "North", 0.5], ["S 3", "Süd", 12.0]]

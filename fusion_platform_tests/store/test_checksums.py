@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fusion_platform import checksums
-from fusion_platform.files import atomic, read_json, write_json
-from fusion_platform.sources.matrices import Matrix
-from fusion_platform.sources.records import Item
+from fusion_platform.core import checksums
+from fusion_platform.core.files import atomic, read_json, write_json
+from fusion_platform.core.items import Item
+from fusion_platform.core.matrix import Matrix
 from fusion_platform.store import matrices
 from fusion_platform.store.objects import Store
 from fusion_platform_tests.support.damage import flip_bit

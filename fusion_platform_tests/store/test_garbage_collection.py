@@ -8,11 +8,11 @@ import pytest
 
 from fusion_platform import FeatureStore, FusionError, load_model
 from fusion_platform.defs.resources import Studies
-from fusion_platform.pipeline import stages
 from fusion_platform.registry.client import connect
 from fusion_platform.store import runs
 from fusion_platform.store.objects import Store
 from fusion_platform.study.loading import load_study, record
+from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.running import free_port, invoke, results_of
 from fusion_platform_tests.support.served import published, write_panel
 
@@ -39,7 +39,7 @@ def test_it_frees_only_what_no_study_or_version_refers_to(registry_home, tmp_pat
     store, features = Store.open(), FeatureStore()
     seen = [features.features("panel", "rna", version=version) for version in (1, 2)]
     needed = put(store.path("other", "a1", ".skops")), put(store.path("other", "a1", ".json"))
-    stages.remember("panel", "folds", "fingerprint", needed[:1])
+    freshness.remember("panel", "folds", "fingerprint", needed[:1])
     strays = [put(store.root / "objects/carts/c1/file.tsv"), put(store.root / "objects/bags/.b1.partial")]
     strays += [put(store.root / "damaged/old.parquet"), put(registry_home / "gdc/files" / ("0" * 32) / "old.tsv")]
     offered = put(registry_home / "gdc/files" / ("1" * 32) / "new.tsv")
@@ -92,8 +92,8 @@ def test_a_running_or_unfinished_study_loses_nothing(registry_home, tmp_path):
 def test_features_that_were_materialized_singly_are_kept(registry_home, tmp_path):
     study = write_panel(tmp_path)
     record(load_study(study))
-    for stage in stages.STAGES:
-        stages.remember("panel", stage, "fingerprint", [])
+    for stage in freshness.STAGES:
+        freshness.remember("panel", stage, "fingerprint", [])
     [matrix, _] = Studies().run("panel").features("rna").outputs  # as an asset does outside a launch
     collect("--yes")
     assert matrix.exists()

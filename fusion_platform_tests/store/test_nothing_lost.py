@@ -13,11 +13,11 @@ import pandas as pd
 import pytest
 
 from fusion_platform import FeatureStore, FusionError, checksums, load_model
-from fusion_platform.pipeline import stages
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.lookup import load_champion
 from fusion_platform.study.loading import load_recorded, load_study, record
+from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.damage import flip_bit
 from fusion_platform_tests.support.running import invoke
 from fusion_platform_tests.support.served import published, write_panel
@@ -80,12 +80,12 @@ def served():
 
 
 def is_current(study):
-    return stages.is_current("panel", "report", stages.fingerprint(load_study(study).study))
+    return freshness.is_current("panel", "report", freshness.fingerprint(load_study(study).study))
 
 
 def mark_current(study):
     """Publish without Dagster, and leave the record that a launch leaves."""
-    stages.remember("panel", "report", stages.fingerprint(load_study(study).study), published(study).outputs)
+    freshness.remember("panel", "report", freshness.fingerprint(load_study(study).study), published(study).outputs)
     assert is_current(study)
 
 

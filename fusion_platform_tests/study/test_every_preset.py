@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.papers import with_shuffled_labels
 from fusion_platform.cli.init import PRESETS
-from fusion_platform.pipeline.results import Results
+from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support import preset_data
 from fusion_platform_tests.support.loopback_gdc import LoopbackGdc

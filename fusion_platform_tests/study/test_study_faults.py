@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.study.loading import load_recorded, load_study, record
 from fusion_platform_tests.support.saving import write
 

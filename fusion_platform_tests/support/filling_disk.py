@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fusion_platform.files import DiskFull
+from fusion_platform.core.files import DiskFull
 from fusion_platform_tests.support.launches import on_events
 from fusion_platform_tests.support.running import invoke
 from fusion_platform_tests.support.small_study import predictions, registered, write_counts, write_study

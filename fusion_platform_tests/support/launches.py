@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["fusion_platform.defs.launch", "fusion_platform.registry.tracking", "fusion_platform.pipeline.publishing"]
+    ["fusion_platform.defs.launch", "fusion_platform.registry.tracking", "fusion_platform.workflows.publishing"]
 )
 
 

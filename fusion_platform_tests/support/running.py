@@ -16,8 +16,8 @@ FUSION = [sys.executable, "-m", "fusion_platform"]
 
 def results_of(study):
     """A study's results, worked out on demand with neither Dagster nor MLflow."""
-    from fusion_platform.pipeline.results import Results
-    from fusion_platform.pipeline.run import StudyRun
+    from fusion_platform.pipeline.results.tables import Results
+    from fusion_platform.pipeline.study_run import StudyRun
 
     return Results(StudyRun(load_study(study)))
 

@@ -71,7 +71,7 @@ def write_labels(folder, labels):
 
 def published(study):
     """Run a study without Dagster, and register its model."""
-    from fusion_platform.pipeline.publishing import publish
+    from fusion_platform.workflows.publishing import publish
 
     return publish(results_of(study))
 

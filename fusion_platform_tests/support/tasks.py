@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.execution import watched, worker_count
 
 

@@ -11,13 +11,13 @@ from fusion_platform.defs.partitions import cancer_types
 from fusion_platform.defs.resources import StudiesParam
 
 if TYPE_CHECKING:
-    from fusion_platform.pipeline.champion import Scored
+    from fusion_platform.workflows.champion import ChampionScores
 
 
 @dg.asset(partitions_def=cancer_types, group_name="cohort", deps=[cohort])
 def prospective_test(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
     """The champion on newly labelled patients, before any model has trained on them. One row is a sample's class."""
-    from fusion_platform.pipeline import champion
+    from fusion_platform.workflows import champion
 
     run = studies.run(context.partition_key)
     scored = champion.prospective_test(run)
@@ -33,7 +33,7 @@ def prospective_test(context: dg.AssetExecutionContext, studies: StudiesParam) -
 @dg.asset(partitions_def=cancer_types, group_name="report", deps=[registered_model])
 def unlabelled_predictions(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
     """The champion on patients who have data but no label. One row is a sample's class."""
-    from fusion_platform.pipeline import champion
+    from fusion_platform.workflows import champion
 
     run = studies.run(context.partition_key)
     scored = champion.unlabelled_predictions(run)
@@ -41,7 +41,7 @@ def unlabelled_predictions(context: dg.AssetExecutionContext, studies: StudiesPa
     return dg.MaterializeResult(metadata=labelled(run, _describe(scored)))
 
 
-def _describe(scored: "Scored") -> Metadata:
+def _describe(scored: "ChampionScores") -> Metadata:
     if scored.skipped:
         return {"samples": 0, "why none": scored.skipped}
     calls = scored.rows.filter(scored.rows["class"] == scored.rows["predicted"]).sort("sample_id")

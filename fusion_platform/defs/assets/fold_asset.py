@@ -13,8 +13,8 @@ from fusion_platform.defs.partitions import cancer_type_folds
 from fusion_platform.defs.resources import StudiesParam
 
 if TYPE_CHECKING:
-    from fusion_platform.pipeline.results import Results
-    from fusion_platform.pipeline.splitting import Split
+    from fusion_platform.pipeline.cohort.splitting import Split
+    from fusion_platform.pipeline.results.tables import Results
 
 warnings.filterwarnings("ignore", r".*(backfill_policy|BackfillPolicy)", dg.BetaWarning)
 

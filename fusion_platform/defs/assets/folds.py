@@ -13,9 +13,9 @@ from fusion_platform.store.steps import complete
 
 if TYPE_CHECKING:
     from fusion_platform.modalities.base import Modality
-    from fusion_platform.modalities.table import TableModality
-    from fusion_platform.pipeline.results import Results
-    from fusion_platform.pipeline.splitting import Split
+    from fusion_platform.modalities.table.modality import TableModality
+    from fusion_platform.pipeline.cohort.splitting import Split
+    from fusion_platform.pipeline.results.tables import Results
 
 Done = tuple[list[Path], Callable[["Split"], Rows]]
 
@@ -23,7 +23,7 @@ Done = tuple[list[Path], Callable[["Split"], Rows]]
 @fold_asset(omics_matrices, folds)
 def normalized_expression(results: "Results", splits: list["Split"]) -> Done:
     """Feature filters and normalisation, fitted on training samples. One row is a modality's normaliser."""
-    from fusion_platform.persistence import load
+    from fusion_platform.core.persistence import load
 
     run, modalities = results.run, _table_modalities(results)
     outputs = complete([m.normalizer(fold) for m in modalities for fold in run.folds(m.name, splits)], "Normalising")
@@ -76,7 +76,7 @@ def tile_predictions(results: "Results", splits: list["Split"]) -> Done:
 
     A few heatmaps are shown here. `registered_model` links to every slide's masks and heatmap.
     """
-    from fusion_platform.modalities.bag import BagModality
+    from fusion_platform.modalities.tiles.modality import BagModality
 
     run = results.run
     modalities = [modality for modality in run.modalities.values() if isinstance(modality, BagModality)]
@@ -123,7 +123,7 @@ def fold_predictions(results: "Results", splits: list["Split"]) -> Done:
 
 
 def _table_modalities(results: "Results") -> list["TableModality"]:
-    from fusion_platform.modalities.table import TableModality
+    from fusion_platform.modalities.table.modality import TableModality
 
     return [modality for modality in results.run.modalities.values() if isinstance(modality, TableModality)]
 

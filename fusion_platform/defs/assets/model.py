@@ -16,8 +16,8 @@ from fusion_platform.defs.resources import StudiesParam
 )
 def registered_model(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
     """The final fold's model as a version in MLflow, champion if it qualifies. The run then shows in the catalogue."""
-    from fusion_platform.pipeline.publishing import publish
     from fusion_platform.report.slide_pages import slide_pages
+    from fusion_platform.workflows.publishing import publish
 
     results = studies.results(context.partition_key)
     published = publish(results)

@@ -10,11 +10,12 @@ from fusion_platform.defs.resources import LAUNCH_TAG, StudiesParam
 @dg.asset(partitions_def=cancer_types, group_name="cohort")
 def gdc_manifest(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
     """What the study's sources offer. One row is a file, with the sample that it holds."""
-    from fusion_platform.pipeline import ingest, stages
+    from fusion_platform.pipeline.cohort import ingest
+    from fusion_platform.workflows import freshness
 
     run = studies.run(context.partition_key)
     if LAUNCH_TAG not in context.run.tags:  # a launch of the whole study has asked the GDC already
-        stages.poll(run.study)
+        freshness.poll(run.study)
     # Labels are read first, so that a fault in them shows before hours of slide work.
     metadata = {"study file": dg.MetadataValue.path(run.study_file.path), "labels": len(run.labels.rows)}
     if plan := ingest.plan(run.study, run.modalities, run.manifest):

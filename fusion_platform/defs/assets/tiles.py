@@ -29,7 +29,7 @@ tile_features = dg.AssetSpec(
 @dg.multi_asset(specs=[tile_index, tile_features], group_name="cohort", can_subset=True)
 def tiles(context: dg.AssetExecutionContext, studies: StudiesParam) -> Iterator[dg.MaterializeResult]:
     """Tiles and encodes each slide in one pass."""
-    from fusion_platform.modalities.bag import BagModality
+    from fusion_platform.modalities.tiles.modality import BagModality
 
     features = extract(studies, context.partition_key, "tiles")
     run = studies.run(context.partition_key)

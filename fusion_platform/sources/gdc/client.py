@@ -13,8 +13,8 @@ import httpx
 import stamina
 from stamina.instrumentation import RetryDetails, set_on_retry_hooks
 
-from fusion_platform.errors import FusionError, SourceDown
-from fusion_platform.progress import console
+from fusion_platform.core.errors import FusionError, SourceDown
+from fusion_platform.core.progress import console
 from fusion_platform.study.fields import from_home
 from fusion_platform.study.source import GDC_API, GdcSpec
 

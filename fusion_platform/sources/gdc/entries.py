@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-from fusion_platform.errors import FusionError
-from fusion_platform.sources.barcodes import is_tumour, parse_barcode, sample_type_code
+from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.gdc.annotations import objection_in
 from fusion_platform.sources.gdc.client import Record
+from fusion_platform.sources.identity.barcodes import is_tumour, parse_barcode, sample_type_code
 
 
 @dataclass(frozen=True)

@@ -9,25 +9,26 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fusion_platform.errors import FusionError, SourceDown, some_of
-from fusion_platform.files import atomic, read_json, write_json
-from fusion_platform.home import study_folder
-from fusion_platform.progress import console
-from fusion_platform.sources.barcodes import id_key, parse_barcode, sample_type_code
+from fusion_platform.core.errors import FusionError, SourceDown, some_of
+from fusion_platform.core.files import atomic, read_json, write_json
+from fusion_platform.core.home import study_folder
+from fusion_platform.core.items import Exclusion
+from fusion_platform.core.keys import key_of
+from fusion_platform.core.progress import console
 from fusion_platform.sources.gdc.annotations import objection_in
 from fusion_platform.sources.gdc.client import Client, Record
 from fusion_platform.sources.gdc.download import Download
 from fusion_platform.sources.gdc.entries import Entry, read_entry
 from fusion_platform.sources.gdc.queries import CASES, MUTATIONS, Query, gdc_folder
+from fusion_platform.sources.identity.barcodes import id_key, parse_barcode, sample_type_code
 from fusion_platform.sources.listing import matches
-from fusion_platform.sources.records import Exclusion, Listing, SourceFile
+from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.store.digests import new_md5
-from fusion_platform.store.keys import key_of
 from fusion_platform.study.schema import Study
 from fusion_platform.study.source import GDC_DATA_BY_KIND
 
 if TYPE_CHECKING:
-    from fusion_platform.sources.labels import Labelled
+    from fusion_platform.sources.labels.reading import Labelled
 
 
 class GdcOffer:
@@ -199,8 +200,8 @@ class GdcOffer:
 
     def _labels_known(self) -> "list[Labelled]":
         """With nothing downloaded. Where the GDC's MAFs will decide, the patients who have one are a single class."""
-        from fusion_platform.sources.folds import read_folds
-        from fusion_platform.sources.labels import Labelled, read_labels
+        from fusion_platform.sources.labels.folds import read_folds
+        from fusion_platform.sources.labels.reading import Labelled, read_labels
 
         spec, evaluation = self.study.labels, self.study.evaluation
         try:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from fusion_platform.errors import FusionError
+from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.gdc.download import SPARE_BYTES, Download
 from fusion_platform.sources.gdc.parallel import WINDOW_BYTES
 from fusion_platform.sources.gdc.queries import gdc_folder

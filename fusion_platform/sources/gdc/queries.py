@@ -9,12 +9,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from fusion_platform.errors import FusionError, some_of
-from fusion_platform.files import atomic
-from fusion_platform.home import fusion_home
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.files import atomic
+from fusion_platform.core.home import fusion_home
+from fusion_platform.core.keys import key_of
 from fusion_platform.sources.gdc.client import Client, Record
 from fusion_platform.store.digests import stamp
-from fusion_platform.store.keys import key_of
 
 CASES = "clinical"
 MUTATIONS = "mutations"

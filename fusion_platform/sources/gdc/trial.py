@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from fusion_platform.sources.barcodes import id_key, is_tumour
-from fusion_platform.sources.labels import Labelled
-from fusion_platform.store.keys import key_of
+from fusion_platform.core.keys import key_of
+from fusion_platform.sources.identity.barcodes import id_key, is_tumour
+from fusion_platform.sources.labels.reading import Labelled
 from fusion_platform.study.schema import Study
 
 Tissues = Mapping[str, Mapping[str, set[str]]]

@@ -10,14 +10,15 @@ from operator import methodcaller
 
 import pytest
 
-from fusion_platform.errors import FusionError, SourceDown
-from fusion_platform.pipeline import ingest, stages
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.core.errors import FusionError, SourceDown
+from fusion_platform.pipeline.cohort import ingest
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.gdc import parallel
 from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.plan import make_plan
-from fusion_platform.sources.records import Unavailable, fetched_ahead
+from fusion_platform.sources.source_files import Unavailable, fetched_ahead
 from fusion_platform.study.loading import load_study
+from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.damage import flip_bit
 from fusion_platform_tests.support.gdc_data import FROZEN, STAR, add, study_file
 from fusion_platform_tests.support.loopback_gdc import LoopbackGdc
@@ -54,7 +55,7 @@ def ids(gdc):
 def fetch(tmp_path):
     def listing(settings=""):
         study = load_study(study_file(tmp_path, settings))
-        stages.poll(study.study)
+        freshness.poll(study.study)
         return StudyRun(study).files["rna"]
 
     return listing
@@ -135,12 +136,12 @@ def test_one_broken_file_is_left_out_until_it_is_served(gdc, ids, fetch, tmp_pat
     assert len(listing.files) == 5
     assert [reason in exclusion.reason for exclusion in listing.left_out] == [True]
     study = load_study(tmp_path / "study.toml").study
-    before = stages.fingerprint(study)
+    before = freshness.fingerprint(study)
     assert fetch().left_out == listing.left_out
-    assert stages.fingerprint(study) == before
+    assert freshness.fingerprint(study) == before
     gdc.always.clear()
     assert len(fetch().files) == 6
-    assert stages.fingerprint(study) != before
+    assert freshness.fingerprint(study) != before
 
 
 @pytest.mark.parametrize("fault", [503, 403, "html", "corrupt"])
@@ -323,6 +324,6 @@ def test_a_study_file_cannot_send_the_token_to_an_address_of_its_own(gdc, contro
 def test_a_download_with_a_changed_bit_is_fetched_again(gdc, ids, fetch, tmp_path):
     flip_bit(fetch().files[1].path)
     gdc.requests.clear()
-    stages.drop_damaged(load_study(tmp_path / "study.toml").study, "cohort")
+    freshness.drop_damaged(load_study(tmp_path / "study.toml").study, "cohort")
     assert contents(fetch()) == [gdc.contents[file_id] for file_id in ids]
     assert gdc.downloads() == [ids[1]]

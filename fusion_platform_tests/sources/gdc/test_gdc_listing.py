@@ -9,13 +9,14 @@ from collections import Counter
 import pytest
 import stamina
 
-from fusion_platform.errors import FusionError, SourceDown
-from fusion_platform.pipeline import ingest, stages
+from fusion_platform.core.errors import FusionError, SourceDown
+from fusion_platform.pipeline.cohort import ingest
 from fusion_platform.sources.gdc.client import Client
 from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.queries import CASES, FILE_FILTERS, Query
 from fusion_platform.study.loading import load_study
 from fusion_platform.study.source import GDC_API
+from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.gdc_data import DIAGNOSTIC, FROZEN, MAF, STAR, add, add_real_lung, study_file
 
 SLIDES = '[modalities.slide]\nkind = "slides"\ngdc = "frozen_slides"\n'
@@ -178,7 +179,7 @@ def test_a_trial_draws_from_every_project_and_includes_normals(gdc, ids, offer):
 
 def test_the_fingerprint_follows_what_the_study_uses_and_nothing_else(gdc, ids, offer):
     def fingerprint():
-        return stages.fingerprint(offer().study)
+        return freshness.fingerprint(offer().study)
 
     first = fingerprint()
     add(gdc, FROZEN, "TCGA-AA-0001-01A-01-TS1", b"a kind that it does not use")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from fusion_platform.errors import SourceDown
-from fusion_platform.pipeline import ingest
-from fusion_platform.pipeline.run import StudyRun
+from fusion_platform.core.errors import SourceDown
+from fusion_platform.pipeline.cohort import ingest
+from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support.gdc_data import publish_lung, study_file
 

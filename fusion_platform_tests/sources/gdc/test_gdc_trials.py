@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from fusion_platform.cli.init import PRESETS
-from fusion_platform.errors import FusionError
-from fusion_platform.learners.bag_histograms import FEWEST_REFERENCE_SLIDES
+from fusion_platform.core.errors import FusionError
+from fusion_platform.learners.bags.histograms import FEWEST_REFERENCE_SLIDES
 from fusion_platform.pipeline.preview import Preview
 from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.study.loading import load_study

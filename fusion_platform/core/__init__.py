@@ -1,0 +1,1 @@
+"""What every layer uses: errors, files, keys and the base of all that is fitted."""

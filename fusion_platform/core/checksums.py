@@ -1,0 +1,168 @@
+"""Notices a changed bit in a file under FUSION_HOME.
+
+Each file has a record at the same place under `checksums/`: a line with its SHA-256 and its status when that was last
+taken. While the status is the same, the file is not read. The record of a small file that no run may be able to make
+again also holds a spare copy. A file and its record change together, under a lock on the record.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import sys
+import time
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.home import fusion_home
+
+FOLDER = "checksums"
+TRUSTED_SECONDS = 30 * 24 * 3600
+"""A failing disk changes no status, so every file is read again this often."""
+LARGEST_SPARE = 8 * 2**20
+_CHECKED = ("store/", "studies/", "reports/", "mlflow/artifacts/", "encoders/")
+_NOT_CHECKED = "store/format.json"  # any other version must be free to change it
+_WITHOUT_SPARE = ("store/objects/", "store/catalogue.", "store/digests.", "reports/", "encoders/")
+
+
+class _Entry(NamedTuple):
+    sha256: str
+    stamp: list[int]
+    checked_at: float
+
+
+def stamp(path: Path) -> list[int]:
+    """Changes whenever the file does: no tool can set the status time back."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def put_in_place(temporary: Path, path: Path) -> None:
+    """Rename, and record the checksum. A kill on the way leaves no checksum, never a wrong one."""
+    if (place := _record_path(path)) is None:
+        temporary.replace(path)
+        return
+    checksum = sha256(temporary)
+    with _locked(place) as record:
+        record.truncate(0)
+        temporary.replace(path)
+        _write(record, path, _Entry(checksum, stamp(path), time.time()))
+
+
+def verify(path: Path, looks_whole: Callable[[Path], bool] = Path.exists) -> bool:
+    """Whether the file is there and as it was written. A damaged one is moved aside, or restored from its spare.
+
+    A file that has no checksum yet gets one, if it `looks_whole`.
+    """
+    try:
+        if (place := _record_path(path)) is None:
+            return looks_whole(path)
+        status, entry = stamp(path), _peek(place)
+        if entry and entry.stamp == status and time.time() - entry.checked_at < TRUSTED_SECONDS:
+            return True
+        if _can_write(place):
+            with _locked(place) as record:
+                return _verify_content(path, record, looks_whole)
+        if sha256(path) == entry.sha256 if entry else looks_whole(path):
+            return True
+    except FileNotFoundError:
+        return False
+    raise FusionError(f"{path} is damaged. Someone who can write to {fusion_home()} can mend it with `fusion run`.")
+
+
+def recorded_in(folder: Path) -> list[Path]:
+    """The files below a folder that have a record, whether or not they are still there."""
+    if (records := _record_path(folder / "_")) is None:
+        return []
+    return sorted(
+        folder / Path(parent, name).relative_to(records.parent)
+        for parent, _, names in os.walk(records.parent)
+        for name in names
+    )
+
+
+def forget(path: Path) -> None:
+    """Drop the records of a file or folder that is removed or replaced on purpose."""
+    if place := _record_path(path):
+        shutil.rmtree(place) if place.is_dir() else place.unlink(missing_ok=True)
+
+
+def move_aside(damaged: Path, remedy: str = "A run makes it again.") -> None:
+    aside = fusion_home() / "store" / "damaged" / f"{damaged.parent.name}-{damaged.name}"
+    aside.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileNotFoundError):  # another process has just done it
+        shutil.move(damaged, aside)
+        print(f"Warning: {damaged} is damaged, and was moved to {aside}. {remedy}", file=sys.stderr)
+
+
+def _verify_content(path: Path, record: BinaryIO, looks_whole: Callable[[Path], bool]) -> bool:
+    entry, status, found = _parse(record.readline()), stamp(path), sha256(path)
+    if found == entry.sha256 if entry else looks_whole(path):
+        _write(record, path, _Entry(found, status, time.time()))
+        return True
+    spare = record.read()
+    if not entry or hashlib.sha256(spare).hexdigest() != entry.sha256:
+        move_aside(path)
+        return False
+    restored = path.with_name(f".{uuid.uuid4().hex}.partial")
+    restored.write_bytes(spare)
+    move_aside(path, "Its spare copy has taken its place.")
+    restored.replace(path)
+    return True
+
+
+def _within_home(path: Path) -> tuple[Path, str]:
+    # As text, since this runs for each of thousands of files. A path from outside keeps its leading slash.
+    home = fusion_home()
+    return home, str(path).removeprefix(f"{home}/")
+
+
+def _record_path(path: Path) -> Path | None:
+    home, name = _within_home(path)
+    return home / FOLDER / name if path.is_absolute() and name.startswith(_CHECKED) and name != _NOT_CHECKED else None
+
+
+def _can_write(place: Path) -> bool:
+    return os.access(next(path for path in (place, *place.parents) if path.exists()), os.W_OK)
+
+
+@contextmanager
+def _locked(place: Path) -> Iterator[BinaryIO]:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with os.fdopen(os.open(place, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        yield record
+
+
+def _peek(place: Path) -> _Entry | None:
+    try:
+        with place.open("rb") as record:
+            return _parse(record.readline(1000))
+    except FileNotFoundError:
+        return None
+
+
+def _parse(line: bytes) -> _Entry | None:
+    """The line has a checksum of its own, so that a damaged record never condemns a sound file."""
+    check, _, text = line.rstrip(b"\n").partition(b" ")
+    return _Entry(*json.loads(text)) if check == b"%08x" % zlib.crc32(text) and text else None
+
+
+def _write(record: BinaryIO, path: Path, entry: _Entry) -> None:
+    text = json.dumps(entry).encode()
+    has_spare = entry.stamp[0] <= LARGEST_SPARE and not _within_home(path)[1].startswith(_WITHOUT_SPARE)
+    with suppress(OSError):  # on a full disk, the file gets its checksum when it is next used
+        record.seek(0)
+        record.write(b"%08x %s\n%s" % (zlib.crc32(text), text, path.read_bytes() if has_spare else b""))
+        record.truncate()

@@ -1,0 +1,26 @@
+"""Where everything is kept."""
+
+import os
+from pathlib import Path
+
+from fusion_platform.core.errors import FusionError
+
+
+def fusion_home() -> Path:
+    # Path.expanduser raises on a slip such as `~fusion`.
+    return Path(os.path.expanduser(os.environ.get("FUSION_HOME") or "~/.fusion")).resolve()  # noqa: PTH111
+
+
+def writable_home() -> Path:
+    """For commands that write there: each database would meet a read-only folder with an error of its own."""
+    home = fusion_home()
+    nearest = next(folder for folder in (home, *home.parents) if os.access(folder, os.F_OK))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise FusionError(f"Cannot write to {home}. Set FUSION_HOME to a folder that you can write to.")
+    home.mkdir(parents=True, exist_ok=True)
+    return home
+
+
+def study_folder(cancer_type: str) -> Path:
+    """What a study remembers between runs: its file, its folds, its finished stages and its lock."""
+    return fusion_home() / "studies" / cancer_type

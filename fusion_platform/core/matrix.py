@@ -1,0 +1,28 @@
+"""Omics values, as every reader hands them on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from fusion_platform.core.items import Exclusion, Item
+
+
+@dataclass(frozen=True)
+class Matrix:
+    items: list[Item]
+    features: np.ndarray
+    values: np.ndarray
+    """Items x features, float32; NaN is missing."""
+    units: str | None = None
+    """Where the format tells."""
+    symbols: np.ndarray | None = None
+    """A readable name per feature, where the format has one."""
+    summaries: list[dict[str, float]] | None = None
+    """For each item, the reads that went to no feature, by the name of the row that counts them."""
+    left_out: list[Exclusion] = field(default_factory=list)
+    """Files, rows and columns that were not used. Their `modality` is None."""
+
+
+def as_names(names: pl.Series) -> np.ndarray:
+    return names.to_numpy().astype(str)

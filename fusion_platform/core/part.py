@@ -1,0 +1,63 @@
+"""The base of everything that is fitted, and how a study file's choice becomes one."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping
+from typing import Any, ClassVar, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator
+
+from fusion_platform.core.errors import FusionError
+
+
+class Part(BaseEstimator):
+    """A scikit-learn estimator of ours.
+
+    Models are stored by class name and attributes, so a part can move between modules, but renaming it or one of
+    its attributes changes the stored format. Attributes hold arrays, plain values, parts or scikit-learn estimators.
+    """
+
+    by_name: ClassVar[dict[str, type["Part"]]] = {}
+
+    keeps_training_rows: bool = False
+    """Whether some samples' own values are stored in it, and so go wherever the model goes."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A module that is loaded again defines its parts again.
+        if (other := Part.by_name.get(cls.__name__)) and _full_name(other) != _full_name(cls):
+            raise TypeError(
+                f"{_full_name(cls)} has the name of {_full_name(other)}. Models are stored by class name, so a "
+                "stored one could open as the other. Rename the newer."
+            )
+        Part.by_name[cls.__name__] = cls
+
+    def choices(self) -> dict[str, Any]:
+        """The settings that fitting chose, for a reader."""
+        return {}
+
+
+def _full_name(part: type) -> str:
+    return f"{part.__module__}.{part.__qualname__}"
+
+
+def build(table: Mapping[str, str], method: str, settings: Mapping[str, Any], where: str, seed: int = 0) -> Any:
+    """Make the part that `table` names as `module:Class`, checking `settings` against its constructor's types."""
+    if method not in table:
+        raise FusionError(f"{where}: unknown method {method!r}. Choose from {', '.join(table)}.")
+    part = pkgutil.resolve_name(table[method])
+    parameters = inspect.signature(part).parameters
+    allowed = [name for name in parameters if name != "seed"]
+    checked: dict[str, Any] = {"seed": seed} if "seed" in parameters else {}
+    for name, value in settings.items():
+        if name not in allowed:
+            raise FusionError(f"{where}: {method} has no setting {name!r}. It takes {', '.join(allowed) or 'none'}.")
+        try:
+            annotation = get_type_hints(part.__init__, include_extras=True)[name]
+            checked[name] = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
+        except ValidationError as error:
+            raise FusionError(f"{where}.{name}: {error.errors()[0]['msg']}, not {value!r}.") from None
+        if isinstance(value, bool) and not isinstance(checked[name], bool):  # pydantic would read true as 1
+            raise FusionError(f"{where}.{name}: give a number, not {str(value).lower()}.")
+    return part(**checked)

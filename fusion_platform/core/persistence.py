@@ -1,0 +1,89 @@
+"""Saves fitted parts in a form that loads without running code from the file."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.part import Part
+
+PART_PACKAGES = ("modalities", "learners", "omics", "fusion", "serving")
+# What skops does not trust by itself, and our learners need.
+TRUSTED_TYPES = ["sklearn.tree._tree.Tree"]
+_PART = "__part__"
+
+
+def save(value: Any, path: Path) -> None:
+    _skops().dump(_as_data(value), path)
+
+
+def load(path: Path) -> Any:
+    skops = _skops()
+    try:
+        return _as_parts(skops.load(path, trusted=TRUSTED_TYPES))
+    except skops.exceptions.UntrustedTypesFoundException:
+        unknown = set(skops.get_untrusted_types(file=path)) - set(TRUSTED_TYPES)
+        raise FusionError(f"{path} holds types that no model of ours has: {some_of(unknown)}.") from None
+
+
+@cache
+def _skops() -> Any:
+    """skops imports every package in scikit-learn, and one of those imports PyTorch. That one is hidden meanwhile."""
+    bridge = "sklearn.externals.array_api_compat.torch"
+    sys.modules.setdefault(bridge, None)  # type: ignore[arg-type]
+    try:
+        return importlib.import_module("skops.io")
+    finally:
+        if sys.modules.get(bridge, True) is None:
+            sys.modules.pop(bridge, None)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Part):
+        return {_PART: type(value).__name__, **_as_data(vars(value))}
+    if type(value) is dict:
+        return {key: _as_data(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_as_data(item) for item in value)
+    return value
+
+
+def _as_parts(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_as_parts(item) for item in value)
+    if type(value) is not dict:
+        return value
+    state = {key: _as_parts(item) for key, item in value.items()}
+    if _PART not in state:
+        return state
+    part = object.__new__(_find_part(state.pop(_PART)))
+    part.__dict__.update(state)
+    return part
+
+
+def _find_part(name: str) -> type[Part]:
+    """Import our modules until one defines the part."""
+    modules = part_modules()
+    while name not in Part.by_name:
+        module = next(modules, None)
+        if module is None:
+            raise FusionError(f"This model has a part, {name}, from a newer version of fusion_platform. Upgrade.")
+        importlib.import_module(module)
+    return Part.by_name[name]
+
+
+def part_modules() -> Iterator[str]:
+    """The modules that may define parts, at any depth. Those named `*_torch` import PyTorch, and define none."""
+    for name in PART_PACKAGES:
+        yield from _modules_in(f"fusion_platform.{name}")
+
+
+def _modules_in(package: str) -> Iterator[str]:
+    yield package
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+        if not module.name.endswith("_torch"):
+            yield from _modules_in(module.name) if module.ispkg else [module.name]

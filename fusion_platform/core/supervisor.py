@@ -1,0 +1,107 @@
+"""Runs servers side by side, and leaves none of their processes behind."""
+
+import errno
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+from filelock import FileLock, Timeout
+
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.home import fusion_home, writable_home
+
+SECONDS_TO_STOP = 10
+# Inherited by every descendant, even one whose parent has gone.
+_MARK = "FUSION_SUPERVISOR"
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    arguments: list[str]
+    """For the Python interpreter."""
+    address: tuple[str, int]
+    environment: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def log(self) -> Path:
+        return fusion_home() / "logs" / f"{self.name.lower()}.log"
+
+
+@contextmanager
+def sole_supervisor() -> Iterator[None]:
+    """Two Dagster daemons on one instance would both launch its runs."""
+    try:
+        held = FileLock(writable_home() / "ui.lock").acquire(blocking=False)
+    except Timeout:
+        raise FusionError(f"`fusion ui` is running already for {fusion_home()}. Use that one, or stop it.") from None
+    with held:
+        yield
+
+
+def require_free(host: str, port: int, option: str) -> None:
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while attempting")[0]
+        culprit = option if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
+        raise FusionError(f"Cannot listen on {host}:{port}: {cause}. Choose another {culprit}.") from None
+
+
+def supervise(servers: list[Server]) -> None:
+    """Return when asked to stop; raise if a server ends by itself."""
+    stop = threading.Event()
+    # Set before the children start: they would inherit a background job's deafness to SIGINT.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    try:
+        running = [(server, _start(server)) for server in servers]
+        announced = set()
+        while not stop.wait(0.3):
+            for server, process in running:
+                if process.poll() is not None:
+                    raise FusionError(f"{server.name} stopped with status {process.returncode}. See {server.log}.")
+                if server.name not in announced and _answers(server.address):
+                    announced.add(server.name)
+                    print("{}: http://{}:{}".format(server.name, *server.address), flush=True)
+    finally:
+        _end_descendants()
+
+
+def _start(server: Server) -> subprocess.Popen[bytes]:
+    server.log.parent.mkdir(parents=True, exist_ok=True)
+    with server.log.open("wb") as log:
+        return subprocess.Popen(
+            [sys.executable, *server.arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=server.log.parent,
+            env={**os.environ, **server.environment, _MARK: str(os.getpid())},
+        )
+
+
+def _answers(address: tuple[str, int]) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
+
+
+def _end_descendants() -> None:
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        ours = [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get(_MARK) == str(os.getpid())
+        ]
+        for process in ours:
+            with suppress(psutil.NoSuchProcess):
+                end(process)
+        psutil.wait_procs(ours, SECONDS_TO_STOP)

@@ -1,0 +1,75 @@
+"""Gated attention pooling (Ilse, Tomczak and Welling, 2018). It predicts in NumPy, so serving needs no PyTorch."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+from scipy.special import expit, softmax
+
+from fusion_platform.core.part import Part
+from fusion_platform.learners.bags.pooling import Bag, TileScores, sample_tiles, spread_of
+from fusion_platform.learners.bags.validation import validation_rows
+
+TILES_FOR_SCALING = 32
+
+
+class GatedAttention(Part):
+    """A network learns which tiles matter, and classifies their weighted mean.
+
+    Each epoch draws `tiles_per_sample` tiles afresh from each bag; predictions use all of them. Training keeps the
+    epoch with the lowest loss on the `validation` share of the patients, and ends `patience` epochs after it.
+    """
+
+    def __init__(
+        self,
+        hidden: Annotated[int, Field(ge=2)] = 128,
+        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25,
+        learning_rate: PositiveFloat = 1e-3,
+        epochs: PositiveInt = 100,
+        patience: PositiveInt = 10,
+        tiles_per_sample: PositiveInt = 512,
+        validation: Annotated[float, Field(gt=0, le=0.5)] = 0.2,
+        seed: int = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.patience = patience
+        self.tiles_per_sample = tiles_per_sample
+        self.validation = validation
+        self.seed = seed
+
+    def validation_rows(self, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        return validation_rows(y, patients, self.validation, self.seed)
+
+    def fit(self, bags: Sequence[Bag], y: np.ndarray, patients: np.ndarray) -> Self:
+        from fusion_platform.learners.bags.attention_torch import train
+
+        checked = self.validation_rows(y, patients)
+        self.classes_, y = np.unique(y, return_inverse=True)
+        tiles, _ = sample_tiles(list(compress(bags, ~checked)), TILES_FOR_SCALING, self.seed)
+        self.centre_, self.spread_ = tiles.mean(axis=0), spread_of(tiles)
+        self.weights_, self.losses_ = train(self, bags, y, checked)
+        return self
+
+    def predict_proba(self, bags: Sequence[Bag]) -> np.ndarray:
+        return np.stack([softmax(attention @ logits) for logits, attention in map(self._forward, bags)])
+
+    def predict_tiles(self, bag: Bag) -> TileScores:
+        """A tile's probabilities are what the model would say if it attended to that tile alone."""
+        logits, attention = self._forward(bag)
+        return TileScores(softmax(logits, axis=1), attention)
+
+    def scale(self, tiles: np.ndarray) -> np.ndarray:
+        return (tiles - self.centre_) / self.spread_
+
+    def _forward(self, bag: Bag) -> tuple[np.ndarray, np.ndarray]:
+        def layer(name: str, values: np.ndarray) -> np.ndarray:
+            return values @ self.weights_[f"{name}.weight"].T + self.weights_[f"{name}.bias"]
+
+        hidden = np.maximum(layer("embed", self.scale(bag.features())), 0)
+        interest = layer("interest", np.tanh(layer("content", hidden)) * expit(layer("gate", hidden)))
+        return layer("classify", hidden).astype(float), softmax(interest[:, 0].astype(float))

@@ -1,0 +1,1 @@
+"""Learners for samples that are rows of a matrix."""

@@ -1,0 +1,122 @@
+"""Ensembles of trees."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from fusion_platform.core.part import Part
+from fusion_platform.learners.tuning import Space, tune
+
+Share = Annotated[float, Field(gt=0, le=1)]
+_PATHS_AT_ONCE = 200_000
+
+
+class Forest(Part):
+    """A random forest, which takes missing values. With `trials`, Optuna chooses its leaf size, depth and features.
+
+    The trees are kept as a few flat arrays, which are stored and loaded far faster than hundreds of objects.
+    """
+
+    def __init__(
+        self,
+        trees: PositiveInt = 200,
+        max_features: Literal["sqrt"] | Share = "sqrt",
+        min_samples_leaf: PositiveInt = 1,
+        max_depth: PositiveInt | None = None,
+        balanced: bool = False,
+        trials: NonNegativeInt = 0,
+        folds: Annotated[int, Field(ge=2)] = 3,
+        seed: int = 0,
+    ) -> None:
+        self.trees = trees
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.max_depth = max_depth
+        self.balanced = balanced
+        self.trials = trials
+        self.folds = folds
+        self.seed = seed
+
+    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+        self.settings_ = {name: getattr(self, name) for name in ("max_features", "min_samples_leaf", "max_depth")}
+        if self.trials:
+            untuned, space = clone(self).set_params(trials=0), search_space(*values.shape)
+            self.settings_ |= tune(untuned, space, values, y, patients, self.trials, self.folds, self.seed)
+        weights = "balanced" if self.balanced else None
+        forest = RandomForestClassifier(self.trees, class_weight=weights, random_state=self.seed, **self.settings_)
+        if values.shape[1] > len(values):  # a split reads a column, which across wide rows misses the cache every time
+            values = np.asfortranarray(values, dtype=np.float32)
+        trees = [estimator.tree_ for estimator in forest.fit(values, y).estimators_]
+        self.classes_ = forest.classes_
+        self.importances_ = _mean_importances(forest)
+        self.roots_ = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+        self.children_ = np.concatenate(
+            [np.c_[t.children_left, t.children_right] + root for t, root in zip(trees, self.roots_, strict=True)]
+        ).astype(np.int32)
+        self.features_ = np.concatenate([tree.feature for tree in trees]).astype(np.int32)  # negative at a leaf
+        self.thresholds_ = np.concatenate([tree.threshold for tree in trees])
+        self.missing_right_ = np.concatenate([tree.missing_go_to_left for tree in trees]) == 0
+        self.shares_ = np.concatenate([tree.value[:, 0] for tree in trees])
+        return self
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        values = np.asarray(values, dtype=np.float32)  # as the trees saw them
+        batches = np.array_split(values, len(values) * len(self.roots_) // _PATHS_AT_ONCE + 1)
+        return np.concatenate([self.shares_[self._leaves(batch)].mean(axis=1) for batch in batches])
+
+    def choices(self) -> dict[str, Any]:
+        return self.settings_ if self.trials else {}
+
+    def _leaves(self, values: np.ndarray) -> np.ndarray:
+        """Samples x trees. Every sample descends every tree at once, a level at a time."""
+        nodes = np.tile(self.roots_, len(values))
+        moving = np.flatnonzero(self.features_[nodes] >= 0)
+        while len(moving):
+            at = nodes[moving]
+            seen = values[moving // len(self.roots_), self.features_[at]]
+            right = np.where(np.isnan(seen), self.missing_right_[at], seen > self.thresholds_[at])
+            nodes[moving] = at = self.children_[at, right.view(np.int8)]
+            moving = moving[self.features_[at] >= 0]
+        return nodes.reshape(len(values), len(self.roots_))
+
+
+class AdaBoost(Part):
+    """Boosted decision stumps."""
+
+    def __init__(self, rounds: PositiveInt = 50, learning_rate: PositiveFloat = 1.0, seed: int = 0) -> None:
+        self.rounds = rounds
+        self.learning_rate = learning_rate
+        self.seed = seed
+
+    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+        model = AdaBoostClassifier(n_estimators=self.rounds, learning_rate=self.learning_rate, random_state=self.seed)
+        if np.ptp(values, axis=0).any():
+            self.model_ = model.fit(values, y)
+            self.importances_ = model.feature_importances_
+        else:  # AdaBoost refuses to start where no stump beats chance
+            self.model_ = DecisionTreeClassifier().fit(values, y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        return self.model_.predict_proba(values)
+
+
+def search_space(samples: int, features: int) -> Space:
+    """A forest's settings for `tune`. Features per split stay near their square root, which bounds the cost."""
+    usual = features**-0.5
+    return {
+        "max_features": (usual / 3, min(usual * 3, 1.0)),
+        "min_samples_leaf": (1, max(2, samples // 20)),
+        "max_depth": (2, 32),
+    }
+
+
+def _mean_importances(forest: RandomForestClassifier) -> np.ndarray:
+    """`feature_importances_`, which would hold trees x features values at once."""
+    total = sum(tree.feature_importances_ for tree in forest.estimators_)
+    return np.asarray(total) / (np.sum(total) or 1)

@@ -1,0 +1,187 @@
+"""The default learner."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from fusion_platform.core.part import Part
+from fusion_platform.evaluation.splits import inner_splits
+from fusion_platform.learners.calibration import Reselect, confidence_of
+from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
+
+STRENGTHS = np.logspace(-1, 3.5, 10)
+"""Values of C, for features scaled so that a typical sample has length 1."""
+SHARPNESS = np.geomspace(1 / 16, 8, 29)
+"""Factors on the evidence, of which calibration takes one."""
+MISLABELLED = 0.02
+"""The share of labels taken to be drawn at random. Without it one wrong label has unbounded pull on the fit."""
+_PATIENCE = 3
+MANY_SAMPLES = 2000
+"""From here on, finding the principal axes takes longer than the solver's steps that they save."""
+FOCUS = 100
+"""The features that a focused fit leans on."""
+
+
+class Logistic(Part):
+    """L2 logistic regression on winsorised, standardised features.
+
+    Inner folds choose the penalty together with a temperature, by log loss, so the probabilities are calibrated.
+    Where features outnumber samples, an even penalty drowns a signal that lies in a few of them. There the inner folds
+    may also choose a focused fit, whose penalty is lighter the better a feature separates the classes.
+    """
+
+    def __init__(self, folds: Annotated[int, Field(ge=2)] = 5, seed: int = 0) -> None:
+        self.folds = folds
+        self.seed = seed
+
+    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
+        self.classes_, y = np.unique(y, return_inverse=True)
+        tests = [test for _, test in inner_splits(y, patients, self.folds, self.seed)]
+        trains = np.ones((len(tests) + 1, len(y)))  # the last model is fitted on all rows
+        for train, test in zip(trains, tests, strict=False):
+            train[test] = 0
+        # One matrix serves all the models, unless each chooses its own features.
+        matrices = [*(reselect(np.flatnonzero(train)) for train in trains[:-1]), values] if reselect else [values]
+        scalings = [Scaling("robust").fit(matrix) for matrix in matrices]
+        self.scaling_ = scalings[-1]
+
+        axes = PivotedRowSpace if MANY_SAMPLES <= len(values) < values.shape[1] else RowSpace
+        spaces = [axes(scaling, matrix) for scaling, matrix in zip(scalings, matrices, strict=True)]
+        length = np.sqrt(values.shape[1])
+        best = _best_on_path(_stacked([space.coordinates / length for space in spaces]), y, trains)
+        self.weights_ = spaces[-1].to_features(best.weights[: spaces[-1].coordinates.shape[1]] / length)
+        self.focused_ = False
+        if tests and min(matrix.shape[1] for matrix in matrices) > max(len(values), FOCUS):
+            focused, columns = _best_focused(scalings, matrices, y, trains)
+            if focused.loss < best.loss:
+                best, self.weights_, self.focused_ = focused, np.zeros_like(self.weights_), True
+                self.weights_[columns] = focused.weights[: len(columns)]
+        self.strength_, self.intercept_, self.confidence_ = best.strength, best.intercept, best.confidence
+        return self
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        return _with_noise(softmax(self.scaling_.project(values, self.weights_) + self.intercept_, axis=1))
+
+    def choices(self) -> dict[str, Any]:
+        return {"strength": float(self.strength_), "focused": self.focused_}
+
+    @property
+    def importances_(self) -> np.ndarray:
+        lengths = np.linalg.norm(self.weights_, axis=1)
+        return lengths / (lengths.sum() or 1)
+
+
+class _Fit(NamedTuple):
+    loss: float
+    strength: float
+    weights: np.ndarray
+    intercept: np.ndarray
+    confidence: np.ndarray | None
+
+
+def _stacked(matrices: list[np.ndarray]) -> np.ndarray:
+    """Matrices x rows x columns, the narrower ones filled with zeros."""
+    width = max(matrix.shape[1] for matrix in matrices)
+    return np.stack([np.pad(matrix, ((0, 0), (0, width - matrix.shape[1]))) for matrix in matrices])
+
+
+def _best_focused(
+    scalings: list[Scaling], matrices: list[np.ndarray], y: np.ndarray, trains: np.ndarray
+) -> tuple[_Fit, np.ndarray]:
+    """The best focused fit, and the columns of the last matrix that its weights belong to."""
+    coordinates, shares = [], []
+    for scaling, matrix, its_trains in zip(scalings, matrices, np.split(trains, len(matrices)), strict=True):
+        of_all = _focus(scaling, matrix, y, its_trains)
+        columns = np.flatnonzero(of_all.any(axis=0))
+        coordinates.append(scaling.transform(matrix, columns))
+        shares.append(of_all[:, columns])
+    return _best_on_path(_stacked(coordinates), y, trains, np.concatenate(_stacked(shares))), columns
+
+
+def _focus(scaling: Scaling, values: np.ndarray, y: np.ndarray, trains: np.ndarray) -> np.ndarray:
+    """Models x features: shares of the prior variance, by the variance between classes in each model's own rows."""
+    members = trains[:, None] * np.eye(y.max() + 1)[:, y]
+    sizes = members.sum(axis=2, keepdims=True)
+    contrasts = (members - trains[:, None] * sizes / sizes.sum(axis=1, keepdims=True)) / np.sqrt(sizes.clip(1))
+    between = (scaling.combine(values, contrasts.reshape(-1, len(y)).T).T ** 2).reshape(*members.shape[:2], -1).sum(1)
+    excess = (between - np.partition(between, -FOCUS - 1)[:, [-FOCUS - 1]]).clip(0)
+    return excess / excess.sum(axis=1, keepdims=True).clip(1e-12)
+
+
+def _best_on_path(coordinates: np.ndarray, y: np.ndarray, trains: np.ndarray, shares: np.ndarray | float = 1) -> _Fit:
+    """The last model, at the strength and sharpness that do best on the rows that the others leave out.
+
+    `coordinates` is matrices x samples x columns: one matrix for all the models, or one for each.
+    """
+    designs, counts = np.dstack([coordinates, np.ones(coordinates.shape[:2])]), np.bincount(y)
+    log_prior = np.log(counts / len(y))
+    if len(trains) == 1:
+        middle = STRENGTHS[len(STRENGTHS) // 2]
+        [fitted] = next(solve_path(designs, y, trains, np.array([middle])))
+        return _Fit(np.inf, middle, fitted[:-1], fitted[-1], None)
+
+    # Platt's softened targets: a few samples that happen to separate are no ground for certainty.
+    tests = [np.flatnonzero(train == 0) for train in trains[:-1]]
+    unseen = [design[test] for design, test in zip(cycle(designs), tests)]
+    held_out = y[np.concatenate(tests)]
+    targets = (1 + np.eye(len(counts))[held_out] * counts) / (counts[held_out, None] + len(counts))
+    tried = []
+    for strength, fits in zip(STRENGTHS, solve_path(designs, y, trains, STRENGTHS, shares), strict=True):
+        evidence = np.vstack([rows @ fit for rows, fit in zip(unseen, fits, strict=False)]) - log_prior
+        answers = _with_noise(softmax(log_prior[:, None] + SHARPNESS[:, None, None] * evidence.T, axis=1))
+        losses = -(targets.T * np.log(answers)).sum(axis=(1, 2))
+        sharpness, fitted = SHARPNESS[losses.argmin()], fits[-1]
+        weights, intercept = sharpness * fitted[:-1], log_prior + sharpness * (fitted[-1] - log_prior)
+        tried.append(_Fit(losses.min(), float(strength), weights, intercept, confidence_of(answers[losses.argmin()].T)))
+        best = int(np.argmin([fit.loss for fit in tried]))
+        if len(tried) - best > _PATIENCE:
+            break
+    return tried[best]
+
+
+def solve_path(
+    designs: np.ndarray, y: np.ndarray, trains: np.ndarray, strengths: np.ndarray, shares: np.ndarray | float = 1
+) -> Iterator[np.ndarray]:
+    """For each strength, models x columns x classes: a multinomial model per row of the 0/1 matrix `trains`.
+
+    `designs` is matrices x samples x columns: one matrix for all the models, or one for each.
+    `shares` scales the strength by model and column, and a share of 0 leaves the column out.
+    The last column is not penalised. Solving the models as one problem, on columns rescaled by their curvature, is
+    over ten times faster than a scikit-learn fit for each; that matters, with some sixty such searches per modality.
+    """
+    truth = np.eye(y.max() + 1)[:, y]
+    matrices, _, width = designs.shape
+    weights = np.zeros((len(trains), len(truth), width))
+    curvature = 0.1 * np.einsum("mij,mij->mj", designs, designs)[:, None]
+    # Single precision halves the time of the products, and the solver stops well above its noise.
+    narrow = designs.astype(np.float32)
+
+    def loss(flat: np.ndarray, penalty: np.ndarray, step: np.ndarray) -> tuple[float, np.ndarray]:
+        trial = flat.reshape(weights.shape) * step
+        logits = trial.reshape(matrices, -1, width).astype(np.float32) @ narrow.mT
+        clean = softmax(logits.reshape(len(trains), len(truth), -1).astype(np.float64), axis=1)
+        likelihood = (_with_noise(clean) * truth).sum(axis=1)
+        label_is_right = (1 - MISLABELLED) * (clean * truth).sum(axis=1) / likelihood
+        residuals = (clean - truth) * (trains * label_is_right)[:, None]
+        gradient = (residuals.reshape(matrices, -1, len(y)).astype(np.float32) @ narrow).reshape(trial.shape)
+        value = (penalty * trial**2).sum() / 2 - (np.log(likelihood) * trains).sum()
+        return value, ((gradient + penalty * trial) * step).ravel()
+
+    for strength in strengths:
+        penalty = np.zeros((len(trains), 1, width))
+        penalty[:, 0, :-1] = 1 / np.maximum(strength * shares, 1e-30)
+        step = 1 / np.sqrt(curvature + penalty)
+        start, options = (weights / step).ravel(), {"maxiter": 200, "ftol": 1e-5, "maxcor": 5}
+        found = minimize(loss, start, (penalty, step), "L-BFGS-B", jac=True, options=options)
+        weights = found.x.reshape(weights.shape) * step
+        yield weights.transpose(0, 2, 1)
+
+
+def _with_noise(probabilities: np.ndarray) -> np.ndarray:
+    """Classes are on axis 1, which is the fast one to reduce when it is short."""
+    return (1 - MISLABELLED) * probabilities + MISLABELLED / probabilities.shape[1]

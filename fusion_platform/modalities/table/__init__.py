@@ -1,0 +1,1 @@
+"""Modalities whose samples are rows of a matrix."""

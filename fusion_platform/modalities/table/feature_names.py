@@ -1,0 +1,92 @@
+"""Finds a model's features in a new sample, however that spells them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fusion_platform.core.errors import FusionError, some_of
+
+_ENSEMBL_VERSION = re.compile(r"^(ens[a-z]+\d+)\.\d+")
+
+
+class FeatureFinder:
+    """A feature is found by its exact name, else by its id without the version, else by its symbol."""
+
+    def __init__(self, names: list[str], symbols: list[str]) -> None:
+        """A symbol is empty where there is none, or several features share it."""
+        self.names = names
+        self.symbols = symbols
+        # Requests tend to list the same 60,000 names, and matching them costs more than the prediction.
+        self._positions = lru_cache(maxsize=4)(self._locate)
+        self._last: tuple[pd.Index, np.ndarray] | None = None
+
+    def values(self, given: Mapping[str, Any] | pd.Series) -> np.ndarray:
+        """The sample's values, in the order of `names`."""
+        if isinstance(given, pd.Series):
+            return _numbers(given.to_numpy()[self._positions_in(given.index)], self.names)
+        if not isinstance(given, Mapping):
+            raise FusionError(f"give a file, or values by feature name, not {type(given).__name__}")
+        with suppress(KeyError):
+            return _numbers(list(map(given.__getitem__, self.names)), self.names)
+        listed = list(given.values())
+        return _numbers([listed[position] for position in self._positions(tuple(given)).tolist()], self.names)
+
+    def count_found(self, given: Sequence[str]) -> int:
+        return sum(map(bool, self._candidates(given)))
+
+    def _positions_in(self, index: pd.Index) -> np.ndarray:
+        last = self._last
+        if last is None or not last[0].equals(index):
+            self._last = last = index, self._positions(tuple(index.tolist()))
+        return last[1]
+
+    def _locate(self, given: tuple[str, ...]) -> np.ndarray:
+        candidates = self._candidates(given)
+        if missing := [self._label(feature) for feature, found in enumerate(candidates) if not found]:
+            raise FusionError(
+                f"the input lacks {len(missing)} of the {len(self.names)} features that the model needs: "
+                f"{some_of(missing)}"
+            )
+        if repeated := [self._label(feature) for feature, found in enumerate(candidates) if len(found) > 1]:
+            raise FusionError(f"the input has more than one value for {some_of(repeated)}. Keep one of each.")
+        return np.array([found[0] for found in candidates])
+
+    def _candidates(self, given: Sequence[str]) -> list[list[int]]:
+        spelled: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(given):
+            spelled[_plain(name)].append(position)
+        spelled.pop("", None)
+        candidates = []
+        for name, symbol in zip(self.names, self.symbols, strict=True):
+            found = spelled.get(_plain(name)) or spelled.get(_plain(symbol), [])
+            candidates.append([position for position in found if given[position] == name] or found)
+        return candidates
+
+    def _label(self, feature: int) -> str:
+        name, symbol = self.names[feature], self.symbols[feature]
+        return name if symbol in ("", name) else f"{symbol} ({name})"
+
+
+def _plain(name: object) -> str:
+    return _ENSEMBL_VERSION.sub(r"\1", str(name).strip().casefold())
+
+
+def _numbers(values: Sequence[Any] | np.ndarray, names: list[str]) -> np.ndarray:
+    """None is a gap."""
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
+        numbers = np.asarray(values, dtype=np.float32)
+        if numbers.ndim == 1:
+            return numbers
+    for name, value in zip(names, values, strict=True):
+        if value is not None and value is not pd.NA and not isinstance(value, float):
+            try:
+                float(value)
+            except (TypeError, ValueError, OverflowError):
+                raise FusionError(f"the value of {name} is not a number: {value!r:.40}") from None
+    return np.array([None if value is pd.NA else value for value in values], dtype=np.float32)

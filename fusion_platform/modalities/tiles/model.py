@@ -1,0 +1,97 @@
+"""The fitted model of a modality whose samples are bags of tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusion_platform.core.errors import FusionError
+from fusion_platform.heatmaps.heatmap import Heatmap, Layout
+from fusion_platform.learners.bags.pooling import ArrayBag, Bag, PooledBag, means
+from fusion_platform.modalities.base import ModalityModel, Unread
+from fusion_platform.sources.bags import BagFile, as_tiles, read_bag
+
+
+@dataclass(frozen=True)
+class SeveralSlides:
+    """The raw inputs of one sample's slides."""
+
+    raws: Sequence[Any]
+
+
+class BagModel(ModalityModel):
+    """Raw input is an array of tiles x dimensions, or what `read` finds in a file."""
+
+    def __init__(self, dimensions: int, learner: Any, encoder_name: str | None = None) -> None:
+        self.dimensions = dimensions
+        self.learner = learner
+        self.encoder_name = encoder_name
+        self.classes_ = learner.classes_
+
+    def read(self, path: Path) -> dict[str, Any]:
+        return {path.stem: Unread(partial(self.read_embeddings, path))}
+
+    def read_embeddings(self, path: Path) -> BagFile:
+        try:
+            bag = read_bag(path)
+            if bag.encoder and self.encoder_name and bag.encoder != self.encoder_name:
+                raise FusionError(f"made by the encoder {bag.encoder}, but the model learned from {self.encoder_name}")
+            self.bag_of(bag)
+        except FusionError as error:
+            raise FusionError(f"{path.name}: {error}.") from None
+        return bag
+
+    def pool(self, raws: Sequence[Any]) -> Any:
+        return SeveralSlides([slide for raw in raws for slide in _slides(raw)])
+
+    def example(self) -> Any:
+        return [[0.0] * self.dimensions]
+
+    def prepare(self, inputs: Sequence[Any]) -> list[Bag]:
+        return [PooledBag([self.bag_of(slide) for slide in _slides(raw)]) for raw in inputs]
+
+    def bag_of(self, raw: Any) -> Bag:
+        """One slide's tiles."""
+        tiles = raw.features if isinstance(raw, BagFile) else as_tiles(raw)
+        if tiles.shape[1] != self.dimensions:
+            raise FusionError(f"the embeddings must be tiles x {self.dimensions}, not {tiles.shape}")
+        return ArrayBag(tiles)
+
+    def layout_of(self, raw: Any) -> Layout | None:
+        """Where one slide's tiles are, if the input says."""
+        if isinstance(raw, BagFile) and raw.coords is not None:
+            return Layout(raw.coords, raw.size, raw.in_microns)
+        return None
+
+    def predict_proba(self, values: Sequence[Bag]) -> np.ndarray:
+        return self.learner.predict_proba(values)
+
+    def represent(self, values: Sequence[Bag]) -> np.ndarray:
+        return means(values)
+
+    def heatmaps(self, raw: Any, classes: list[str]) -> list[Heatmap]:
+        """One for each of a sample's slides whose tiles have positions, if the learner scores tiles."""
+        heatmaps = []
+        for slide in _slides(raw) if hasattr(self.learner, "predict_tiles") else []:
+            if layout := self.layout_of(slide):
+                scores = self.learner.predict_tiles(self.bag_of(slide))
+                probabilities = self.over_all_classes(scores.probabilities, len(classes))
+                heatmaps.append(Heatmap(layout, classes, probabilities, scores.attention))
+        return heatmaps
+
+    def picture(self, raw: Any, class_number: int) -> bytes | None:
+        """The heatmap of the sample's largest slide."""
+        from fusion_platform.heatmaps.drawing import draw
+
+        if class_number not in self.classes_:
+            return None
+        heatmaps = self.heatmaps(raw, ["the predicted class"] * (max(self.classes_) + 1))
+        largest = max(heatmaps, key=lambda heatmap: len(heatmap.probabilities), default=None)
+        return draw(largest, class_number, "png") if largest else None
+
+
+def _slides(raw: Any) -> Sequence[Any]:
+    return raw.raws if isinstance(raw, SeveralSlides) else [raw]

@@ -1,0 +1,210 @@
+"""Whole-slide images, which are tiled and encoded here."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from fusion_platform.core.items import Exclusion
+from fusion_platform.core.keys import key_of
+from fusion_platform.core.progress import console
+from fusion_platform.execution import Lost, guarded, in_threads, largest_first
+from fusion_platform.heatmaps.heatmap import Layout
+from fusion_platform.modalities.data import FeatureSet, Fold, Picture, item_of
+from fusion_platform.modalities.tiles import stored_slides
+from fusion_platform.modalities.tiles.modality import BagModality, scan_slides, slide_id
+from fusion_platform.modalities.tiles.slide_model import SlideModel, embed_watched
+from fusion_platform.modalities.tiles.stored_slides import SetAside, StoredSlide
+from fusion_platform.slides.encoders import Encoder, EncoderRequest, prepare_encoder
+from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
+from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
+from fusion_platform.slides.recipe import VERSION, Recipe
+from fusion_platform.slides.runners import may_use_gpu
+from fusion_platform.sources.source_files import SourceFile, Unavailable, fetched_ahead
+from fusion_platform.store.digests import digests
+from fusion_platform.study.slides import SlidesSpec
+
+PICTURES = 4
+
+
+@dataclass(frozen=True)
+class _Task:
+    file: SourceFile
+    size: int
+    mpp: float | None
+    """Stated for this slide by name."""
+    key: str
+    fallback_key: str
+    """Its key if it turns out to need the scale that the study gives all such slides."""
+
+
+class Slides(BagModality):
+    """`details["slides"]` gives each item's `StoredSlide`."""
+
+    suffixes = SLIDE_SUFFIXES
+    spec: SlidesSpec
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(**{field.name: getattr(self.spec, field.name) for field in fields(Recipe)})
+
+    @property
+    def default_mpp(self) -> float | None:
+        return None if isinstance(self.spec.scales, dict) else self.spec.scales
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return prepare_encoder(EncoderRequest(**dict(self.spec.encoder)), self.spec.tile_size)
+
+    def unfinished(self, files: list[SourceFile]) -> list[SourceFile]:
+        return [task.file for task in self._tasks(files) if not self._stored(task)]
+
+    def preview(self, files: list[SourceFile]) -> FeatureSet:
+        """What `extract` would use, as far as the headers of the local slides tell."""
+        from fusion_platform.slides.grid import lay_grid
+        from fusion_platform.slides.reader import open_slide
+
+        def fault_of(file: SourceFile) -> str | None:
+            try:
+                if not file.remote:
+                    with open_slide(file.path, fast=False) as slide:
+                        lay_grid(slide, self.recipe, self._scale_by_name(file), self.default_mpp)
+            except UnusableSlide as fault:
+                return str(fault)
+            return None
+
+        self._warn_of_unused_scales(files)
+        slides = list(_parts(files))
+        faults = dict(zip(slides, in_threads(fault_of, slides, f"Opening {self.name}"), strict=True))
+        left_out = [Exclusion(self.name, file.name, fault) for file, fault in faults.items() if fault]
+        return FeatureSet("", [item_of(file) for file in slides if not faults[file]], 0, [], left_out)
+
+    def extract(self, files: list[SourceFile]) -> FeatureSet:
+        tasks = self._tasks(files)
+        stored = {task: self._stored(task) for task in tasks}
+        if todo := [task for task in tasks if not stored[task]]:
+            self._warn_of_unused_scales(files)
+            stored |= self._embed_all(todo)
+        slides = {task.file.name: slide for task, slide in stored.items() if isinstance(slide, StoredSlide)}
+        faults = {task: fault for task, fault in stored.items() if isinstance(fault, SetAside)}
+        records = [stored_slides.record_path(self.store, key) for task in faults for key in self._keys(task)]
+        return FeatureSet(
+            key=key_of({name: [slide.bag.stem, slide.facts["precision"]] for name, slide in slides.items()}),
+            items=[item_of(slide.file) for slide in slides.values()],
+            dimensions=self.encoder.dimensions,
+            outputs=[path for slide in slides.values() for path in slide.outputs()] + [*filter(Path.exists, records)],
+            left_out=[Exclusion(self.name, task.file.name, fault.reason) for task, fault in faults.items()],
+            details={"bags": {name: slide.bag for name, slide in slides.items()}, "slides": slides},
+        )
+
+    def while_on_disk(self, file: SourceFile, path: Path, slide: StoredSlide, coords: np.ndarray) -> None:
+        """For subclasses that need a newly encoded slide's pixels, before a streamed one is deleted."""
+
+    def fit(self, fold: Fold, variant: str) -> SlideModel:
+        return SlideModel.of(self.fit_learner(fold), self.recipe, self.encoder)
+
+    def tile_index(self, features: FeatureSet) -> pl.LazyFrame:
+        return scan_slides({name: slide.index for name, slide in features.details["slides"].items()})
+
+    def layout(self, features: FeatureSet, name: str) -> Layout | None:
+        slide, layout = features.details["slides"][name], super().layout(features, name)
+        assert layout is not None
+        with Image.open(slide.thumbnail) as picture:
+            thumbnail = np.asarray(picture)
+        extent = slide.facts["width"], slide.facts["height"]
+        return replace(layout, size=slide.facts["tile_extent"], thumbnail=thumbnail, extent=extent)
+
+    def notes(self, features: FeatureSet) -> list[dict[str, Any]]:
+        """Slides and tiles by the scan's scale and the precision used."""
+        slides: Counter[tuple[float, str]] = Counter()
+        tiles: Counter[tuple[float, str]] = Counter()
+        for slide in features.details["slides"].values():
+            group = round(slide.facts["scan_mpp"], 2), slide.facts["precision"]
+            slides[group] += 1
+            tiles[group] += slide.facts["tiles"]
+        return [
+            {"scan um/px": mpp, "precision": precision, "slides": count, "tiles": tiles[mpp, precision]}
+            for (mpp, precision), count in sorted(slides.items())
+        ]
+
+    def masks(self, features: FeatureSet) -> dict[str, Picture]:
+        from fusion_platform.slides.thumbnails import LEGEND
+
+        slides = features.details["slides"]
+        return {name: Picture(f"{self.name}: {slide_id(name)}; {LEGEND}", slides[name].masks) for name in slides}
+
+    def pictures(self, features: FeatureSet, folds: Sequence[Fold]) -> list[Picture]:
+        """The masks of the slides that lost most to pen and folds, since those most need a look."""
+        masks, slides = self.masks(features), features.details["slides"]
+        worst = sorted(masks, key=lambda name: -slides[name].facts["marked_share"])[:PICTURES]
+        return [masks[name] for name in worst] + super().pictures(features, folds)
+
+    def _tasks(self, files: list[SourceFile]) -> list[_Task]:
+        tasks = []
+        for file, parts in _parts(files).items():
+            mpp, content = self._scale_by_name(file), [file.md5, *(digests(self.store, parts) if parts else [])]
+            key = key_of("slides", VERSION, content, self.recipe, self.encoder.digest, mpp)
+            size = file.size + sum(part.stat().st_size for part in parts)
+            tasks.append(_Task(file, size, mpp, key, key_of(key, self.default_mpp)))
+        return tasks
+
+    def _scale_by_name(self, file: SourceFile) -> float | None:
+        scales = self.spec.scales if isinstance(self.spec.scales, dict) else {}
+        exact = [scales[name] for name in _names(file) if name in scales]
+        return next(iter(exact or [mpp for pattern, mpp in scales.items() if _matches(file, pattern)]), None)
+
+    def _warn_of_unused_scales(self, files: list[SourceFile]) -> None:
+        for pattern in self.spec.scales if isinstance(self.spec.scales, dict) else ():
+            if not any(_matches(file, pattern) for file in files):
+                console.print(f"Warning: modalities.{self.name}.scales names {pattern!r}, which matches no slide.")
+
+    def _keys(self, task: _Task) -> list[str]:
+        return [task.fallback_key, task.key] if self.default_mpp else [task.key]
+
+    def _stored(self, task: _Task) -> StoredSlide | SetAside | None:
+        found = next(filter(None, (stored_slides.find(self.store, key, task.file) for key in self._keys(task))), None)
+        return None if isinstance(found, SetAside) and found.lacks_scale and self.default_mpp else found
+
+    def _embed_all(self, tasks: list[_Task]) -> dict[_Task, StoredSlide | SetAside]:
+        sizes, gpu = {task: task.size for task in tasks}, may_use_gpu(self.encoder, self.recipe.precision)
+        with fetched_ahead(task.file for task in largest_first(sizes)):
+            results = guarded(self._embed, sizes, f"Encoding {self.name}", gpu=gpu)
+        # A crash is not stored, since the machine may be at fault.
+        return {task: SetAside(done.reason) if isinstance(done, Lost) else done for task, done in results.items()}
+
+    def _embed(self, task: _Task) -> StoredSlide | SetAside:
+        try:
+            with task.file.on_disk() as path:
+                made = embed_watched(path, self.recipe, self.encoder, task.mpp, self.default_mpp)
+                task.file.check_unchanged()
+                if isinstance(made, RefusedByOpenSlide):
+                    raise made
+                if isinstance(made, UnusableSlide):
+                    return stored_slides.set_aside(self.store, self._keys(task)[0], made)
+                key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
+                slide = stored_slides.save(self.store, key, task.file, made)
+                self.while_on_disk(task.file, path, slide, made.coords)
+                return slide
+        except (Unavailable, RefusedByOpenSlide) as error:  # not stored, so the next run tries again
+            return SetAside(str(error))
+
+
+def _parts(files: list[SourceFile]) -> dict[SourceFile, list[Path]]:
+    """The files that stand for a slide, each with the other files of that slide."""
+    slides = slides_among([file.path for file in files if not file.remote])
+    return {file: slides.get(file.path, []) for file in files if file.remote or file.path in slides}
+
+
+def _names(file: SourceFile) -> list[str]:
+    return [name for name in (file.name, Path(file.name).name, slide_id(file.name), file.source_id) if name]
+
+
+def _matches(file: SourceFile, pattern: str) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for name in _names(file))

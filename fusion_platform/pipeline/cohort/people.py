@@ -1,0 +1,86 @@
+"""Decides which of a cohort's patients are, by their data, one person under several ids."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from fusion_platform.core.errors import some_of
+from fusion_platform.core.files import read_json, write_json
+from fusion_platform.core.keys import code_key, key_of
+from fusion_platform.evaluation.likeness import alike_pairs, copies, informative_features
+from fusion_platform.modalities.base import Modality
+from fusion_platform.modalities.data import FeatureSet, Samples
+from fusion_platform.modalities.table.modality import TableModality
+from fusion_platform.modalities.tiles.modality import BagModality
+from fusion_platform.pipeline.cohort.assembly import FEWEST_PATIENTS, Cohort
+
+Groups = list[list[str]]
+"""Sample ids."""
+
+
+def with_people(cohort: Cohort, sources: Iterable[tuple[Modality, FeatureSet]]) -> Cohort:
+    """The cohort, with the patients whose samples are identical or far more alike than the rest joined."""
+    patient_of = {str(row.sample_id): row.patient_id for row in cohort.rows}
+    labelled = {str(row.sample_id): (row.label, row.patient_id) for row in cohort.rows}
+    class_sizes = Counter(label for label, _ in set(labelled.values()))
+    people, identical, seen_in = DisjointSet(patient_of.values()), {}, set()
+    for modality, features in sources:
+        found = _stored_likeness(modality, features, cohort.samples(modality.name))
+        alike = [
+            group for group in _connected(found["alike"]) if not _is_a_class({labelled[i] for i in group}, class_sizes)
+        ]
+        identical[modality.name] = [group for group in found["copies"] if len({patient_of[i] for i in group}) > 1]
+        for first, *others in alike + identical[modality.name]:
+            seen_in.add(modality.name)
+            for other in others:
+                people.merge(patient_of[first], patient_of[other])
+    groups = [sorted(group) for group in people.subsets() if len(group) > 1]
+    if not groups:
+        return cohort
+    warning = (
+        f"{sum(map(len, groups))} patients fall into {len(groups)} group{'s' * (len(groups) > 1)} whose samples are "
+        f"far more alike in {' or '.join(sorted(seen_in))} than the rest of the cohort, as one person's are: "
+        f"{some_of(map(' = '.join, groups), 3)}. Each group counts as one patient and stays in one fold."
+    )
+    same_person = {patient: group[0] for group in groups for patient in group}
+    return replace(cohort, same_person=same_person, copies=identical, warnings=[*cohort.warnings, warning])
+
+
+def _stored_likeness(modality: Modality, features: FeatureSet, samples: Samples) -> dict[str, Groups]:
+    """The `copies` and the `alike` pairs among a modality's samples."""
+
+    def write(path: Path) -> None:
+        profiles = _profiles(modality, features, samples)
+        found: dict[str, list[Any]] = {"copies": copies(profiles), "alike": alike_pairs(profiles, samples.patients)}
+        write_json(path, {name: [[samples.ids[row] for row in rows] for rows in found[name]] for name in found})
+
+    key = key_of(code_key(), features.key, samples.ids, samples.items, samples.patients)
+    return dict(read_json(modality.store.ensure(modality.store.path("likeness", key, ".json"), write)))
+
+
+def _profiles(modality: Modality, features: FeatureSet, samples: Samples) -> np.ndarray:
+    """Samples x features. Scores from another model have none."""
+    if isinstance(modality, BagModality):
+        return informative_features(np.stack([bag.mean() for bag in modality.load(features, samples)]))
+    if isinstance(modality, TableModality):
+        units = modality.stored(features).features()["units"][0]
+        return informative_features(modality.load(features, samples), units in ("counts", "linear"))
+    return np.empty((len(samples), 0))
+
+
+def _connected(pairs: Groups) -> Groups:
+    joined = DisjointSet(sample for pair in pairs for sample in pair)
+    for first, second in pairs:
+        joined.merge(first, second)
+    return [sorted(group) for group in joined.subsets()]
+
+
+def _is_a_class(labelled: set[tuple[str, str]], class_sizes: Counter[str]) -> bool:
+    """Whether these (label, patient) are most of a class: a rare and distinct one, such as normal tissue."""
+    inside = Counter(label for label, _ in labelled)
+    return any(count >= max(FEWEST_PATIENTS, class_sizes[label] / 2) for label, count in inside.items())

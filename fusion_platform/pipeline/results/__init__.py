@@ -1,0 +1,1 @@
+"""The held-out estimates, the audit and the published tables."""

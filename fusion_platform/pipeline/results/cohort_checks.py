@@ -1,0 +1,170 @@
+"""The audit's checks on a study's cohort, which need no model."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+from fusion_platform.core.errors import some_of
+from fusion_platform.evaluation.audit import QUESTIONS, Check, judge
+from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, SAME_ORDER, aucs_from_groups
+from fusion_platform.pipeline.cohort.assembly import FEWEST_PATIENTS
+from fusion_platform.pipeline.results.label_leaks import Inspection, inspect, slide_preparation
+from fusion_platform.pipeline.study_run import StudyRun
+from fusion_platform.sources.identity.barcodes import id_key
+
+
+def audit_cohort(run: StudyRun) -> list[Check]:
+    inspections = {name: inspect(run, name) for name in run.trained}
+    return [
+        _patient_overlap(run),
+        _duplicates(run),
+        _class_size(run),
+        _label_as_feature(inspections),
+        _files_set_aside(run),
+        *(_shortcut(run, check, what, groups) for check, (what, groups) in confounders(run).items()),
+        _depth_alone(run),
+    ]
+
+
+def confounders(run: StudyRun) -> dict[str, tuple[str, pl.Series]]:
+    """By check, a fact that is no biology: what it is called, and its value for each row of the cohort's table."""
+    table = run.cohort.table
+    return {
+        "site_alone": (site_word(run), table["site"]),
+        "preparation_alone": ("slide preparation", _preparations(run)),
+        "batch_alone": ("batch", table["batch"]),
+        "missing_alone": ("pattern of missing modalities", table.select(run.cohort.pattern(run.trained)).to_series()),
+    }
+
+
+def site_word(run: StudyRun) -> str:
+    return "site code" if run.labels.sites_are_codes else "site"
+
+
+def _patient_overlap(run: StudyRun) -> Check:
+    """Splits keep the labels' patients whole, so a leak needs a source that knows two of them to be one person."""
+    aliases: dict[str, set[str]] = defaultdict(set)
+    for row in run.cohort.rows:
+        aliases[id_key(row.patient_id)].add(row.patient_id)
+    for name in run.trained:
+        for row in run.cohort.rows:
+            for item in run.cohort.members[name].get(str(row.sample_id), ()):
+                aliases[run.cohort.owners[name][item]].add(row.patient_id)
+    split = [" = ".join(sorted(patients)) for patients in aliases.values() if _are_split(run, patients)]
+    finding = (
+        f"One person by the data's own ids, but several in the labels: {some_of(split, 3)}. Give labels a patient_id."
+    )
+    return judge("patient_overlap", len(split), finding if split else "Each patient stays on one side of every split.")
+
+
+def _duplicates(run: StudyRun) -> Check:
+    """Copies stay in one fold. That cannot mend those whose labels differ, or that are in an external cohort too."""
+    facts = {row.sample_id: (row.label, row.external) for row in run.cohort.rows}
+    found = [(name, group) for name, groups in run.cohort.copies.items() for group in groups]
+    wrong = [f"{name}: {' = '.join(group)}" for name, group in found if len({facts[i] for i in group}) > 1]
+    if wrong:
+        return judge("duplicates", len(wrong), f"Identical data with different labels or cohorts: {some_of(wrong, 3)}.")
+    return judge(
+        "duplicates", 0, "Each group of copies stays in one fold." if found else "No two patients' data is identical."
+    )
+
+
+def _are_split(run: StudyRun, patients: set[str]) -> bool:
+    return len(patients) > 1 and any(patients & split.train and patients & split.test for split in run.splits)
+
+
+def _class_size(run: StudyRun) -> Check:
+    sizes = run.cohort.internal.group_by("label").agg(pl.col("person").n_unique())
+    name, patients = sizes.sort("person", "label").row(0)
+    folds = len(run.own_splits) - 1
+    needed = int(np.clip(folds, FEWEST_PATIENTS, QUESTIONS["class_size"].threshold))
+    advice = f" These splits need {needed}: add patients, use fewer folds, or merge classes." * (patients < needed)
+    return judge("class_size", patients, f"The smallest class, {name}, has {patients} patients.{advice}", needed)
+
+
+def _label_as_feature(inspections: dict[str, Inspection]) -> Check:
+    found = [
+        (share, feature, name) for name, one in inspections.items() for feature, share in one.closest_to_label.items()
+    ]
+    if not found:
+        return judge("label_as_feature", None, f"No modality has named features and {FEWEST_SAMPLES} samples.")
+    share, feature, name = max(found)
+    leaks = [
+        f"{feature} in {name}" for share, feature, name in found if share > QUESTIONS["label_as_feature"].threshold
+    ]
+    if leaks:
+        return judge("label_as_feature", share, f"The label under another name: {some_of(leaks)}. Leave it out.")
+    echoes = {
+        f"{feature} in {name} follows {source}": agreement
+        for name, one in inspections.items()
+        for (feature, source), agreement in one.following_sources.items()
+    }
+    if echoes:
+        finding = f"What the label was made from, under another name: {some_of(echoes)}. Leave it out."
+        return judge("label_as_feature", max(echoes.values()), finding, SAME_ORDER)
+    return judge("label_as_feature", share, f"The closest feature, {feature} in {name}, explains {share:.0%}.")
+
+
+def _files_set_aside(run: StudyRun) -> Check:
+    def share(name: str) -> float:
+        offered = {file.name for file in run.manifest[name].files}
+        unusable = {found.item for found in run.files[name].left_out + run.features(name).left_out}
+        return len(offered & unusable) / len(offered)
+
+    usual = QUESTIONS["files_set_aside"].threshold
+    allowed = {name: getattr(modality.spec, "max_set_aside", usual) for name, modality in run.modalities.items()}
+    worst = max(run.modalities, key=lambda name: (share(name) > allowed[name], share(name)))
+    finding = f"{share(worst):.0%} of the files of {worst} could not be used; the exclusions say why."
+    return judge(
+        "files_set_aside", share(worst), finding if share(worst) else "Every file could be read.", allowed[worst]
+    )
+
+
+def _preparations(run: StudyRun) -> pl.Series:
+    found: dict[str, set[str]] = defaultdict(set)
+    for modality in run.of_family("tiles"):
+        ids = {item.name: item.source_id for item in run.features(modality.name).items}
+        for sample_id, items in run.cohort.members[modality.name].items():
+            found[sample_id] |= {kind for item in items if (kind := slide_preparation(ids[item]))}
+    return pl.Series(["+".join(sorted(found[i])) or None for i in run.cohort.table["sample_id"]], dtype=pl.String)
+
+
+def depth_groups(run: StudyRun, name: str) -> pl.Series | None:
+    """For each row of the cohort's table, the fifth of the modality's depths that it is in."""
+    samples = run.cohort.samples(name)
+    if (depths := run.modalities[name].depths(run.features(name), samples)) is None:
+        return None
+    fifths = (pl.Series(depths).rank("min") - 1) * 5 // len(samples)
+    return run.cohort.table["sample_id"].replace_strict(samples.ids, fifths, default=None)
+
+
+def _depth_alone(run: StudyRun) -> Check:
+    checks = [
+        _shortcut(run, "depth_alone", f"depth of {name}", groups)
+        for name in run.trained
+        if (groups := depth_groups(run, name)) is not None
+    ]
+    return max(
+        checks, key=lambda check: check.value or 0, default=judge("depth_alone", None, "No modality has a depth.")
+    )
+
+
+def _shortcut(run: StudyRun, check: str, what: str, groups: pl.Series) -> Check:
+    samples = run.cohort.table.with_columns(group=groups).filter(~pl.col("external")).drop_nulls("group")
+    if samples["group"].n_unique() < 2:
+        return judge(check, None, f"The {what} is {'the same throughout' if len(samples) else 'not known'}.")
+    patients = samples["patient_id"]
+    sides = (
+        (patients.is_in(list(split.train)).to_numpy(), patients.is_in(list(split.test)).to_numpy())
+        for split in run.own_splits
+    )
+    splits = [(train, test) for train, test in sides if train.any() and test.any()]
+    areas = aucs_from_groups(samples["group"].to_numpy(), samples["y"].to_numpy(), splits) if splits else np.nan
+    if np.isnan(areas).all():
+        return judge(check, None, f"The {what} is known for one class only.")
+    area, name = np.nanmax(areas), run.cohort.classes[int(np.nanargmax(areas))]
+    finding = f"The {what} alone predicts {name} with AUC {area:.2f}."
+    if check == "site_alone" and run.labels.sites_are_codes:
+        finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
+    return judge(check, area, finding)

@@ -1,0 +1,48 @@
+"""What the audit reads from a modality's stored data."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, errors_removed, following, variance_explained
+from fusion_platform.modalities.clinical.modality import Clinical
+from fusion_platform.modalities.table.modality import TableModality
+from fusion_platform.pipeline.study_run import StudyRun
+
+_SLIDE_KIND = re.compile(r"[-._]\d\d[-._](?:(DX)|TS|MS|BS)[A-Z0-9]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    closest_to_label: dict[str, float] = field(default_factory=dict)
+    """The named features that explain most of the label, each with its share."""
+    following_sources: dict[tuple[str, str], float] = field(default_factory=dict)
+    """The features that put patients in the order of a column that the label was made from, by both their names."""
+
+
+def inspect(run: StudyRun, name: str) -> Inspection:
+    modality, features, samples = run.modalities[name], run.features(name), run.cohort.samples(name)
+    if not isinstance(modality, TableModality) or len(samples) < FEWEST_SAMPLES:
+        return Inspection()
+    values, symbols = modality.load(features, samples), modality.stored(features).features()["symbol"]
+    if isinstance(modality, Clinical):
+        recorded = modality.recorded(features, samples).with_columns(pl.col(pl.String).fill_null(""))
+        closest = {column.name: errors_removed(column.to_numpy(), samples.y) for column in recorded}
+    else:
+        explained = variance_explained(values, samples.y)
+        closest = {symbols[column]: float(explained[column]) for column in np.argsort(explained)[-5:].tolist()}
+
+    made_from = {row.sample_id: dict(row.made_from) for row in run.cohort.rows}
+    echoes: dict[tuple[str, str], float] = {}
+    for source in sorted({source for numbers in made_from.values() for source in numbers}):
+        numbers = np.array([made_from[sample_id].get(source, np.nan) for sample_id in samples.ids])
+        echoes |= {(symbols[column], source): share for column, share in following(values, numbers, samples.y).items()}
+    return Inspection(closest, echoes)
+
+
+def slide_preparation(source_id: str) -> str | None:
+    """What a TCGA slide barcode says of it."""
+    match = _SLIDE_KIND.search(source_id)
+    return ("fixed" if match[1] else "frozen") if match else None

@@ -1,0 +1,128 @@
+"""Gathers a run's folds into the tables that it publishes."""
+
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from fusion_platform.core.keys import key_of
+from fusion_platform.evaluation.audit import Check
+from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.evaluation.signatures import consensus
+from fusion_platform.modalities.data import FINAL
+from fusion_platform.pipeline.results.cohort_checks import audit_cohort
+from fusion_platform.pipeline.results.evaluating import Evaluation
+from fusion_platform.pipeline.results.result_checks import audit_results
+from fusion_platform.pipeline.study_run import StudyRun
+from fusion_platform.pipeline.training.fusing import Fusing
+from fusion_platform.serving.fused_model import FusedModel
+from fusion_platform.store import tables
+
+
+class Results:
+    def __init__(self, run: StudyRun) -> None:
+        self.run = run
+        self.fusing = Fusing(run)
+
+    @cached_property
+    def key(self) -> str:
+        """The same for two runs only if their data, settings and code are."""
+        run, study = self.run, self.run.study
+        predictions = [self.fusing.predictions(split).path.stem for split in run.splits]
+        files = [[(file.name, file.md5) for file in listing.files] for listing in run.files.values()]
+        shown = study.cancer_type, study.title, study.note, study.synthetic, study.evaluation.resamples
+        limits = [(check.threshold, check.passed) for check in self.cohort_checks]
+        return key_of(shown, limits, predictions, files, run.exclusions, run.cohort.warnings)
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame:
+        """A row per model and held-out sample."""
+        steps = [self.fusing.predictions(split) for split in self.run.splits]
+        if not all(self.run.store.has(step.path) for step in steps):
+            self.fusing.score(self.run.splits)
+        return pl.read_parquet([step.run() for step in steps], glob=False)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.run, self.fusing.candidates, self.predictions.filter("scored"))
+
+    @property
+    def figures(self) -> pl.DataFrame:
+        """A row per scheme, model, fold and metric. Those of the fold `pooled` have intervals."""
+        return self.evaluation.figures.filter(pl.col("class").is_null()).drop("class")
+
+    @property
+    def comparisons(self) -> pl.DataFrame:
+        return self.evaluation.comparisons
+
+    @cached_property
+    def metrics(self) -> pl.DataFrame:
+        """The figures with a column per metric, and no intervals."""
+        wide = self.figures.pivot("metric", index=["scheme", "model", "fold"], values="value")
+        return wide.with_columns(pl.col("samples", "errors").cast(pl.Int64))
+
+    @cached_property
+    def cohort_checks(self) -> list[Check]:
+        return audit_cohort(self.run)
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        return self.cohort_checks + audit_results(self.evaluation)
+
+    @cached_property
+    def tables(self) -> dict[str, pl.LazyFrame]:
+        """The published tables, as in `store.tables.SCHEMAS`."""
+        run, cohort, evaluation = self.run, self.run.cohort, self.evaluation
+        parts: dict[str, list[pl.LazyFrame]] = defaultdict(list)
+        for name in run.modalities:
+            for table, rows in self._modality_tables(name).items():
+                parts[table].append(rows.with_columns(modality=pl.lit(name)))
+        parts["samples"] = [cohort.table.lazy()]
+        parts["exclusions"] = [pl.LazyFrame(list(map(vars, run.exclusions)), schema=tables.SCHEMAS["exclusions"])]
+        parts["checks"] = [pl.LazyFrame(list(map(vars, self.checks)), schema=tables.SCHEMAS["checks"])]
+        parts["folds"] = [
+            pl.LazyFrame({"scheme": split.scheme, "fold": split.name, "patient_id": sorted(split.test)})
+            for split in run.splits
+            if split.test
+        ]
+        parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
+        parts["predictions"] = [
+            self.predictions.lazy().with_columns(
+                pl.lit(name).alias("class"),
+                probability=pl.col("probabilities").arr.get(number),
+                in_set=pl.col("in_set").arr.get(number),
+            )
+            for number, name in enumerate(cohort.classes)
+        ]
+        parts["metrics"] = [self.figures.lazy()]
+        parts["class_metrics"] = [evaluation.figures.drop_nulls("class").filter(fold=POOLED).lazy()]
+        parts["subgroups"] = [evaluation.subgroups.lazy()]
+        parts["comparisons"] = [evaluation.comparisons.lazy()]
+        return {name: tables.conform(name, parts[name]) for name in tables.SCHEMAS}
+
+    def write_tables(self) -> list[Path]:
+        return tables.write_tables(self.run.store, self.run.study.cancer_type, self.key, self.tables)
+
+    def final_model(self) -> FusedModel:
+        return self.fusing.model(self.run.splits[-1])
+
+    def _modality_tables(self, name: str) -> dict[str, pl.LazyFrame]:
+        run, features, samples = self.run, self.run.features(name), self.run.cohort.samples(name)
+        found = run.trained[name].tables(features, run.folds(name, run.own_splits)) if name in run.trained else {}
+        if "signatures" in found:
+            signatures = found["signatures"].collect()
+            shared = consensus(signatures.filter(pl.col("fold") != FINAL)).with_columns(fold=pl.lit("consensus"))
+            found["signatures"] = pl.concat([signatures, shared], how="diagonal_relaxed").lazy()
+        shape = {"items": len(features.items), "dimensions": features.dimensions}
+        return found | {
+            "files": pl.LazyFrame(
+                [
+                    {"file": f.name, "source_id": f.source_id, "size": f.size, "md5": f.md5}
+                    for f in run.files[name].files
+                ],
+                infer_schema_length=None,
+            ),
+            "members": pl.LazyFrame({"sample_id": samples.ids, "item": samples.items}).explode("item"),
+            "feature_sets": pl.LazyFrame([{"kind": run.study.modalities[name].kind, "key": features.key} | shape]),
+        }

@@ -1,0 +1,1 @@
+"""Each fold's models, scores and fusion."""

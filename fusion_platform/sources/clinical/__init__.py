@@ -1,0 +1,1 @@
+"""Clinical tables, from a lab, the GDC or cBioPortal."""

@@ -1,0 +1,1 @@
+"""Which sample and patient a row or a file belongs to."""

@@ -1,0 +1,1 @@
+"""Tables and MAFs, to each sample's label."""

@@ -1,0 +1,66 @@
+"""Labels that can be read, but are probably wrong."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from fusion_platform.core.errors import some_of
+from fusion_platform.sources.identity.barcodes import is_tumour, parse_barcode, sample_type_in
+from fusion_platform.sources.labels.rules import PROJECT_COLUMNS, project_name
+from fusion_platform.sources.tabular.tables import find_column
+from fusion_platform.study.labels import LabelsSpec
+
+Row = tuple[str | None, str, str]
+"""Sample, patient and label."""
+
+_PROJECTS = """
+ACC BLCA BRCA CESC CHOL COAD DLBC ESCA GBM HNSC KICH KIRC KIRP LAML LGG LIHC LUAD
+LUSC MESO OV PAAD PCPG PRAD READ SARC SKCM STAD TGCT THCA THYM UCEC UCS UVM
+"""
+TCGA_PROJECTS = frozenset(_PROJECTS.split())
+
+
+def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> list[str]:
+    if spec.rule != "column":
+        return []
+    if column := find_column(table, *PROJECT_COLUMNS):
+        projects = {patient: project for patient, project in table.select("patient_id", column).iter_rows() if project}
+        witness = "their project"
+    else:
+        projects, witness = _projects_by_site(rows), "the others of their TCGA site code"
+    return contradicted(rows, projects, witness) + _normals_like_tumours(rows)
+
+
+def contradicted(rows: Sequence[Row], projects: Mapping[str, str], witness: str) -> list[str]:
+    """A warning, if labels that name a TCGA project name another than `projects` has for the patient."""
+    wrong = {
+        f"{patient} ({label}, not {project})"
+        for _, patient, label in rows
+        if (project := project_name(projects.get(patient, ""))) in TCGA_PROJECTS
+        and project_name(label) in TCGA_PROJECTS - {project}
+    }
+    return [f"The labels of {len(wrong)} patient(s) contradict {witness}: {some_of(wrong, 10)}."] if wrong else []
+
+
+def _projects_by_site(rows: Sequence[Row]) -> dict[str, str]:
+    """A site code belongs to one project, so the commonest label under it gives that project away."""
+    sites = {patient: barcode.site for _, patient, _ in rows if (barcode := parse_barcode(patient)) and barcode.site}
+    votes: dict[str, Counter[str]] = defaultdict(Counter)
+    for patient, label in {(patient, project_name(label)) for _, patient, label in rows}:
+        if patient in sites and label in TCGA_PROJECTS:
+            votes[sites[patient]][label] += 1
+    winners = {site: label for site, count in votes.items() for label in count if count[label] > count.total() / 2}
+    return {patient: winners[site] for patient, site in sites.items() if site in winners}
+
+
+def _normals_like_tumours(rows: Sequence[Row]) -> list[str]:
+    typed = [(sample, code, label) for sample, _, label in rows if sample and (code := sample_type_in(sample))]
+    tumour_labels = {label for _, code, label in typed if is_tumour(code)}
+    alike = {sample for sample, code, label in typed if not is_tumour(code) and label in tumour_labels}
+    if not alike:
+        return []
+    return [
+        f"{len(alike)} normal sample(s) share a class with tumours: {some_of(alike, 3)}. "
+        'Set labels.sample_types = ["01"] to leave them out, or labels.normal to give them a class.'
+    ]

@@ -1,0 +1,176 @@
+"""Labels by a mutation, from MAF files. Only a tumour that was sequenced can be wild type."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.items import Exclusion
+from fusion_platform.sources.archives import is_archive, unpack
+from fusion_platform.sources.clinical.reading import read_clinical
+from fusion_platform.sources.gdc.annotations import objection_beside
+from fusion_platform.sources.identity.barcodes import canonical_id, id_key, is_tumour, patient_in, sample_type_in
+from fusion_platform.sources.identity.sheets import facts_for, sheets_of
+from fusion_platform.sources.labels.rules import Unlabelled, Verdict, Verdicts
+from fusion_platform.sources.listing import walk
+from fusion_platform.sources.source_files import Listing, SourceFile
+from fusion_platform.sources.tabular.cells import plain
+from fusion_platform.sources.tabular.headings import ID_COLUMNS
+from fusion_platform.sources.tabular.table_finder import open_grid
+from fusion_platform.study.labels import LabelsSpec
+
+MUTANT, WILD_TYPE = "mutant", "wild-type"
+_MAF_NAME = re.compile(r".*\.maf(\.txt)?(\.gz)?|data_mutations.*\.txt", re.IGNORECASE)
+
+_CHANGE_COLUMNS = ("hgvsp_short", "protein_change", "amino_acid_change", "aachange")
+# The GDC numbers BRAF on a transcript that is 40 residues longer than the clinic's.
+_CLINICAL_CODONS = {("BRAF", "V640"): "V600"}
+_ALTERS_PROTEIN = re.compile(r"(missense|nonsense|nonstop|frame_shift|in_frame|splice_site|translation_start)")
+
+
+@dataclass
+class Calls:
+    """Whether each sequenced tumour carries the mutation."""
+
+    mutant: dict[str, bool] = field(default_factory=dict)
+    """By sample id."""
+    patients: dict[str, str] = field(default_factory=dict)
+    left_out: list[Exclusion] = field(default_factory=list)
+
+    def add(self, sample: str, patient: str | None, mutant: bool) -> None:
+        sample = canonical_id(sample)
+        self.mutant[sample] = mutant or self.mutant.get(sample, False)
+        self.patients.setdefault(sample, patient_in(sample) or canonical_id(patient or sample))
+
+
+def call_mutations(spec: LabelsSpec, remote: Sequence[SourceFile] | None) -> Calls:
+    calls = Calls()
+    with tempfile.TemporaryDirectory() as scratch:
+        listing = _local_mafs(spec.mafs, Path(scratch, "files")) if spec.mafs else Listing(list(remote or []), [])
+        calls.left_out += listing.left_out
+        for file in listing.files:
+            with file.on_disk() as path:
+                found = _read_maf(path, spec)
+            if file.source_id and len(found) <= 1:  # outside TCGA, a MAF names its aliquot but not its patient
+                calls.add(file.source_id, file.patient_id, any(found.values()))
+                continue
+            for sample, mutant in found.items():
+                calls.add(sample, None, mutant)
+            if not found:
+                calls.left_out.append(
+                    Exclusion(None, file.name, "the MAF has no variant, and no sheet names its sample")
+                )
+    if spec.sequenced:
+        _add_sequenced(calls, spec.sequenced)
+    if not any(calls.mutant.values()):
+        wanted = " ".join([str(spec.gene), *(spec.change or [])])
+        hint = " The MAFs may number the gene on another transcript." if spec.change else ""
+        raise FusionError(
+            f"labels.gene: none of the {len(calls.mutant)} sequenced tumours has a mutation in {wanted}.{hint}"
+        )
+    return calls
+
+
+def by_mutation(table: pl.DataFrame, calls: Calls) -> tuple[pl.DataFrame, Verdicts]:
+    """A patient whose sequenced tumours agree keeps one row. Where they differ, each tumour gets its own."""
+    by_sample = {id_key(sample): mutant for sample, mutant in calls.mutant.items()}
+    tumours = defaultdict(list)
+    for sample, patient in calls.patients.items():
+        tumours[id_key(patient)].append(sample)
+    positions, samples, verdicts = [], [], list[Verdict]()
+    for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
+        sequenced = tumours[id_key(patient or "")]
+        if sample and id_key(sample) in by_sample:
+            options = {sample: {by_sample[id_key(sample)]}}
+        elif sample:
+            alike = [other for other in sequenced if sample_type_in(other) in (None, sample_type_in(sample))]
+            options = {sample: {calls.mutant[other] for other in alike}}
+        else:
+            options = {None: {calls.mutant[other] for other in sequenced}}
+            if len(options[None]) > 1:
+                options = {other: {calls.mutant[other]} for other in sequenced}
+        for name, found in options.items():
+            positions.append(index)
+            samples.append(name)
+            if len(found) == 1:
+                verdicts.append(MUTANT if True in found else WILD_TYPE)
+            else:
+                verdicts.append(Unlabelled("its MAFs disagree" if found else "no MAF, so not known to be wild type"))
+    table = table[positions].with_columns(sample_id=pl.Series(samples, dtype=pl.String))
+    return table, Verdicts(verdicts, [MUTANT, WILD_TYPE])
+
+
+def _add_sequenced(calls: Calls, path: Path) -> None:
+    """Wild type are the listed tumours that no MAF names, however far the list cuts their barcodes."""
+    named = {id_key(sample): sample for sample in calls.mutant}
+    cut = {sample[:end] for sample in named if patient_in(sample) for end in range(len(sample))}
+    for sample, patient in read_clinical(path).select("sample_id", "patient_id").iter_rows():
+        key = id_key(sample or patient)
+        if key in named:
+            calls.patients[named[key]] = patient  # a lab's MAF does not say whose sample it is
+        elif not (patient_in(key) and key in cut) and _may_be_tumour(key):
+            calls.add(sample or patient, patient, False)
+
+
+def _local_mafs(path: Path, scratch: Path) -> Listing:
+    if path.is_file() and not is_archive(path):
+        return Listing([SourceFile(path.name, path, path.stat().st_size, None)], [])
+    root = unpack(path, scratch) if is_archive(path) else path
+    mafs = [found for found in walk(root) if _MAF_NAME.fullmatch(found.name)]
+    if not mafs:
+        raise FusionError(f"labels.mafs: no file in {path} ends in .maf or .maf.gz.")
+    sheets, files, left_out = sheets_of(path, root), [], []
+    for maf in mafs:
+        name = maf.relative_to(root).as_posix()
+        if objection := objection_beside(maf):
+            left_out.append(Exclusion(None, name, objection))
+        else:
+            known = facts_for(sheets, name)
+            files.append(SourceFile(name, maf, maf.stat().st_size, known.get("source_id"), known.get("patient_id")))
+    return Listing(files, left_out)
+
+
+def _read_maf(path: Path, spec: LabelsSpec) -> dict[str, bool]:
+    grid = open_grid(path)
+    index = {plain(name): number for number, name in enumerate(grid.header)}
+    effect = next((name for name in _CHANGE_COLUMNS if name in index), "hgvsp_short")
+    needed = ("hugo_symbol", "tumor_sample_barcode", effect if spec.change else "variant_classification")
+    if absent := set(needed) - set(index):
+        raise FusionError(f"{path} is not a MAF that this rule can use: it lacks {some_of(absent)}.")
+    columns = [index[name] for name in needed]
+    wanted, cut = str(spec.gene).upper(), max(columns) + 1
+    found: dict[str, bool] = {}
+    for line, cells in grid.rows(cut):
+        if len(cells) < columns[1] + 1:
+            raise FusionError(f"{grid.place(line)} has fewer cells than the header. The file may be cut short.")
+        gene, sample, variant = (cells[column].strip() if column < len(cells) else "" for column in columns)
+        if sample and plain(gene) != "hugo_symbol":
+            is_mutant = gene.upper() == wanted and any(_matches(v, spec.change) for v in _names_of(wanted, variant))
+            found[sample] = found.get(sample, False) or is_mutant
+    return {sample: mutant for sample, mutant in found.items() if _may_be_tumour(sample)}
+
+
+def _may_be_tumour(sample: str) -> bool:
+    return is_tumour(sample_type_in(sample) or "01")
+
+
+def _names_of(gene: str, variant: str) -> list[str]:
+    """As the MAF has it, and as the clinic numbers it."""
+    return [variant, re.sub(r"[A-Z]\d+", lambda codon: _CLINICAL_CODONS.get((gene, codon[0]), codon[0]), variant)]
+
+
+def _matches(variant: str, changes: list[str] | None) -> bool:
+    if not changes:
+        return _ALTERS_PROTEIN.match(plain(variant)) is not None
+    seen = variant.upper().removeprefix("P.")
+    for change in (change.upper().removeprefix("P.") for change in changes):
+        is_codon = re.fullmatch(r"[A-Z]\d+", change)
+        # A codon matches whatever alters it: not V600= or V600V, which are silent, nor V6001.
+        if seen == change or (is_codon and re.match(rf"{change}(?!\d|=|{change[0]}$|$)", seen)):
+            return True
+    return False

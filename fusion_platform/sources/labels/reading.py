@@ -1,0 +1,280 @@
+"""From the `[labels]` table of a study to its labelled samples and patients."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any
+
+import polars as pl
+
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.items import Exclusion
+from fusion_platform.sources.clinical.reading import bare_name, clinical_from_cases, clinical_rows
+from fusion_platform.sources.identity.barcodes import SOLID_NORMAL, id_key, is_tumour, sample_type_code
+from fusion_platform.sources.identity.patient_columns import ask_about_groups
+from fusion_platform.sources.labels import rules, survival
+from fusion_platform.sources.labels.covariates import (
+    BATCH_COLUMNS,
+    SITE_COLUMNS,
+    TYPE_COLUMNS,
+    marks_of,
+    read_covariates,
+    sample_types_of,
+)
+from fusion_platform.sources.labels.doubts import doubts_about
+from fusion_platform.sources.labels.mutations import Calls, by_mutation, call_mutations
+from fusion_platform.sources.labels.rules import Unlabelled, Verdict, Verdicts
+from fusion_platform.sources.source_files import SourceFile
+from fusion_platform.sources.tabular.headings import ID_COLUMNS
+from fusion_platform.sources.tabular.tables import find_column, find_columns
+from fusion_platform.study.labels import LabelsSpec
+
+MAX_CLASSES = 50
+REDACTED, NOT_A_TUMOUR, OTHER_TYPE = "redacted", "not a tumour", "its sample type"
+"""How the reasons begin for which a sample is no part of the study, and not merely without a label."""
+
+_TABLE_RULES = {
+    "column": rules.by_column,
+    "project": rules.by_project,
+    "stage": rules.by_stage,
+    "grade": rules.by_grade,
+    "survival": survival.by_survival,
+}
+_USUAL_COLUMNS = {
+    "column": ("label",),
+    "project": rules.PROJECT_COLUMNS,
+    "sample_type": TYPE_COLUMNS,
+    "stage": rules.STAGE_COLUMNS,
+    "grade": rules.GRADE_COLUMNS,
+    "survival": survival.TIME_COLUMNS + survival.EVENT_COLUMNS + survival.DEATH_COLUMNS + survival.CONTACT_COLUMNS,
+}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A labelled sample or, where `sample_id` is None, a patient whose tumours carry the label."""
+
+    sample_id: str | None
+    patient_id: str
+    label: str
+    scored: bool = True
+    site: str | None = None
+    batch: str | None = None
+    sex: str | None = None
+    age: float | None = None
+    external: bool = False
+    """Belongs to a cohort that nothing is trained on."""
+    sample_type: str | None = None
+    """TCGA's code. On a patient's row, it is their samples of this type that carry the label."""
+    made_from: tuple[tuple[str, float], ...] = ()
+    """The known numbers that the label was worked out from, by column: days and event, or the rank of a stage."""
+    settled: bool = False
+    """The study file says which column holds the patients, so that no other is asked about."""
+    implied: bool = False
+    """A sample that a patient's label stands for. Its id is made from the patient's."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    rows: list[Labelled]
+    classes: list[str]
+    left_out: list[Exclusion]
+    sites_are_codes: bool = False
+    """`site` holds TCGA site codes, which the source does not resolve to institutions."""
+    warnings: tuple[str, ...] = ()
+    patients: dict[str, str] = field(default_factory=dict)
+    """By `id_key` of every sample in the table, with a label or not. Empty if the table names no patients."""
+
+
+def read_labels(
+    spec: LabelsSpec,
+    subset: str | None = None,
+    cases: Sequence[dict[str, Any]] | None = None,
+    mafs: Sequence[SourceFile] | None = None,
+) -> Labels:
+    """`cases` and `mafs` are the GDC's, for a spec that names no files of its own."""
+    source = str(spec.path or spec.mafs or "The GDC's clinical data")
+    calls = call_mutations(spec, mafs) if spec.rule == "mutation" else None
+    table = _clinical_table(spec, cases, calls, source)
+    if calls:
+        table, verdicts = by_mutation(table, calls)
+    elif spec.rule == "sample_type":
+        table = _row_per_type(table, spec)
+        verdicts = rules.by_sample_type(sample_types_of(table, spec.column, source), spec)
+    else:
+        verdicts = _TABLE_RULES[spec.rule](table, spec, source)
+    classes = _classes(spec, verdicts, source)
+    covariates, sites_are_codes = read_covariates(table, spec, source)
+    covariates["scored"] = marks_of(table, subset, source) if subset else [True] * len(table)
+    covariates["made_from"] = [
+        tuple((name, number) for name, numbers in verdicts.made_from.items() if (number := numbers[row]) is not None)
+        for row in range(len(table))
+    ]
+    if spec.patient_column:
+        covariates["settled"] = [True] * len(table)
+    elif spec.path:
+        _ask_about_patients(table, verdicts.rows, spec, subset)
+    labelled, left_out = _label_rows(table, verdicts.rows, covariates, classes, spec, source)
+    left_out = (calls.left_out if calls else []) + left_out
+    check_cohorts_apart(labelled, source)
+    if not labelled:
+        reasons = some_of({exclusion.reason for exclusion in left_out}, 3) or "it has no rows"
+        raise FusionError(f"{source} labels nobody: {reasons}.")
+    used = {row.sample_id or row.patient_id for row in labelled if row.sample_id or row.label != spec.normal}
+    left_out = [exclusion for exclusion in dict.fromkeys(left_out) if exclusion.item not in used]
+    doubts = doubts_about(table, [(row.sample_id, row.patient_id, row.label) for row in labelled], spec)
+    warnings = (*verdicts.warnings, *doubts)
+    patients = patients_named(table.select(ID_COLUMNS).iter_rows())
+    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients)
+
+
+def patients_named(ids: Iterable[tuple[str | None, ...]]) -> dict[str, str]:
+    """From pairs of a sample and a patient, by `id_key` of the sample. Empty if each is only called by the sample."""
+    patients = {id_key(sample): patient for sample, patient in ids if sample and patient}
+    return patients if any(sample != id_key(patient) for sample, patient in patients.items()) else {}
+
+
+def how_to_deny(samples_only: bool) -> str:
+    """The sentence that tells a user how to say that a column does not hold the patients."""
+    if samples_only:
+        return (
+            "If each sample is of another person, set both `sample_column` and `patient_column` in [labels] to the "
+            "heading of the sample ids."
+        )
+    return "If it does not, set `patient_column` in [labels] to the heading of the patient ids."
+
+
+def rule_columns(spec: LabelsSpec) -> list[str]:
+    """The columns that the label itself may come from, by their bare names."""
+    named = [bare_name(name) for name in (spec.column, spec.time_column, spec.event_column) if name]
+    return named or list(_USUAL_COLUMNS.get(spec.rule, ()))
+
+
+def label_columns(spec: LabelsSpec) -> list[str]:
+    """The columns that labels, ids, sites, batches and the external cohort may come from, by their bare names."""
+    named = [spec.column, spec.time_column, spec.event_column, spec.sample_column, spec.patient_column]
+    named += [spec.site_column, spec.batch_column, spec.external.column if spec.external else None]
+    usual = () if spec.column and spec.rule == "column" else _USUAL_COLUMNS.get(spec.rule, ())
+    return [*map(bare_name, filter(None, named)), *usual, *SITE_COLUMNS, *BATCH_COLUMNS, *ID_COLUMNS]
+
+
+def _clinical_table(
+    spec: LabelsSpec, cases: Sequence[dict[str, Any]] | None, calls: Calls | None, source: str
+) -> pl.DataFrame:
+    keep = [*(spec.classes or []), *(value for values in (spec.groups or {}).values() for value in values)]
+    if spec.path:
+        table = clinical_rows(
+            spec.path, spec.worksheet, spec.sample_column, spec.patient_column, keep, for_splitting=True
+        )
+    elif spec.from_gdc or not calls:
+        table = clinical_from_cases(cases or [], keep)
+    else:
+        patients = sorted(set(calls.patients.values()))
+        return pl.DataFrame({"sample_id": None, "patient_id": patients}, dict.fromkeys(ID_COLUMNS, pl.String))
+    if not spec.projects:
+        return table
+    column = (spec.column if spec.rule == "project" else None) or find_column(table, *rules.PROJECT_COLUMNS)
+    if not column:
+        raise FusionError(f"labels.projects: {source} has no `project_id` column to choose rows by.")
+    projects = [rules.project_name(cell or "") for cell in rules.cells_of(table, column, source)]
+    wanted = set(map(rules.project_name, spec.projects))
+    if absent := wanted - set(projects):
+        raise FusionError(f"labels.projects: {source} has no {some_of(absent)}. It has {some_of(set(projects), 40)}.")
+    return table.filter(pl.Series([project in wanted for project in projects]))
+
+
+def _ask_about_patients(table: pl.DataFrame, verdicts: list[Verdict], spec: LabelsSpec, subset: str | None) -> None:
+    has_label = [isinstance(found, str) and bool(who) for found, who in zip(verdicts, table["patient_id"], strict=True)]
+    rows, labels = table.filter(pl.Series(has_label, dtype=pl.Boolean)), list(map(str, compress(verdicts, has_label)))
+    deny = how_to_deny(rows["sample_id"].eq_missing(rows["patient_id"]).all())
+    fix = f'If it names the patients, set `patient_column = "{{column}}"` in [labels]. {deny}'
+    spoken_for = find_columns(table, [*label_columns(spec), *filter(None, [subset])])
+    ask_about_groups(rows, rows["patient_id"].to_list(), labels, spoken_for, str(spec.path), fix)
+
+
+def _row_per_type(table: pl.DataFrame, spec: LabelsSpec) -> pl.DataFrame:
+    """A table of patients says nothing of their samples, so each may have one of every type that has a class."""
+    if table["sample_id"].is_not_null().any():
+        return table
+    words = [word for words in (spec.groups or rules.TYPE_GROUPS).values() for word in words]
+    types = pl.DataFrame({"sample_type": words})
+    return table.drop("sample_type", strict=False).join(types, how="cross", maintain_order="left_right")
+
+
+def _classes(spec: LabelsSpec, verdicts: Verdicts, source: str) -> dict[str, str]:
+    """The classes' names in order, by `value_key`."""
+    offered = {rules.value_key(name): name for name in [*verdicts.classes, *filter(None, [spec.normal])]}
+    if unused := [name for name in spec.classes or [] if rules.value_key(name) not in offered]:
+        raise FusionError(f"labels.classes: {source} has no {some_of(unused)}. It has {some_of(offered.values(), 12)}.")
+    classes = {rules.value_key(name): name for name in spec.classes} if spec.classes else offered
+    if len(classes) > MAX_CLASSES:
+        raise FusionError(
+            f"{source} gives {len(classes)} classes ({some_of(classes.values(), 3)}), and the limit is {MAX_CLASSES}. "
+            "Check labels.column, or gather the values with labels.groups."
+        )
+    return classes
+
+
+def _label_rows(
+    table: pl.DataFrame,
+    verdicts: list[Verdict],
+    covariates: dict[str, list[Any]],
+    classes: dict[str, str],
+    spec: LabelsSpec,
+    source: str,
+) -> tuple[list[Labelled], list[Exclusion]]:
+    redacted = table[column].is_not_null() if (column := find_column(table, "redaction")) else [False] * len(table)
+    allowed = [sample_type_code(word) for word in spec.sample_types or []]
+    if None in allowed:
+        raise FusionError(f"labels.sample_types: {some_of(spec.sample_types or [])} are not all sample types.")
+    rows: dict[tuple[str, str | None], Labelled] = {}
+    left_out = []
+    for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
+        verdict = Unlabelled(REDACTED) if redacted[index] else verdicts[index]
+        if patient is None:
+            if isinstance(verdict, str):
+                left_out.append(Exclusion(None, f"row {index + 1} below the header", "it has a label but no id"))
+            continue
+        row = Labelled(sample, patient, "", **{name: values[index] for name, values in covariates.items()})
+        for typed, found in _by_tissue(row, verdict, allowed, spec):
+            if isinstance(found, Unlabelled):
+                left_out.append(Exclusion(None, sample or patient, found.reason))
+            elif name := classes.get(rules.value_key(found)):
+                _add(rows, replace(typed, label=name), source)
+            else:
+                left_out.append(Exclusion(None, sample or patient, f"its label, {found}, is not a listed class"))
+    return list(rows.values()), left_out
+
+
+def _by_tissue(
+    row: Labelled, verdict: Verdict, allowed: list[str | None], spec: LabelsSpec
+) -> list[tuple[Labelled, Verdict]]:
+    """What the row labels. Stage, grade, survival, project and mutation describe tumours, not normal tissue."""
+    if row.sample_id is None and spec.rule != "sample_type":
+        tumours: list[str | None] = [code for code in allowed if code and is_tumour(code)]
+        found = [(replace(row, sample_type=code), verdict) for code in tumours or [None]]
+        if spec.normal and isinstance(verdict, str):
+            found.append((replace(row, sample_type=SOLID_NORMAL, made_from=()), spec.normal))
+        return found
+    if spec.normal and row.sample_type == SOLID_NORMAL:
+        row, verdict = replace(row, made_from=()), spec.normal
+    elif allowed and row.sample_type not in allowed:
+        verdict = Unlabelled(f"{OTHER_TYPE}, {row.sample_type or 'unknown'}, is not listed")
+    elif row.sample_type and not is_tumour(row.sample_type) and spec.rule not in ("column", "sample_type"):
+        verdict = Unlabelled(NOT_A_TUMOUR)
+    return [(row, verdict)]
+
+
+def _add(rows: dict[tuple[str, str | None], Labelled], row: Labelled, source: str) -> None:
+    name = row.sample_id or row.patient_id
+    earlier = rows.setdefault((name, None if row.sample_id else row.sample_type), row)
+    for key, what in (("label", "labels"), ("patient_id", "patients"), ("scored", "marks"), ("external", "cohorts")):
+        if (first := getattr(earlier, key)) != (second := getattr(row, key)):
+            raise FusionError(
+                f"{source} has rows for {name} that disagree: two {what}, {first} and {second}. Keep one."
+            )
+
+
+def check_cohorts_apart(rows: list[Labelled], source: str) -> None:
+    if split := {row.patient_id for row in rows if row.external} & {row.patient_id for row in rows if not row.external}:
+        raise FusionError(f"labels.external: {source} puts {some_of(split)} both inside and outside that cohort.")

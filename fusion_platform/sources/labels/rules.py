@@ -1,0 +1,197 @@
+"""The rules that turn a row of the clinical table into a class."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.sources.clinical.reading import bare_name
+from fusion_platform.sources.identity.barcodes import sample_type_code
+from fusion_platform.sources.tabular.cells import folded, is_number, plain
+from fusion_platform.sources.tabular.tables import find_columns, require_column
+from fusion_platform.study.labels import LabelsSpec
+
+PROJECT_COLUMNS = ("project_id", "project", "cancer_type_acronym", "type")
+# A patient's first value among these counts: pathologic stage before clinical.
+STAGE_COLUMNS = (
+    *("stage", "ajcc_pathologic_stage", "ajcc_pathologic_tumor_stage", "pathologic_stage", "tumor_stage"),
+    *("tumour_stage", "figo_stage", "ajcc_clinical_stage", "clinical_stage"),
+)
+GRADE_COLUMNS = ("grade", "tumor_grade", "tumour_grade", "histological_grade", "neoplasm_histologic_grade")
+
+STAGE_GROUPS = {"early": ["I"], "later": ["II", "III", "IV"]}
+GRADE_GROUPS = {"low": ["G1", "G2", "Low Grade"], "high": ["G3", "G4", "High Grade"]}
+TYPE_GROUPS = {"tumour": ["01"], "normal": ["11"]}
+
+_ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
+_GRADE_WORDS = {"GB": 0.5, "LOW": 1.5, "INTERMEDIATE": 2.25, "HIGH": 3.5}
+"""Each with its place among the numbered grades. GB is borderline malignancy."""
+_YES, _NO = ("1", "true", "yes", "y", "t", "x"), ("0", "false", "no", "n", "f")
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    reason: str
+
+
+Verdict = str | Unlabelled
+Place = tuple[float, str]
+"""Sorts a stage or grade: its number, then its subdivision."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    rows: list[Verdict]
+    classes: list[str]
+    warnings: list[str] = field(default_factory=list)
+    made_from: dict[str, Sequence[float | None]] = field(default_factory=dict)
+    """The numbers behind each row's verdict, by the name of their column."""
+
+
+def value_key(value: str) -> str:
+    """The spelling under which two cells are the same value. A sign counts: `ER+` is not `ER-`."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(value).rstrip("."))
+
+
+def yes_or_no(value: str) -> bool | None:
+    return True if value_key(value) in _YES else False if value_key(value) in _NO else None
+
+
+def cells_of(table: pl.DataFrame, name: str, source: str) -> list[str | None]:
+    """A column by the name that the user's file gives it."""
+    return table[require_column(table, bare_name(name), source)].to_list()
+
+
+def by_column(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    values = cells_of(table, spec.column or "label", source)
+    if spec.groups:
+        verdicts = _grouped(values, spec.groups, "label", lambda value: [value_key(value)])
+        return _with_order(verdicts, spec.column or "label", values)
+    # Of `LUAD` and `luad`, the commoner spelling names the class.
+    counts = Counter(filter(None, values))
+    spelling = {value_key(value): value for value in sorted(counts, key=lambda v: (counts[v], v.isupper(), v))}
+    return Verdicts(
+        [spelling[value_key(v)] if v else Unlabelled("no label") for v in values], sorted(spelling.values())
+    )
+
+
+def by_project(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    column, values = _first_of(table, spec.column, PROJECT_COLUMNS, source)
+    names = list(map(project_name, spec.projects)) if spec.projects else sorted({project_name(v) for v in values if v})
+    verdicts = _grouped(values, spec.groups or {name: [name] for name in names}, "project", lambda v: [project_name(v)])
+    return _with_order(verdicts, column, values)
+
+
+def project_name(project: str) -> str:
+    return project.strip().upper().removeprefix("TCGA-")
+
+
+def by_sample_type(codes: Sequence[str | None], spec: LabelsSpec) -> Verdicts:
+    verdicts = _grouped(
+        codes, spec.groups or TYPE_GROUPS, "sample type", lambda v: list(filter(None, [sample_type_code(v)]))
+    )
+    return _with_order(verdicts, spec.column or "sample type", codes)
+
+
+def by_stage(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    column, values = _first_of(table, spec.column, STAGE_COLUMNS, source, _stage_keys)
+    verdicts = _grouped(values, spec.groups or STAGE_GROUPS, "stage", _stage_keys)
+    return replace(verdicts, made_from={column: _ranks(values, _stage_place)})
+
+
+def by_grade(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    column, values = _first_of(table, spec.column, GRADE_COLUMNS, source, _grade_keys)
+    verdicts = _grouped(values, spec.groups or GRADE_GROUPS, "grade", _grade_keys)
+    return replace(verdicts, made_from={column: _ranks(values, _grade_place)})
+
+
+def _stage_keys(value: str) -> list[str]:
+    """From the finest to the coarsest: `Stage IIIC1` is IIIC1, IIIC and III."""
+    match = re.fullmatch(r"(?:STAGE)?P?(IV|I{1,3}|[0-4])([A-CS]?)(\d?)", value_key(value).upper().replace(" ", ""))
+    if not match or (match[3] and not match[2]):
+        return []
+    stage = _ROMAN.get(match[1], match[1])
+    return [stage + match[2] + match[3], stage + match[2], stage]
+
+
+def _grade_keys(value: str) -> list[str]:
+    word = plain(value_key(value)).replace("grade", "").strip("_").upper()
+    if match := re.fullmatch(r"G?_?([1-4]|IV|I{1,3})", word):
+        return [_ROMAN.get(match[1], match[1])]
+    return [word] if word in _GRADE_WORDS else []
+
+
+def _stage_place(value: str) -> Place | None:
+    keys = _stage_keys(value)
+    return (("0", *_ROMAN.values()).index(keys[-1]), keys[0]) if keys else None
+
+
+def _grade_place(value: str) -> Place | None:
+    keys = _grade_keys(value)
+    return (_GRADE_WORDS.get(keys[0]) or list(_ROMAN.values()).index(keys[0]) + 1, "") if keys else None
+
+
+def _tnm_place(value: str) -> Place | None:
+    match = re.fullmatch(r"y?[cp]?[tnm]([0-4])([a-d]?)", value_key(value))
+    return (int(match[1]), match[2]) if match else None
+
+
+def _ranks(values: Sequence[str | None], place_of: Callable[[str], Place | None]) -> list[float | None]:
+    """1 for the lowest of the stated values, 2 for the next, and None for what has no place among them."""
+    places = {value: place for value in set(values) if value and (place := place_of(value))}
+    ranks = {place: float(rank) for rank, place in enumerate(sorted(set(places.values())), start=1)}
+    return [ranks[places[value]] if value in places else None for value in values]
+
+
+def _with_order(verdicts: Verdicts, column: str, values: Sequence[str | None]) -> Verdicts:
+    """Adds what the classes were made from, where the values that have a class are numbers, stages or grades."""
+    used = {value for value, verdict in zip(values, verdicts.rows, strict=True) if value and isinstance(verdict, str)}
+    if all(map(is_number, used)):
+        return replace(
+            verdicts, made_from={column: [float(v.replace(",", ".")) if v in used else None for v in values]}
+        )
+    for place_of in (_stage_place, _grade_place, _tnm_place):
+        if all(map(place_of, used)):
+            return replace(verdicts, made_from={column: _ranks(values, place_of)})
+    return verdicts
+
+
+def _first_of(
+    table: pl.DataFrame,
+    chosen: str | None,
+    usual: Sequence[str],
+    source: str,
+    is_valid: Callable[[str], object] = bool,
+) -> tuple[str, list[str | None]]:
+    """What to call the columns that were read, and each row's first valid cell among them."""
+    names = [chosen] if chosen else find_columns(table, usual)
+    if not names:
+        raise FusionError(f"{source} has none of the columns {', '.join(usual)}. Name one with labels.column.")
+    stated = ([cell for cell in row if cell] for row in zip(*(cells_of(table, n, source) for n in names), strict=True))
+    return " or ".join(names), [next(filter(is_valid, cells), cells[0]) if cells else None for cells in stated]
+
+
+def _grouped(
+    values: Sequence[str | None], groups: dict[str, list[str]], what: str, keys: Callable[[str], list[str]]
+) -> Verdicts:
+    group_of: dict[str, str] = {}
+    for name, members in groups.items():
+        for member in members:
+            if not keys(member):
+                raise FusionError(f"labels.groups.{name}: {member!r} is not a {what}.")
+            if group_of.setdefault(keys(member)[0], name) != name:
+                raise FusionError(f"labels.groups: {member!r} is in both {group_of[keys(member)[0]]} and {name}.")
+
+    def verdict(value: str | None) -> Verdict:
+        if value is None:
+            return Unlabelled(f"no {what}")
+        found = (group_of[key] for key in keys(value) if key in group_of)
+        return next(found, Unlabelled(f"its {what}, {value}, is in no group"))
+
+    verdicts = {value: verdict(value) for value in set(values)}
+    stray = [value for value, found in verdicts.items() if value and isinstance(found, Unlabelled)]
+    warnings = [f"These values of the {what} are in no group: {some_of(stray, 8)}."] if stray else []
+    return Verdicts([verdicts[value] for value in values], list(groups), warnings)

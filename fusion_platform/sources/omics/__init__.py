@@ -1,0 +1,1 @@
+"""Count files and matrices, to values."""

@@ -1,0 +1,1 @@
+"""Users' text files and workbooks, to tables."""

@@ -1,0 +1,122 @@
+"""Lines and cells of delimited text, plain or gzipped."""
+
+import csv
+import gzip
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, groupby
+from pathlib import Path
+from typing import IO, Any
+
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, check_count, check_expansion
+from fusion_platform.core.read_errors import reading
+
+Row = tuple[int, list[str]]
+"""The number of the line that it starts on, and its cells."""
+
+JOINT = "\x1f"
+"""Stands between cells that were left unsplit."""
+
+_SEPARATORS = "\t;,|"
+"""Where two split the lines equally well, the later one is part of the cells: `1,5`, `TP53|7157`."""
+_BLOCK_BYTES = 16 * 2**20
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[IO[bytes] | gzip.GzipFile, IO[bytes]]]:
+    """The file's content, and the file as it is on disk."""
+    with reading(path), path.open("rb") as raw:
+        yield gzip.GzipFile(fileobj=raw) if is_gzip(path) else raw, raw
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    with _opened(path) as (stream, raw):
+        text, read, checked = io.TextIOWrapper(stream, encoding="utf-8-sig"), 0, 0
+        while line := text.readline(MAX_LINE_CHARACTERS + 1):
+            read += len(line)
+            if read - checked > 2**20:
+                check_count(path, len(line), MAX_LINE_CHARACTERS, "characters in one line")
+                check_expansion(path, raw.tell(), read)
+                checked = read
+            yield line
+
+
+def blocks_of(path: Path, skip_lines: int = 0) -> Iterator[bytes]:
+    """The file's bytes in whole lines, some megabytes at a time."""
+    with _opened(path) as (stream, raw):
+        for _ in range(skip_lines):
+            stream.readline(MAX_LINE_CHARACTERS + 1)
+        while block := stream.read(_BLOCK_BYTES):
+            rest = stream.readline(MAX_LINE_CHARACTERS + 1)
+            check_count(path, len(rest), MAX_LINE_CHARACTERS, "characters in one line")
+            check_expansion(path, raw.tell(), stream.tell())
+            yield block + rest
+
+
+def bytes_of(path: Path) -> bytes:
+    """All of a file that holds one sample."""
+    blocks = []
+    for block in blocks_of(path):
+        blocks.append(block)
+        check_count(path, sum(map(len, blocks)), MAX_FILE_BYTES, "bytes")
+    return b"".join(blocks)
+
+
+def read_json_file(path: Path) -> Any:
+    with reading(path):
+        check_count(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
+        text = path.read_text(encoding="utf-8-sig")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FusionError(f"{path} is not valid JSON: {error}. Download it again.") from None
+
+
+def rows_of(path: Path, separator: str, cut: int = -1) -> Iterator[Row]:
+    """The rows that hold anything. All cells from index `cut` on stay in one string, which is far quicker."""
+    lines, number, blank = lines_of(path), 0, f"{separator} \t\n\xa0"
+    for line in lines:
+        number += 1
+        if '"' not in line or line.startswith("#"):
+            if line.lstrip(blank):
+                cells = line.rstrip("\n").split(separator, cut)
+                if 0 <= cut < len(cells):
+                    cells[cut] = cells[cut].replace(separator, JOINT)
+                yield number, cells
+            continue
+        reader = csv.reader(chain([line], lines, ["\0"]), delimiter=separator, skipinitialspace=True)
+        try:
+            cells = next(reader)
+        except csv.Error:
+            cells = ["\0"]
+        if cells[-1].endswith("\0"):
+            raise FusionError(f"{path}, line {number}: a quotation mark is never closed. Close it or remove it.")
+        if "".join(cells).strip():
+            yield number, joined_from(cut, cells)
+        number += reader.line_num - 1
+
+
+def joined_from(cut: int, cells: list[str]) -> list[str]:
+    return [*cells[:cut], JOINT.join(cells[cut:])] if 0 <= cut < len(cells) else cells
+
+
+def find_separator(text: str) -> str:
+    """The one that is in most lines running. Titles break the run, and so does a header above cells with commas.
+
+    Sniffers go by the number of cells instead, and so misread MAFs, titled tables and rows that end early.
+    """
+    lines = re.sub(r'"[^"]*("|$)', "", text).split("\n")
+
+    def longest_run(separator: str) -> int:
+        runs = groupby(separator in line for line in lines)
+        return max(sum(run) for _, run in runs)
+
+    return max(_SEPARATORS, key=longest_run)

@@ -1,0 +1,170 @@
+"""Remembers which stages of a study have finished, and on what. Light to import: an unchanged study stops here."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from fusion_platform.core.errors import SourceDown
+from fusion_platform.core.files import read_json, write_json
+from fusion_platform.core.home import study_folder
+from fusion_platform.core.keys import code_key, key_of
+from fusion_platform.core.progress import console
+from fusion_platform.registry.latest import is_still_registered
+from fusion_platform.sources.archives import is_archive
+from fusion_platform.sources.gdc.kept_downloads import drop_damaged_downloads
+from fusion_platform.sources.identity.sheets import sheets_in
+from fusion_platform.sources.listing import walk
+from fusion_platform.store import registry_settings as settings
+from fusion_platform.store.digests import stamp
+from fusion_platform.store.objects import Store
+from fusion_platform.study.schema import Study
+
+if TYPE_CHECKING:
+    from fusion_platform.sources.gdc.offer import GdcOffer
+
+STAGES = ("cohort", "folds", "report")
+
+
+def poll(study: Study) -> SourceDown | None:
+    """Bring the GDC's listing, which the fingerprint and a run read from disk, up to date; or return why not."""
+    if not study.gdc:
+        return None
+    offer = _offer(study)
+    if not (outage := offer.poll()):
+        offer.recheck()
+    return outage
+
+
+def fingerprint(study: Study) -> str:
+    """Changes with the study's settings, its sources, the MLflow server or the code. Reads no source's content."""
+    files = [(file, stamp(file)) for file in local_files(study)]
+    remote = _offer(study).state() if study.gdc else None
+    server = None if settings.is_local() else settings.tracking_uri()  # our own moves with the home
+    return key_of(code_key(), server, study.model_dump(), files, remote)
+
+
+def local_files(study: Study) -> list[Path]:
+    # A token and gdc-client's copies are ways to the GDC's files, not sources.
+    paths = paths_in(study.model_dump(exclude={"gdc"}))
+    # A user's data folder in the studies folder may be the very one in which the study's state is kept.
+    state = study_folder(study.cancer_type)
+    return [
+        file
+        for path in paths
+        for file in _files_behind(path)
+        if not (file.parent == state and (file.suffix == ".json" or file.name == "lock"))
+    ]
+
+
+@contextmanager
+def attempt(study: Study) -> Iterator[str]:
+    """Yield the fingerprint, and note how a launch on it went, so that refresh does not repeat a failure."""
+    current = fingerprint(study)
+    note_attempt(study.cancer_type, current, "started")
+    try:
+        yield current
+    except Exception as error:
+        if not isinstance(error, OSError):
+            note_attempt(study.cancer_type, current, "failed")
+        raise
+
+
+def note_attempt(cancer_type: str, fingerprint: str, state: Literal["requested", "started", "failed"]) -> None:
+    """`failed` is for a fault of the study's own, which trying again would not mend."""
+    attempt = {"fingerprint": fingerprint, "state": state, "time": time.time()}
+    write_json(study_folder(cancer_type) / "attempt.json", attempt)
+
+
+def last_attempt(cancer_type: str) -> dict[str, Any]:
+    return dict(read_json(study_folder(cancer_type) / "attempt.json", {}))
+
+
+def is_current(cancer_type: str, stage: str, fingerprint: str, ask_server: bool = True) -> bool:
+    """Without `ask_server`, an MLflow other than our own is taken to still have the study's model."""
+    record = read_json(_record(cancer_type, stage))
+    if not record or record["fingerprint"] != fingerprint:
+        return False
+    store = Store.open()
+    if not all(map(store.has, store.resolve(record["outputs"]))):
+        return False
+    return stage != "report" or is_still_registered(cancer_type, ask_server)
+
+
+def drop_damaged(study: Study, stage: str) -> None:
+    """Before a stage runs again: not all that it reads is checked where it is read."""
+    store = Store.open()
+    for path in store.resolve(read_json(_record(study.cancer_type, stage), {}).get("outputs", [])):
+        store.has(path)
+    if stage == "cohort" and study.gdc and (offer := _offer(study)).state():
+        listings = [offer.maf_listing(), *(offer.listing(name) for name, spec in study.modalities.items() if spec.gdc)]
+        drop_damaged_downloads(store, (file for listing in listings for file in listing.files))
+
+
+def forget(cancer_type: str, stage: str) -> None:
+    _record(cancer_type, stage).unlink(missing_ok=True)
+
+
+def remember(cancer_type: str, stage: str, fingerprint: str, outputs: Iterable[Path]) -> None:
+    root = Store.open().root
+    relative = sorted({os.path.relpath(path, root) for path in outputs})
+    write_json(_record(cancer_type, stage), {"fingerprint": fingerprint, "outputs": relative})
+
+
+@contextmanager
+def locked(cancer_type: str) -> Iterator[None]:
+    """One launch of a study at a time. The lock goes with the process, however that ends."""
+    lock = _lock(cancer_type)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        console.print(f"Waiting for another run of {cancer_type} to finish.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_running(cancer_type: str) -> bool:
+    try:
+        with _lock(cancer_type).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def _lock(cancer_type: str) -> BaseFileLock:
+    study_folder(cancer_type).mkdir(parents=True, exist_ok=True)
+    return FileLock(study_folder(cancer_type) / "lock", is_singleton=True)
+
+
+def _offer(study: Study) -> "GdcOffer":
+    from fusion_platform.sources.gdc.offer import GdcOffer
+
+    return GdcOffer(study)
+
+
+def _record(cancer_type: str, stage: str) -> Path:
+    return study_folder(cancer_type) / f"stage-{stage}.json"
+
+
+def paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif is_dataclass(value):
+        yield from paths_in([getattr(value, field.name) for field in fields(value)])
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from paths_in(item)
+
+
+def _files_behind(path: Path) -> list[Path]:
+    if path.is_dir():
+        return walk(path)
+    return [path, *sheets_in(path.parent)] if is_archive(path) else [path]

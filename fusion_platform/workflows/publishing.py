@@ -1,0 +1,98 @@
+"""A run's last steps: the registered model, its promotion, and the pointer that makes it all visible."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+
+from fusion_platform.core import checksums
+from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.study_run import StudyRun
+from fusion_platform.registry.latest import remember_version
+from fusion_platform.report.writing import report
+from fusion_platform.store import catalogue, runs, tables
+from fusion_platform.store import registry_settings as settings
+from fusion_platform.workflows import freshness
+
+
+@dataclass(frozen=True)
+class Published:
+    model_uri: str
+    version: int
+    promotion: str
+    """`champion`, `challenger` or `retired`."""
+    promotion_reason: str
+    report_url: str
+    outputs: list[Path]
+
+
+def publish(results: Results) -> Published:
+    from fusion_platform.registry.client import connect
+    from fusion_platform.registry.tracking import register
+    from fusion_platform.registry.versions import FINGERPRINT, RUN_KEY, Versions
+
+    run, study, store = results.run, results.run.study, results.run.store
+    with freshness.locked(study.cancer_type):
+        page = _sound_report(results)
+        outputs = results.write_tables() + _files_beside(page)
+        outputs += tables.write_tables(store, study.cancer_type, results.key, _provenance(run))
+        failed = [check.name for check in results.checks if check.blocking and not check.passed]
+        with connect() as client:
+            versions = Versions(client, study.cancer_type)
+            version, report_url = register(versions, results, page)
+            number = int(version.version)
+            row = {
+                "cancer_type": study.cancer_type,
+                "run_key": results.key,
+                "model_version": number,
+                "synthetic": study.synthetic,
+                "report": str(page),
+                "data_fingerprint": version.tags[FINGERPRINT],
+                "registry": settings.shown_uri(),
+                "registered_at": datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
+            }
+            if version.tags[RUN_KEY] == results.key:
+                outputs.append(runs.record_version(store, row))
+            with runs.moving_aliases(store):
+                versions.consider(number, failed, study.registry)
+                standing = versions.standing(number)
+                outputs.append(runs.publish(store, row | standing))
+    outputs.append(catalogue.refresh(store))
+    outputs.append(remember_version(study.cancer_type, number, str(version.source)))
+    return Published(f"models:/{versions.name}/{number}", number, **standing, report_url=report_url, outputs=outputs)
+
+
+def _sound_report(results: Results) -> Path:
+    """The report's tables are written with its page, so a damaged one takes the page with it."""
+    page = report(results)
+    sheets = [path for path in checksums.recorded_in(page.parent) if path.suffix == ".csv"]
+    if lost := [path for path in sheets if not results.run.store.has(path)]:
+        for path in lost:
+            checksums.forget(path)
+        page.unlink()
+    return report(results) if lost else page
+
+
+def _files_beside(page: Path) -> list[Path]:
+    return [path for path in checksums.recorded_in(page.parent) if path.exists()]
+
+
+def _provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:
+    """Who the model was trained on, and the files in the store that the run rests on."""
+    rows = []
+    for name in run.modalities:
+        features = run.features(name)
+        bags = features.details.get("bags", {})
+        roles = dict.fromkeys(features.outputs, "features")
+        for path in freshness.paths_in([features.details, run.files[name].files]):
+            roles.setdefault(path, "other")
+        in_bags = set(bags.values())
+        rows += [(name, "bag", item, path) for item, path in bags.items()]
+        rows += [(name, role, None, path) for path, role in roles.items() if path not in in_bags]
+    root = run.store.root
+    stored = [(*row, path.relative_to(root).as_posix()) for *row, path in rows if path.is_relative_to(root)]
+    return {
+        "stored_files": pl.LazyFrame(stored, runs.RUN_SCHEMAS["stored_files"], orient="row"),
+        "training_patients": pl.LazyFrame({"patient_id": sorted(run.splits[-1].train)}),
+    }
