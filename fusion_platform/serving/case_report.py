@@ -10,7 +10,8 @@ from typing import Any
 import jinja2
 
 from fusion_platform.core.files import atomic
-from fusion_platform.serving.predictor import Case, Predictor
+from fusion_platform.serving.predictor import Predictor
+from fusion_platform.serving.reading import Case
 
 _TEMPLATE = Path(__file__).with_name("case_report.html")
 

@@ -14,8 +14,8 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Exclusion
 from fusion_platform.modalities.base import Unread
 from fusion_platform.serving.bundle import Intake
-from fusion_platform.serving.matching import Found, Gathered, as_one, by_sample, match_samples
-from fusion_platform.serving.predictor import Predictor, blamed_on
+from fusion_platform.serving.matching import Found, Gathered, Served, as_one, by_sample, match_samples
+from fusion_platform.serving.reading import blamed_on
 from fusion_platform.serving.table_ids import TableIds, table_ids
 from fusion_platform.slides.formats import slides_among
 from fusion_platform.sources.archives import is_archive, unpack
@@ -27,7 +27,7 @@ from fusion_platform.study.source import SourceSpec
 
 @contextmanager
 def gather(
-    predictor: Predictor, inputs: Mapping[str, Any], sample_id: str | None = None, mpp: float | None = None
+    predictor: Served, inputs: Mapping[str, Any], sample_id: str | None = None, mpp: float | None = None
 ) -> Iterator[Gathered]:
     """With `sample_id`, all inputs are that sample's. Archives stay unpacked for the length of the block."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -52,7 +52,7 @@ def gather(
 
 
 def _find(
-    predictor: Predictor, name: str, source: Any, scratch: Path, mpp: float | None, skipped: list[Exclusion]
+    predictor: Served, name: str, source: Any, scratch: Path, mpp: float | None, skipped: list[Exclusion]
 ) -> Iterator[Found]:
     if isinstance(source, pd.DataFrame):
         table = source.set_index("sample_id") if "sample_id" in source else source
@@ -80,7 +80,7 @@ def _find(
             yield Found(source_id, raw, stated, file)
 
 
-def _with_patients(predictor: Predictor, name: str, found: list[Found]) -> list[Found]:
+def _with_patients(predictor: Served, name: str, found: list[Found]) -> list[Found]:
     """With what their tables say of patients. A file that is named after its one sample says nothing."""
     kind, model = predictor.bundle.intakes[name].kind, predictor.reader(name).model
     tables = {one.file for one in found if one.file and one.stated and not parse_barcode(one.source_id)}

@@ -5,16 +5,24 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.items import Item
-from fusion_platform.serving.predictor import Case, Predictor, blamed_on
-from fusion_platform.serving.reading import contradict
+from fusion_platform.serving.bundle import Bundle
+from fusion_platform.serving.reading import Case, Reader, blamed_on, contradict
 from fusion_platform.sources.identity.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.identity.joining import Offer, join
 from fusion_platform.sources.identity.numbering import look_alike
 from fusion_platform.sources.labels.reading import Labelled
+
+
+class Served(Protocol):
+    """What gathering and matching need of a `Predictor`."""
+
+    bundle: Bundle
+
+    def reader(self, name: str) -> Reader: ...
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ def by_sample(found: dict[str, list[Found]], apart: bool) -> dict[str, list[Foun
     return {name: [replace(one, source_id=i) for one in each for i in ids_for(one)] for name, each in found.items()}
 
 
-def as_one(predictor: Predictor, found: dict[str, list[Found]], sample_id: str) -> Gathered:
+def as_one(predictor: Served, found: dict[str, list[Found]], sample_id: str) -> Gathered:
     inputs, ids = {}, [sample_id]
     for name, measurements in found.items():
         own = [one for one in measurements if id_key(one.source_id) == id_key(sample_id)]
@@ -84,7 +92,7 @@ def as_one(predictor: Predictor, found: dict[str, list[Found]], sample_id: str) 
     return Gathered([Case(sample_id, inputs)])
 
 
-def match_samples(predictor: Predictor, found: dict[str, list[Found]]) -> Gathered:
+def match_samples(predictor: Served, found: dict[str, list[Found]]) -> Gathered:
     if len(found) > 1 and all(len(measurements) == 1 for measurements in found.values()):
         # One file each is one patient's, whatever the files are called, unless their ids say otherwise.
         stated = _join(predictor, {name: each for name, each in found.items() if each[0].stated})
@@ -102,7 +110,7 @@ def match_samples(predictor: Predictor, found: dict[str, list[Found]]) -> Gather
     return Gathered(cases)
 
 
-def _join(predictor: Predictor, found: dict[str, list[Found]]) -> list[Case]:
+def _join(predictor: Served, found: dict[str, list[Found]]) -> list[Case]:
     """Join as in training. What matches no earlier sample starts one, so that nothing given goes unscored."""
     intakes, by_patient = predictor.bundle.intakes, predictor.bundle.tumours_by_patient
     samples: dict[str, Labelled] = {}

@@ -1,8 +1,6 @@
 """The one code path from raw input to answers, behind Python, the command line and REST."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +9,15 @@ import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.progress import console, track
-from fusion_platform.modalities.base import Unread, loaded
+from fusion_platform.modalities.base import Unread
 from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle
-from fusion_platform.serving.reading import Locate, Reader, anywhere, is_absent
+from fusion_platform.serving.reading import Case, Locate, Reader, anywhere, blamed_on, is_absent
 
 Record = Mapping[str, Any]
 """One sample: an optional `sample_id`, and input under the names of any of the modalities."""
 
 _BATCH = 64  # keeps whole-genome input within the processor's cache, and memory flat
-
-
-@dataclass(frozen=True)
-class Case:
-    sample_id: str
-    inputs: dict[str, Any]
-    """Raw input by modality."""
-
-    def has_read(self, name: str) -> bool:
-        return name in self.inputs and not isinstance(self.inputs[name], Unread)
-
-    def loaded(self) -> "Case":
-        inputs = {}
-        for name, raw in self.inputs.items():
-            with blamed_on(f"{name} of sample {self.sample_id}"):
-                inputs[name] = loaded(raw)
-        return Case(self.sample_id, inputs)
 
 
 OnAnswer = Callable[[Case, dict[str, Any]], object]
@@ -162,14 +143,3 @@ class Predictor:
 
 def _batches(cases: Sequence[Case]) -> list[Sequence[Case]]:
     return [cases[start : start + _BATCH] for start in range(0, len(cases), _BATCH)]
-
-
-@contextmanager
-def blamed_on(place: str) -> Iterator[None]:
-    """Input can have any shape, and what the libraries raise on a wrong one is the caller's to mend."""
-    try:
-        yield
-    except (FusionError, OSError) as error:
-        raise FusionError(f"{place}: {str(error).rstrip('.')}.") from None
-    except (TypeError, ValueError, AttributeError) as error:
-        raise FusionError(f"{place}: the input is not in a form that the model takes ({error}).") from error

@@ -3,7 +3,9 @@
 import inspect
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,34 @@ INPUT_ROOT = "FUSION_INPUT_ROOT"
 
 Locate = Callable[[str], Path]
 """Says which file a path given as text means, or refuses it."""
+
+
+@dataclass(frozen=True)
+class Case:
+    sample_id: str
+    inputs: dict[str, Any]
+    """Raw input by modality."""
+
+    def has_read(self, name: str) -> bool:
+        return name in self.inputs and not isinstance(self.inputs[name], Unread)
+
+    def loaded(self) -> "Case":
+        inputs = {}
+        for name, raw in self.inputs.items():
+            with blamed_on(f"{name} of sample {self.sample_id}"):
+                inputs[name] = loaded(raw)
+        return Case(self.sample_id, inputs)
+
+
+@contextmanager
+def blamed_on(place: str) -> Iterator[None]:
+    """Turn the errors that malformed input causes, in a library too, into a `FusionError` that names `place`."""
+    try:
+        yield
+    except (FusionError, OSError) as error:
+        raise FusionError(f"{place}: {str(error).rstrip('.')}.") from None
+    except (TypeError, ValueError, AttributeError) as error:
+        raise FusionError(f"{place}: the input is not in a form that the model takes ({error}).") from error
 
 
 def anywhere(text: str) -> Path:

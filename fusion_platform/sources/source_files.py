@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from fusion_platform.sources.gdc.download import Download
 
 
-class Unavailable(FusionError):
-    """The source serves its other files, but not this one. A run goes on without it."""
-
-
 @dataclass(frozen=True)
 class SourceFile:
     name: str

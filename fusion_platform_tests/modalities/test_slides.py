@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 
 from fusion_platform.core import persistence
-from fusion_platform.core.errors import FusionError
+from fusion_platform.core.errors import FusionError, Unavailable
 from fusion_platform.demo.tissue import draw_slide
 from fusion_platform.modalities.tiles import slides
-from fusion_platform.sources.source_files import SourceFile, Unavailable
+from fusion_platform.sources.source_files import SourceFile
 from fusion_platform_tests.support.running import invoke, results_of
 from fusion_platform_tests.support.slides import GLASS, resnet, tissue, write_slide  # noqa: F401
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fusion_platform.core.errors import FusionError
+from fusion_platform.core.errors import FusionError, Unavailable
 from fusion_platform.learners.bags.pooling import Bag
 from fusion_platform.modalities.tiles.slide_model import SlideBag, SlideModel
 from fusion_platform.modalities.tiles.stored_slides import StoredSlide
 from fusion_platform.slides.encoders import Encoder
 from fusion_platform.slides.errors import UnusableSlide
 from fusion_platform.slides.recipe import Recipe
-from fusion_platform.sources.source_files import Unavailable
 from fusion_platform.store.bags import StoredBag
 
 

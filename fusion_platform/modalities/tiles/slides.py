@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+from fusion_platform.core.errors import Unavailable
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
@@ -27,7 +28,7 @@ from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
 from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
 from fusion_platform.slides.recipe import VERSION, Recipe
 from fusion_platform.slides.runners import may_use_gpu
-from fusion_platform.sources.source_files import SourceFile, Unavailable, fetched_ahead
+from fusion_platform.sources.source_files import SourceFile, fetched_ahead
 from fusion_platform.store.digests import digests
 from fusion_platform.study.slides import SlidesSpec
 

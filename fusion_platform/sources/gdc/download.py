@@ -13,10 +13,9 @@ from threading import Event
 import httpx
 from filelock import BaseFileLock, FileLock
 
-from fusion_platform.core.errors import SourceDown
+from fusion_platform.core.errors import SourceDown, Unavailable
 from fusion_platform.core.files import read_json, write_json
 from fusion_platform.sources.gdc.client import Client, Hiccup, Refused, retries
-from fusion_platform.sources.source_files import Unavailable
 from fusion_platform.store.digests import new_md5
 
 ATTEMPTS = 8

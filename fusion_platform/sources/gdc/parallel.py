@@ -7,9 +7,9 @@ from threading import Event, Thread
 
 from filelock import Timeout
 
+from fusion_platform.core.errors import Unavailable
 from fusion_platform.core.progress import track
 from fusion_platform.sources.gdc.download import Download
-from fusion_platform.sources.source_files import Unavailable
 
 WINDOW_BYTES = 6 * 10**9
 """The most that streamed slides take up while they wait for the encoder."""

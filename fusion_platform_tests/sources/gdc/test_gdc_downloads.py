@@ -10,13 +10,13 @@ from operator import methodcaller
 
 import pytest
 
-from fusion_platform.core.errors import FusionError, SourceDown
+from fusion_platform.core.errors import FusionError, SourceDown, Unavailable
 from fusion_platform.pipeline.cohort import ingest
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.gdc import parallel
 from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.plan import make_plan
-from fusion_platform.sources.source_files import Unavailable, fetched_ahead
+from fusion_platform.sources.source_files import fetched_ahead
 from fusion_platform.study.loading import load_study
 from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.damage import flip_bit
