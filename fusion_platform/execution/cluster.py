@@ -1,6 +1,5 @@
-"""A Dask cluster as an executor. Each of a worker's threads hands its tasks to a process of its own."""
+"""Runs tasks on a Dask cluster. Each thread of a Dask worker hands its tasks to a child process."""
 
-import multiprocessing
 import os
 import pickle
 import socket
@@ -14,12 +13,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.core.home import fusion_home
 from fusion_platform.core.keys import code_key
 from fusion_platform.core.progress import console
-from fusion_platform.execution.executor import Outcomes
-from fusion_platform.execution.process import Lost, Task, run_apart
+from fusion_platform.execution.process import Lost, Outcomes, Task, run_apart
 from fusion_platform.execution.settings import worker_count
 
 GPU = "GPU"
@@ -29,73 +29,71 @@ _SAME_INSTALL = "Install the same fusion_platform there, and start it again."
 
 
 class ClusterFault(FusionError, SourceDown):
-    """No fault of the study's, so a refresh tries again."""
+    """The cluster is at fault and not the study, so an automatic refresh tries again."""
 
 
-class DaskCluster:
-    def __init__(self, address: str) -> None:
-        self.address = address
+def run_on_cluster(address: str, tasks: Sequence[Task], gpu: bool) -> Outcomes:
+    """Submit the tasks in order. With `gpu` they go only to workers that declare one, if there are any."""
+    fusion_home().mkdir(parents=True, exist_ok=True)
+    # A worker that can see this new file really shares FUSION_HOME, and has no other folder at the same path.
+    with _connect(address) as client, tempfile.NamedTemporaryFile(dir=fusion_home(), prefix=".shared-") as proof:
+        from distributed import as_completed
 
-    def run(self, tasks: Sequence[Task], gpu: bool, sizes: Sequence[int] | None) -> Outcomes:
-        fusion_home().mkdir(parents=True, exist_ok=True)
-        # A worker that sees this new file shares our folder, and not just its name.
-        with self._connect() as client, tempfile.NamedTemporaryFile(dir=fusion_home(), prefix=".shared-") as proof:
-            import cloudpickle
-            from distributed import as_completed
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        if not workers:
+            console.print(f"Waiting for a worker to join the Dask cluster at {address}.")
+        resources = {GPU: 1} if gpu and any(worker["resources"].get(GPU) for worker in workers) else None
+        places = {}
+        for place, task in enumerate(tasks):
+            # Sent as bytes, so that a worker checks its installation before it unpickles the call.
+            call = partial(_if_alike, installation(), Path(proof.name), cloudpickle.dumps(task.call))
+            work = partial(_on_worker, replace(task, call=call), gpu)
+            places[client.submit(work, pure=False, priority=-place, resources=resources)] = place
+        for future in as_completed(places, loop=client.loop):
+            yield places[future], _outcome(future, address)
 
-            workers = client.scheduler_info(n_workers=-1)["workers"].values()
-            if not workers:
-                console.print(f"Waiting for a worker to join the Dask cluster at {self.address}.")
-            resources = {GPU: 1} if gpu and any(worker["resources"].get(GPU) for worker in workers) else None
-            places = {}
-            for place, task in enumerate(tasks):
-                # As bytes, so that nothing is unpickled by other code than ours.
-                call = partial(_if_alike, installation(), Path(proof.name), cloudpickle.dumps(task.call))
-                work = partial(_on_worker, replace(task, call=call), gpu)
-                places[client.submit(work, pure=False, priority=-place, resources=resources)] = place
-            for future in as_completed(places, loop=client.loop):
-                yield places[future], self._outcome(future)
 
-    def _connect(self) -> Any:
-        try:
-            from distributed import Client
-        except ModuleNotFoundError:
-            raise FusionError('FUSION_CLUSTER is set, but Dask is not installed: pip install ".[cluster]".') from None
-        file = Path(self.address).expanduser()
-        is_file = "://" not in self.address and ("/" in self.address or ":" not in self.address)
-        if is_file and not file.is_file():
-            raise ClusterFault(
-                f"FUSION_CLUSTER is {self.address!r}, which is neither an address such as tcp://host:8786 nor an "
-                "existing scheduler file."
-            )
-        where = {"scheduler_file": str(file)} if is_file else {"address": self.address}
-        try:
-            return Client(**where, timeout=SECONDS_TO_CONNECT, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise ClusterFault(
-                f"The Dask scheduler at {self.address} cannot be reached ({error}). Start it, or unset FUSION_CLUSTER."
-            ) from None
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise FusionError('FUSION_CLUSTER is set, but Dask is not installed: pip install ".[cluster]".') from None
+    file = Path(address).expanduser()
+    is_file = "://" not in address and ("/" in address or ":" not in address)
+    if is_file and not file.is_file():
+        raise ClusterFault(
+            f"FUSION_CLUSTER is {address!r}, which is neither an address such as tcp://host:8786 nor an "
+            "existing scheduler file."
+        )
+    where = {"scheduler_file": str(file)} if is_file else {"address": address}
+    try:
+        return Client(**where, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ClusterFault(
+            f"The Dask scheduler at {address} cannot be reached ({error}). Start it, or unset FUSION_CLUSTER."
+        ) from None
 
-    def _outcome(self, future: Any) -> Any:
-        from distributed import KilledWorker
 
-        try:
-            return future.result()
-        except KilledWorker:
-            return Lost("ended with every Dask worker that took it up")
-        except CancelledError:
-            raise ClusterFault(
-                f"The Dask scheduler at {self.address} has gone. Start it and run again; finished work is kept."
-            ) from None
-        except (ModuleNotFoundError, RuntimeError) as error:
-            if "No module named 'fusion_platform" in str(error) or "during deserialization" in str(error):
-                raise ClusterFault(f"The Dask scheduler or a worker cannot load our tasks. {_SAME_INSTALL}") from None
-            raise
+def _outcome(future: Any, address: str) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker:
+        return Lost("ended with every Dask worker that took it up")
+    except CancelledError:
+        raise ClusterFault(
+            f"The Dask scheduler at {address} has gone. Start it and run again; finished work is kept."
+        ) from None
+    except (ModuleNotFoundError, RuntimeError) as error:
+        if "No module named 'fusion_platform" in str(error) or "during deserialization" in str(error):
+            raise ClusterFault(f"The Dask scheduler or a worker cannot load our tasks. {_SAME_INSTALL}") from None
+        raise
 
 
 @cache
 def installation() -> str:
-    """What must be the same everywhere for a result not to depend on who worked it out."""
+    """The versions of code and libraries that a worker must share with the launch to give the same results."""
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scikit-learn"))
     return f"code {code_key()} on Python {sys.version_info.major}.{sys.version_info.minor}, {libraries}"
 
@@ -105,8 +103,6 @@ def _on_worker(task: Task, gpu: bool) -> Any:
 
     worker = get_worker()
     state = worker.state.tasks[worker.get_current_task()]
-    # Dask's nanny makes its worker a daemon, which may have no children. Ours end with their parent in any case.
-    multiprocessing.current_process().daemon = False
 
     def is_abandoned() -> bool:
         return bool(state.state == "cancelled" or worker.status.name in ("closing", "closed"))

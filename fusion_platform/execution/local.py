@@ -1,4 +1,4 @@
-"""This machine's cores and GPUs as an executor."""
+"""Runs tasks on this machine's cores and GPUs."""
 
 import os
 import shutil
@@ -13,34 +13,31 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fusion_platform.execution.executor import Outcomes
-from fusion_platform.execution.process import Task, run_apart
+from fusion_platform.execution.process import Outcomes, Task, run_apart
 from fusion_platform.execution.settings import process_count, worker_count
 
 GPU_MIB_PER_TASK = 16_000
 """A task holds its encoder twice, in 16 and in 32 bits, which for the largest ViTs comes to about 10 GB."""
 THREADS_PER_GPU_TASK = 4
-"""Several processes feed a card, since one's threads share the interpreter lock, and it pauses to find masks."""
-
-_Runner = Callable[[Task, Event], Any]
+"""One process cannot keep a GPU busy: its threads share the interpreter lock, and it pauses to compute masks."""
 
 
-class LocalCores:
-    def run(self, tasks: Sequence[Task], gpu: bool, sizes: Sequence[int] | None) -> Outcomes:
-        cores, numbered = worker_count(), list(enumerate(tasks))
-        lanes = process_count(max(task.memory for task in tasks))
-        if gpu and (seats := gpu_seats()):
-            cards = len({card for card, _ in seats})
-            lanes = min(len(seats), max(cards, cores // THREADS_PER_GPU_TASK), len(tasks), lanes)
-            yield from _side_by_side(numbered, lanes, partial(_on_a_gpu, seats, cores // lanes))
-            return
-        wide = outsized(sizes, cores) if sizes else 0
-        yield from _side_by_side(numbered[:wide], 1, partial(_on_cores, cores))
-        yield from _side_by_side(numbered[wide:], lanes, partial(_on_cores, cores // lanes if sizes else 1))
+def run_locally(tasks: Sequence[Task], gpu: bool, sizes: Sequence[int] | None) -> Outcomes:
+    """Start the tasks in order, on GPUs if `gpu` and there are any. Tasks that have `sizes` can use several threads."""
+    cores, numbered = worker_count(), list(enumerate(tasks))
+    at_once = process_count(max(task.memory for task in tasks))
+    if gpu and (seats := gpu_seats()):
+        cards = len({card for card, _ in seats})
+        at_once = min(len(seats), max(cards, cores // THREADS_PER_GPU_TASK), len(tasks), at_once)
+        yield from _in_parallel(numbered, at_once, partial(_on_a_gpu, seats, cores // at_once))
+        return
+    large = outsized(sizes, cores) if sizes else 0
+    yield from _in_parallel(numbered[:large], 1, partial(_on_cores, cores))
+    yield from _in_parallel(numbered[large:], at_once, partial(_on_cores, cores // at_once if sizes else 1))
 
 
 def outsized(sizes: Sequence[int], cores: int) -> int:
-    """How many of the first and largest tasks would each outlast all that follow, and so get every core in turn."""
+    """How many leading tasks, of sizes in falling order, would outlast all the rest on one core, and so get all."""
     remaining = sum(sizes)
     for place, size in enumerate(sizes):
         if size * cores <= remaining:
@@ -50,9 +47,9 @@ def outsized(sizes: Sequence[int], cores: int) -> int:
 
 
 def gpu_seats() -> list[tuple[str, int]]:
-    """A card and a number for each task that the visible GPUs have memory for, emptiest cards first.
+    """A (GPU, slot number) for each task that the visible GPUs have memory for: every GPU's slot 0 comes first.
 
-    It asks the driver's own tool, since PyTorch takes seconds to import.
+    It asks nvidia-smi, since PyTorch takes seconds to import.
     """
     if not shutil.which("nvidia-smi"):
         return []
@@ -63,14 +60,14 @@ def gpu_seats() -> list[tuple[str, int]]:
     memory = dict(line.split(", ") for line in listing.stdout.splitlines())
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(memory))
     cards = [card for card in chosen.replace(",", " ").split() if card != "-1"]
-    # CUDA may number the cards otherwise than this tool does, and a MIG slice has only a part of one.
+    # Go by the smallest GPU, since CUDA and nvidia-smi may number them differently. A MIG slice gets one task.
     least = min((int(mib) if mib.isdigit() else 0 for mib in memory.values()), default=0)
     each = 1 if "MIG" in chosen else max(least // GPU_MIB_PER_TASK, 1)
     return [(card, number) for number in range(each) for card in cards]
 
 
-def _side_by_side(tasks: list[tuple[int, Task]], lanes: int, run: _Runner) -> Outcomes:
-    threads, stop = ThreadPoolExecutor(lanes), Event()
+def _in_parallel(tasks: list[tuple[int, Task]], at_once: int, run: Callable[[Task, Event], Any]) -> Outcomes:
+    threads, stop = ThreadPoolExecutor(at_once), Event()
     try:
         places = {threads.submit(run, task, stop): place for place, task in tasks}
         for future in as_completed(places):
@@ -85,7 +82,7 @@ def _on_cores(threads: int, task: Task, stop: Event) -> Any:
 
 
 def _on_a_gpu(seats: list[tuple[str, int]], threads: int, task: Task, stop: Event) -> Any:
-    """One task per seat, over all the studies of a FUSION_HOME. A lock goes with its process, however that ends."""
+    """Wait for a free seat and run there. Seats are file locks, shared by all studies and freed if the holder dies."""
     while not stop.is_set():
         for card, number in seats:
             lock = FileLock(task.home / "locks" / f"{socket.gethostname()}-gpu-{card.replace('/', '-')}-{number}")

@@ -13,14 +13,14 @@ _MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def tasks_that_fit(task_bytes: int) -> int:
-    """At least one."""
+    """How many tasks that each hold `task_bytes` of data fit into the free memory; at least 1."""
     own = psutil.Process().memory_info().rss
     free = min([psutil.virtual_memory().available, *(limit - own for limit in _cgroup_limits())])
     return max(1, free // (PROCESS_BYTES + task_bytes))
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """In a container or a Slurm job, psutil sees the whole host's memory. A limit may be on any group above ours."""
+    """The memory limits of our cgroup and its parents. In a container or Slurm job, psutil sees the whole host."""
     for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else ():
         _, controller, name = line.split(":", 2)
         group = Path(name.lstrip("/"))

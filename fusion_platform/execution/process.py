@@ -1,26 +1,20 @@
-"""Runs one task in a process apart, so that a crash or a hang costs that task and no other.
+"""Runs each task in a separate, reusable process, so that a crash or a hang costs only that task."""
 
-A pool of several processes breaks as a whole when one of them dies. Each pool here therefore has a single process.
-"""
-
+import atexit
 import os
-import re
 import signal
-import sys
-import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, wait
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
 from fusion_platform.core.home import fusion_home
 from fusion_platform.execution.settings import stall_seconds
+from fusion_platform.execution.worker import Worker, WorkerEnded
 
 IDLE_SECONDS = 300
 IDLE_SECONDS_ON_GPU = 15
@@ -33,14 +27,18 @@ _THREAD_LIMITS = (
     "POLARS_MAX_THREADS",
 )
 
-_idle: dict[str | None, list[Any]] = defaultdict(list)
-"""Pools that wait for a task, by the GPUs that they see."""
+Outcomes = Generator[tuple[int, Any], None, None]
+"""Yields (task's index, its result or `Lost`) as tasks finish, and raises the first error. Closing it stops them."""
+
+_idle: dict[str | None, list[Worker]] = defaultdict(list)
+"""Workers that wait for a task, by their CUDA_VISIBLE_DEVICES."""
+os.register_at_fork(after_in_child=_idle.clear)  # a forked process must not share its parent's workers
 _is_apart = False
 
 
 @dataclass(frozen=True)
 class Lost:
-    """Stands for the result of a task whose process ended."""
+    """Takes the place of a result when the task's process crashed, hung or was killed."""
 
     reason: str
 
@@ -57,34 +55,33 @@ class Task:
 
 
 def run_apart(task: Task, threads: int, gpus: str | None, is_abandoned: Callable[[], bool]) -> Any:
-    """The task's result, or `Lost`. `gpus` is its CUDA_VISIBLE_DEVICES, or None to leave that as it is."""
-    from joblib.externals.loky.process_executor import TerminatedWorkerError
-
+    """Run a task in a worker process, and return its result or `Lost`. None for `gpus` keeps CUDA_VISIBLE_DEVICES."""
     if is_abandoned():
         raise CancelledError
-    pool, future = _submit(gpus, partial(_serve, task, threads))
+    worker = _free_worker(gpus, is_abandoned)
     try:
-        while not wait([future], timeout=0.2).done:
-            if is_abandoned():
-                raise CancelledError
-        result = future.result()
-    except BaseException as error:
-        pool.shutdown(kill_workers=True)
-        if isinstance(error, TerminatedWorkerError):
-            return Lost(_cause(str(error), task))
-        raise
-    _idle[gpus].append(pool)
+        result = worker.run(partial(_run_task, task, threads), is_abandoned)
+    except WorkerEnded:
+        return Lost(_cause(worker.process.returncode, task))
+    _idle[gpus].append(worker)
     return result
 
 
+@atexit.register
+def stop_idle_workers() -> None:
+    for workers in list(_idle.values()):
+        while workers:
+            workers.pop().stop()
+
+
 def is_apart() -> bool:
-    """Whether this is a task's process."""
+    """Whether this code runs in a worker process."""
     return _is_apart
 
 
 @contextmanager
 def watched() -> Iterator[Callable[..., None]]:
-    """Yield a function to call on any progress. A task that goes FUSION_STALL_SECONDS without is ended as hung.
+    """Yield a function to call on any progress. After FUSION_STALL_SECONDS without a call, the task is ended as hung.
 
     SIGALRM has no handler, so the kernel ends the process even if native code holds the interpreter lock.
     """
@@ -101,46 +98,20 @@ def watched() -> Iterator[Callable[..., None]]:
         set_alarm(0)
 
 
-def _submit(gpus: str | None, call: Callable[[], Any]) -> tuple[Any, Future[Any]]:
-    from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
-
+def _free_worker(gpus: str | None, is_abandoned: Callable[[], bool]) -> Worker:
     while _idle[gpus]:
-        # Another thread may be first, and a process that died while idle is no fault of this task's.
-        with suppress(IndexError, BrokenProcessPool):
-            pool = _idle[gpus].pop()
-            return pool, pool.submit(call)
+        with suppress(IndexError, WorkerEnded):  # another thread took the last one, or it ended while idle
+            worker = _idle[gpus].pop()
+            worker.run(os.getpid, is_abandoned)  # shows that it is alive, and restarts its idle timer
+            return worker
     environment = dict.fromkeys(_THREAD_LIMITS, "1") | ({} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus})
-    environment["PYTHONFAULTHANDLER"] = os.environ.get("PYTHONFAULTHANDLER", "")  # loky would print a "Fatal" stack
-    timeout = IDLE_SECONDS_ON_GPU if gpus else IDLE_SECONDS
-    pool = ProcessPoolExecutor(1, timeout=timeout, env=environment, initializer=_begin, initargs=(os.getpid(),))
-    # The process inherits this mask, so a Ctrl-C during its start-up prints no traceback.
-    resource_tracker.ensure_running()  # first, since starting it unblocks the signal
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        return pool, pool.submit(call)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return Worker(environment, IDLE_SECONDS_ON_GPU if gpus else IDLE_SECONDS)
 
 
-def _begin(parent: int) -> None:
-    from joblib.externals.loky import process_executor
-
+def _run_task(task: Task, threads: int) -> Any:
     global _is_apart
     _is_apart = True
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent ends us
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    # loky would take a cached matrix, or the import of PyTorch, for a leak and start the process again.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-
-
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
-def _serve(task: Task, threads: int) -> Any:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the parent may ignore it, which a child inherits
     os.environ.update(
         FUSION_HOME=str(task.home), FUSION_WORKERS=str(threads), FUSION_STALL_SECONDS=str(task.stall_seconds)
     )
@@ -149,11 +120,11 @@ def _serve(task: Task, threads: int) -> Any:
     return task.call()
 
 
-def _cause(message: str, task: Task) -> str:
-    """loky gives the exit status only within its message, as in `{SIGSEGV(-11)}`."""
-    status = found[1] if (found := re.search(r"exit codes of the workers are \{(.+)\}", message)) else "status unknown"
-    if status.startswith("SIGALRM"):
+def _cause(status: int, task: Task) -> str:
+    """Why a process ended, from its exit status. A negative status is the number of a signal."""
+    if status == -signal.SIGALRM:
         return f"hung (no progress in {task.stall_seconds} s; FUSION_STALL_SECONDS sets the limit)"
-    if status.startswith("SIGKILL"):
+    if status == -signal.SIGKILL:
         return "was killed, perhaps for lack of memory"
-    return f"crashed ({status.split('(')[0] if status.startswith('SIG') else status})"
+    names = {-number: number.name for number in signal.Signals}
+    return f"crashed ({names.get(status, f'exit status {status}')})"

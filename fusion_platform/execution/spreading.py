@@ -1,6 +1,5 @@
-"""The ways in which the platform maps a function over items. None of them lets the number of workers show."""
+"""Maps a function over items, in processes or threads. Results never depend on the number of workers."""
 
-import multiprocessing
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +10,9 @@ from typing import Any, TypeVar
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.progress import console, track
-from fusion_platform.execution.executor import Executor
-from fusion_platform.execution.local import LocalCores
+from fusion_platform.execution.local import run_locally
 from fusion_platform.execution.memory import DECODING_BYTES
-from fusion_platform.execution.process import Lost, Task, is_apart, run_apart
+from fusion_platform.execution.process import Lost, Outcomes, Task, is_apart, run_apart
 from fusion_platform.execution.settings import cluster_address, worker_count
 
 T = TypeVar("T")
@@ -25,7 +23,7 @@ _all_cores = Lock()
 def in_processes(
     function: Callable[[T], R], items: Sequence[T], description: str, *, gpu: bool = False, memory: int = 0
 ) -> list[R]:
-    """For work that holds the interpreter lock, and of which every result is needed. Both arguments must pickle.
+    """Return `function(item)` for each item, in order. Both must pickle. A task that crashes twice ends the run.
 
     `gpu` says that the function uses one if it finds one. `memory` is about how many bytes a call holds at its peak.
     """
@@ -41,7 +39,7 @@ def in_processes(
 def guarded(
     function: Callable[[T], R], sizes: Mapping[T, int], description: str, *, gpu: bool = False
 ) -> dict[T, R | Lost]:
-    """For files that native code decodes. One that ends its process twice is `Lost`, and the others go on.
+    """Return `function(item)` for each key of `sizes`, or `Lost` where it crashed or hung twice. For native decoders.
 
     The function never runs in this process. It may use `worker_count()` threads, and `watched()` to have hangs caught.
     """
@@ -51,9 +49,7 @@ def guarded(
 
 
 def guarded_here(call: Callable[[], R]) -> R | Lost:
-    """As `guarded` for one file, but tried once and never on a cluster. A server's threads take turns."""
-    if multiprocessing.current_process().daemon:  # a worker of the caller's own pool, which may have no children
-        return call()
+    """As `guarded` for one call, but tried once and never on a cluster. Calls from several threads run in turn."""
     with _all_cores:
         return run_apart(Task(call), worker_count(), None, lambda: False)
 
@@ -64,7 +60,7 @@ def largest_first(sizes: Mapping[T, int]) -> list[T]:
 
 
 def in_threads(function: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
-    """For work that waits on disks or runs in native code. It stays in this process."""
+    """Return `function(item)` for each item, in order. For work that waits on disks or runs in native code."""
     with ThreadPoolExecutor(worker_count()) as pool:
         return list(track(pool.map(function, items), len(items), description))
 
@@ -79,28 +75,28 @@ def _spread(
 ) -> list[Any]:
     if not items:
         return []
-    executor, tasks = _executor(), [Task(partial(_on_one_thread, function, item), memory) for item in items]
-    with closing(executor.run(tasks, gpu, sizes)) as outcomes:
+    tasks = [Task(partial(_on_one_thread, function, item), memory) for item in items]
+    with closing(_start(tasks, gpu, sizes)) as outcomes:
         results = dict(track(outcomes, len(tasks), description))
     lost = [place for place in range(len(tasks)) if isinstance(results[place], Lost)]
-    # After the others, and here one at a time: the cause may have been the memory that its neighbours took.
+    # Lost tasks are retried last, and on one machine singly, since tasks running together may have used up the memory.
     batches = [lost] if lost and cluster_address() else [[place] for place in lost]
     for batch in batches:
         for place in batch:
             console.print(f"{description}: a task's process {results[place].reason}. Trying it again.")
-        with closing(executor.run([tasks[p] for p in batch], gpu, sizes and [sizes[p] for p in batch])) as outcomes:
+        with closing(_start([tasks[p] for p in batch], gpu, sizes and [sizes[p] for p in batch])) as outcomes:
             for number, result in outcomes:
                 again = isinstance(result, Lost)
                 results[batch[number]] = Lost(f"tried twice, its process {result.reason}") if again else result
     return [results[place] for place in range(len(tasks))]
 
 
-def _executor() -> Executor:
+def _start(tasks: Sequence[Task], gpu: bool, sizes: Sequence[int] | None) -> Outcomes:
     if (address := cluster_address()) and not is_apart():
-        from fusion_platform.execution.cluster import DaskCluster
+        from fusion_platform.execution.cluster import run_on_cluster
 
-        return DaskCluster(address)
-    return LocalCores()
+        return run_on_cluster(address, tasks, gpu)
+    return run_locally(tasks, gpu, sizes)
 
 
 def _on_one_thread(function: Callable[[T], R], item: T) -> R:
@@ -111,7 +107,7 @@ def _on_one_thread(function: Callable[[T], R], item: T) -> R:
 
 @lru_cache(maxsize=1)
 def _thread_pools(modules_imported: int) -> Any:
-    """Finding them takes longer than a small step, and only an import brings a new one."""
+    """The loaded libraries' thread pools. The search is slow, so it is repeated only after further imports."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -101,7 +101,7 @@ def test_the_task_of_a_dead_worker_goes_to_one_that_joins_and_a_dead_scheduler_i
 
 def test_a_worker_with_other_code_is_refused(empty, tmp_path):
     copy = shutil.copytree(Path(fusion_platform.__file__).parent, tmp_path / "other" / "fusion_platform")
-    (copy / "errors.py").write_text((copy / "errors.py").read_text() + "\n# changed\n")
+    (copy / "core/errors.py").write_text((copy / "core/errors.py").read_text() + "\nCHANGED = True\n")
     empty.add_worker("--no-nanny", cwd=copy.parent, PYTHONPATH=str(copy.parent))
     with pytest.raises(FusionError, match=r"has code \w+ on Python .* but this run has code .* Install the same"):
         in_processes(str, [1], "Nothing")

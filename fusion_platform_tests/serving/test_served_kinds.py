@@ -94,7 +94,7 @@ def test_a_slide_that_crashes_its_reader_costs_only_its_own_answer(slide_model, 
     for name, end in (("a.crashes.svs", None), ("b.svs", 9000), ("c.svs", None)):
         (new / name).write_bytes(sound.read_bytes()[:end])
     # Only a new process picks up the hook that crashes it.
-    monkeypatch.setitem(process._idle, None, [])
+    process.stop_idle_workers()
     monkeypatch.setenv("PYTHONPATH", str(Path(small_study.__file__).with_name("startup")), prepend=os.pathsep)
     answers = model.predict_all(slide=new)
     crashed, cut, _ = answers["set_aside"]
@@ -104,5 +104,4 @@ def test_a_slide_that_crashes_its_reader_costs_only_its_own_answer(slide_model, 
     invoke("embed", new / "c.svs", "--out", tmp_path / "embedded", "--encoder", "handcrafted")
     [embedded] = model.predict_all(slide=tmp_path / "embedded").to_dict("records")
     assert embedded == answers.to_dict("records")[2]
-    for pool in process._idle[None]:
-        pool.shutdown()
+    process.stop_idle_workers()

@@ -69,10 +69,4 @@ def _run(study, environment, kill_at):
             os.kill(os.getpid(), signal.SIGKILL)
 
     with on_events(count):
-        try:
-            main()
-        finally:
-            # multiprocessing waits for children before the hooks run that would end the idle workers.
-            from joblib.externals.loky.process_executor import _python_exit
-
-            _python_exit()
+        main()
