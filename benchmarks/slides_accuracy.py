@@ -18,7 +18,8 @@ from benchmarks.slides_files import HISTOLOGY, WORK, build, slide_with
 from benchmarks.timing import need_reference_data
 from fusion_platform.execution import worker_count
 from fusion_platform.slides.embedding import Embedding, embed_slide
-from fusion_platform.slides.encoders import Encoder, EncoderRequest, prepare_encoder
+from fusion_platform.slides.encoder_preparation import prepare_encoder
+from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.precision import cosines
 from fusion_platform.slides.recipe import Recipe
 from fusion_platform.slides.runners import runners_for

@@ -36,7 +36,8 @@ from fusion_platform.execution import worker_count
 from fusion_platform.learners.bags.fine_tuning import FineTunedVotes
 from fusion_platform.learners.bags.resnet_torch import split_resnet
 from fusion_platform.slides.embedding import embed_slide
-from fusion_platform.slides.encoders import EncoderRequest, prepare_encoder
+from fusion_platform.slides.encoder_preparation import prepare_encoder
+from fusion_platform.slides.encoders import EncoderRequest
 from fusion_platform.slides.network_torch import as_input, load_network
 from fusion_platform.slides.precision import LEAST_COSINE, cosines
 from fusion_platform.slides.recipe import Recipe

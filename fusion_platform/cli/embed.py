@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from fusion_platform.core.errors import FusionError, some_of
-from fusion_platform.slides.encoders import DEFAULT_ENCODER, EncoderRequest
-from fusion_platform.slides.recipe import Precision, Quality, Recipe, Stain, check_scale
+from fusion_platform.slides.recipe import DEFAULT_ENCODER, Precision, Quality, Recipe, Stain, check_scale
 
 
 def embed(
@@ -31,7 +30,8 @@ def embed(
     """
     from fusion_platform.core.progress import console
     from fusion_platform.execution import Lost, guarded
-    from fusion_platform.slides.encoders import prepare_encoder
+    from fusion_platform.slides.encoder_preparation import prepare_encoder
+    from fusion_platform.slides.encoders import EncoderRequest
     from fusion_platform.slides.runners import may_use_gpu
 
     check_scale(mpp, "--mpp")

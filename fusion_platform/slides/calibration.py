@@ -1,4 +1,4 @@
-"""Synthetic stained tiles, on which int8 ranges are measured so that they owe nothing to any cohort."""
+"""Synthetic H&E tiles for measuring int8 ranges, so that an encoder depends on no cohort's data."""
 
 import numpy as np
 from PIL import Image

@@ -1,9 +1,8 @@
 """From a slide's file to its tiles' features."""
 
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from fusion_platform.slides import thumbnails
-from fusion_platform.slides.encoders import Encoder
+from fusion_platform.slides.encoders import Encoder, Runner
 from fusion_platform.slides.errors import UnusableSlide
 from fusion_platform.slides.grid import lay_grid
 from fusion_platform.slides.precision import Progress, encode_checked
 from fusion_platform.slides.reader import open_slide
 from fusion_platform.slides.recipe import VERSION, Recipe
-from fusion_platform.slides.runners import Runner, fitted_to, runners_for
+from fusion_platform.slides.runners import runners_for
 from fusion_platform.slides.saturation import EXACT_SUMS
 from fusion_platform.slides.survey import KEPT, is_background, survey
 from fusion_platform.slides.tiling import Tiler
@@ -29,7 +28,7 @@ class Embedding:
     features: np.ndarray
     """Kept tiles x dimensions."""
     coords: np.ndarray
-    """Their top-left corners: x and y in level-0 pixels."""
+    """Kept tiles x 2: the x and y of each top-left corner, in level-0 pixels."""
     index: dict[str, np.ndarray]
     """Every tile of the grid, as in `survey.Survey`. Those that are kept are in the order of `features`."""
     thumbnail: Image.Image
@@ -50,8 +49,10 @@ def embed_slide(
     runners: tuple[Runner, Runner] | None = None,
     progress: Progress = lambda done, total: None,
 ) -> Embedding:
-    """Raises `UnusableSlide`. The two scales are as in `grid.lay_grid`."""
-    with open_slide(path, fast_reader) as slide, _thread_pool(threads) as pool:
+    """Tile and encode a slide, or raise `UnusableSlide`. `mpp` and `default_mpp` are as in `grid.lay_grid`."""
+    with open_slide(path, fast_reader) as slide, ExitStack() as cleanup:
+        pool = ThreadPoolExecutor(threads)
+        cleanup.callback(pool.shutdown, cancel_futures=True)  # an error or Ctrl-C must not wait for the other tiles
         grid = lay_grid(slide, recipe, mpp, default_mpp)
         surveyed = survey(slide, grid, recipe, pool, lambda: progress(0, grid.rows * grid.columns))
         index, tiler = surveyed.index, Tiler(slide, grid, recipe)
@@ -60,7 +61,7 @@ def embed_slide(
 
         def read(row: int) -> np.ndarray | None:
             tile = tiler.scanned(*coords[candidates[row]].tolist())
-            return None if is_background(tile, recipe) else fitted_to(encoder, tiler.normalized(tile))
+            return None if is_background(tile, recipe) else encoder.resize(tiler.normalized(tile))
 
         quick, reference = runners or runners_for(encoder, recipe.precision)
         encoded = encode_checked(read, len(candidates), quick, reference, pool, progress)
@@ -93,12 +94,3 @@ def embed_slide(
     plain = thumbnails.thumbnail(surveyed)
     masks = thumbnails.with_masks(plain, surveyed, grid.extent)
     return Embedding(features, coords[index["dropped"] == KEPT], index, plain, masks, facts)
-
-
-@contextmanager
-def _thread_pool(threads: int) -> Iterator[Executor]:
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that an error or Ctrl-C does not wait for the rest of the slide

@@ -1,20 +1,20 @@
-"""Tile encoders, each made once into a folder that needs neither a model hub nor, for ResNets, PyTorch."""
+"""What a tile encoder is: a study's request for one, its prepared folder, and the interface that runs it."""
 
 import hashlib
 import json
-import shutil
-import tempfile
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
-from fusion_platform.core import checksums
-from fusion_platform.core.errors import FusionError
-from fusion_platform.core.files import read_json, write_json
+import numpy as np
+from PIL import Image
+
+from fusion_platform.core.files import read_json
 from fusion_platform.core.home import fusion_home
-from fusion_platform.slides.recipe import VERSION
+from fusion_platform.slides.recipe import DEFAULT_ENCODER
 
-DEFAULT_ENCODER = "resnet18.tv_in1k"
 HANDCRAFTED = "handcrafted"
 FACTS, WEIGHTS = "encoder.json", "weights.safetensors"
 
@@ -36,7 +36,7 @@ class Encoder:
     folder: Path
     name: str
     digest: str
-    """Of the weights and of everything else that the features depend on."""
+    """A hash of the weights and of everything else that the features depend on."""
     dimensions: int
     input_size: int
     mean: tuple[float, ...] = ()
@@ -52,71 +52,43 @@ class Encoder:
         return cls(folder, **facts)
 
     def graph(self, precision: str) -> Path:
-        """Exists for ResNets only."""
+        """The path of the ONNX graph in that precision. Only ResNets have one."""
         return self.folder / f"{precision}.onnx"
 
-    def files(self) -> list[Path]:
-        return sorted(self.folder.iterdir())
+    def resize(self, tile: np.ndarray) -> np.ndarray:
+        """The tile at input_size x input_size x 3."""
+        size = (self.input_size,) * 2
+        if tile.shape[:2] == size:
+            return tile
+        return np.asarray(Image.fromarray(tile).resize(size, Image.Resampling.BICUBIC))
+
+
+ReadTile = Callable[[int], np.ndarray | None]
+"""From a row number to that tile at the encoder's size, or to None if the tile is background."""
+
+
+class Runner(Protocol):
+    @property
+    def precision(self) -> str: ...
+
+    def encode(self, read: ReadTile, rows: Sequence[int], pool: Executor) -> Iterable[np.ndarray | None]:
+        """Each row's feature vector, in order, or None where `read` gives no tile."""
+
+
+@dataclass(frozen=True)
+class TileByTile:
+    """Each thread decodes a tile and encodes it, so the result does not depend on the number of threads."""
+
+    precision: str
+    run: Callable[[np.ndarray], np.ndarray]
+
+    def encode(self, read: ReadTile, rows: Sequence[int], pool: Executor) -> Iterator[np.ndarray | None]:
+        return pool.map(lambda row: None if (tile := read(row)) is None else self.run(tile), rows)
 
 
 def encoder_cache() -> Path:
     return fusion_home() / "encoders"
 
 
-def prepare_encoder(request: EncoderRequest, tile_size: int) -> Encoder:
-    """The encoder from the cache, where it is put the first time."""
-    request, cache = replace(request, name=request.name.removeprefix("timm/")), encoder_cache()
-    if request.name == HANDCRAFTED and request != EncoderRequest(HANDCRAFTED):
-        raise FusionError(f"The encoder {HANDCRAFTED} takes no weights and has no settings.")
-    identity = {**asdict(request), "weights": request.weights and file_digest(request.weights), "version": VERSION}
-    if request.name == HANDCRAFTED:
-        from fusion_platform.slides import handcrafted
-
-        identity["handcrafted"] = handcrafted.VERSION
-    folder = cache / digest_of([identity, tile_size])
-    if not _is_whole(folder):
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache, prefix=".") as temporary:
-            draft = Path(temporary, "encoder")
-            draft.mkdir()
-            if request.name == HANDCRAFTED:
-                encoder = Encoder(draft, HANDCRAFTED, folder.name, len(handcrafted.FEATURE_NAMES), tile_size)
-            else:
-                from fusion_platform.slides.network_torch import write_encoder
-
-                encoder = write_encoder(request, tile_size, draft)
-            write_json(draft / FACTS, {key: value for key, value in vars(encoder).items() if key != "folder"})
-            write_json(draft / "sizes.json", {file.name: file.stat().st_size for file in encoder.files()})
-            _put_in_place(draft, folder)
-    return Encoder.open(folder)
-
-
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _is_whole(folder: Path) -> bool:
-    try:
-        sizes = json.loads((folder / "sizes.json").read_bytes())
-        return all(
-            (folder / name).stat().st_size == size and checksums.verify(folder / name) for name, size in sizes.items()
-        )
-    except (FileNotFoundError, ValueError):
-        return False
-
-
-def _put_in_place(draft: Path, folder: Path) -> None:
-    if folder.exists() and not _is_whole(folder):
-        shutil.rmtree(folder, ignore_errors=True)
-    try:
-        draft.rename(folder)
-        checksums.forget(folder)
-        _is_whole(folder)  # which records the checksums
-    except OSError:
-        if not _is_whole(folder):  # otherwise another process got there first
-            raise

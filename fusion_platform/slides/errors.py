@@ -2,12 +2,12 @@ from fusion_platform.core.errors import FusionError
 
 
 class UnusableSlide(FusionError):
-    """A fault of the file itself. The message leaves out the file's name."""
+    """The slide's file is at fault. The message leaves out the file's name, which the caller adds."""
 
 
 class UnknownScale(UnusableSlide):
-    """The one such fault that the user can mend, by stating the scale."""
+    """The slide has no plausible microns per pixel. The user can fix that by stating them."""
 
 
 class RefusedByOpenSlide(UnusableSlide):
-    """OpenSlide reports a failing disk as it does a damaged file, so another try may succeed."""
+    """OpenSlide gives the same error for a failing disk as for a damaged file, so another try may succeed."""

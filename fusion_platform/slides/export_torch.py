@@ -1,7 +1,7 @@
 """Writes a timm ResNet as two ONNX graphs, fp32 and int8, which then run without PyTorch.
 
-The int8 graph is laid out here, not by ONNX Runtime's quantiser, for its first layer: that takes the pixels as they
-are, in 2 x 2 blocks, because the fast int8 kernels need a multiple of four channels.
+The int8 graph is built here and not by ONNX Runtime's quantiser, so that its first layer can take raw pixels in 2 x 2
+blocks: the fast int8 kernels need a multiple of four channels.
 """
 
 from dataclasses import dataclass
@@ -20,13 +20,13 @@ from fusion_platform.slides import winograd
 from fusion_platform.slides.onnx_runner import in_blocks
 
 _PLAIN_BLOCK_PARTS = (BasicBlock, Bottleneck, nn.Sequential, nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity)
-# Real tissue reaches further than the synthetic tiles do, and clipping costs more than coarser steps.
+# int8 ranges are widened by this: real tissue gives larger activations than the calibration tiles, and clipping hurts.
 HEADROOM = 1.15
-# The last stage's peaks vary most, and its rounding is averaged away at once.
+# The last stage's peaks vary most, and pooling averages its rounding errors away.
 LAST_STAGE_HEADROOM = 1.8
 
 WINOGRAD_CHANNELS = 128
-"""With fewer, the transforms cost what they save."""
+"""With fewer input channels, Winograd's transforms cost as much time as they save."""
 
 
 def is_exportable(network: Any) -> bool:
@@ -44,13 +44,15 @@ def is_exportable(network: Any) -> bool:
 
 @dataclass(frozen=True)
 class _Value:
+    """A tensor in the graph. In the int8 graph, its real value is `scale` * (byte - `zero`)."""
+
     name: str
     seen: torch.Tensor | None = None
     """What the calibration tiles give here, in fp32."""
     scale: float = 1.0
     zero: int = 0
     side: int = 0
-    """Its height and width, which only the fp32 graph follows."""
+    """Its height and width. Only the fp32 graph keeps track of it."""
 
 
 class FloatGraph:
@@ -66,6 +68,7 @@ class FloatGraph:
 
     @torch.no_grad()
     def of(self, network: Any) -> bytes:
+        """The network as a serialised ONNX model."""
         value = self.pool(self.stem(fuse_conv_bn_eval(network.conv1, network.bn1)))
         for block in _blocks(network):
             if block is network.layer4[0]:
@@ -88,6 +91,7 @@ class FloatGraph:
         return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
 
     def node(self, operator: str, *inputs: str | np.ndarray | np.generic, **attributes: Any) -> str:
+        """Add a node, with arrays as constant inputs, and return the name of its output."""
         names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
         self.nodes.append(helper.make_node(operator, names, [f"value{len(self.nodes)}"], **attributes))
         return self.nodes[-1].output[0]
@@ -172,7 +176,7 @@ class Int8Graph(FloatGraph):
         scales = layer.weight.abs().amax(dim=(1, 2, 3)).clamp(min=1e-7) / 127
         exact = layer.weight / scales[:, None, None, None]
         steps = _rounded(exact)
-        # Rounded weights shift a channel's mean, which pooling would keep. The bias takes the shift back.
+        # Rounding the weights shifts each channel's mean, which pooling would not cancel. The bias corrects for it.
         typical = value.seen.mean(dim=(0, 2, 3))[None, :, None, None]
         shift = functional.conv2d(typical, (steps - exact).sum(dim=(2, 3), keepdim=True), groups=layer.groups)
         bias = ((layer.bias / scales - shift.flatten()) / value.scale).round().clamp(-(2**30), 2**30)
@@ -199,7 +203,7 @@ def _geometry(layer: Any) -> dict[str, Any]:
 
 
 def _measured(seen: torch.Tensor, relu: bool, headroom: float) -> _Value:
-    """The byte coding that spans these activations. With zero at byte 0, saturation is the ReLU."""
+    """The scale and zero point that span these activations. With a zero point of 0, clipping to bytes is the ReLU."""
     seen = seen.relu_() if relu else seen
     low, high = min(float(seen.min()), 0.0), max(float(seen.max()), 1e-6)
     return _Value("", seen, headroom * (high - low) / 255, round(-255 * low / (high - low)))
@@ -210,7 +214,7 @@ def _coded(value: _Value) -> tuple[str, np.float32, np.uint8]:
 
 
 def _rounded(weight: torch.Tensor) -> torch.Tensor:
-    """Whole numbers that keep each kernel's sum: neighbouring inputs are alike, so its errors then cancel."""
+    """Round so that each kernel keeps its sum. Neighbouring inputs are similar, so its rounding errors then cancel."""
     kernels = weight.flatten(2)
     floor = kernels.floor()
     rank = (floor - kernels).argsort(dim=2, stable=True).argsort(dim=2)

@@ -9,7 +9,7 @@ from fusion_platform.slides.embedding import Embedding
 
 
 def write_features(folder: Path, stem: str, embedding: Embedding) -> None:
-    """`<stem>.h5`, and the thumbnail with its masks beside it."""
+    """Write `<stem>.h5`, and beside it `<stem>.masks.jpg`, the thumbnail with its masks."""
     facts = embedding.facts
     with atomic(folder / f"{stem}.masks.jpg") as temporary:
         embedding.masks.save(temporary, "JPEG", quality=85)

@@ -11,10 +11,9 @@ SLIDE_SUFFIXES = (
 
 
 def slides_among(paths: Sequence[Path]) -> dict[Path, list[Path]]:
-    """Each slide's file, with the other files that hold its pixels.
+    """Map each slide's main file to the other files that hold its pixels.
 
-    A MIRAX slide has a folder beside it. A DICOM slide is a series, any file of which opens the whole; the largest
-    stands for it.
+    A MIRAX slide has a folder beside it. A DICOM slide is a series of files, of which the largest is taken as main.
     """
     slides: dict[Path, list[Path]] = {}
     series = defaultdict(list)

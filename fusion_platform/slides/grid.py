@@ -8,7 +8,7 @@ from fusion_platform.slides.errors import UnknownScale, UnusableSlide
 from fusion_platform.slides.reader import Slide
 from fusion_platform.slides.recipe import COARSEST_MPP, FINEST_MPP, Recipe
 
-# Programs that are no scanners fill a TIFF's resolution with a print size: 96 dpi is 264 um/px, 2400 dpi 10.6.
+# Image editors fill a TIFF's resolution with a print size: 96 dpi is 264 um/px, 2400 dpi 10.6.
 COARSEST_TIFF_MPP = 10.0
 WHOLE_FACTOR_TOLERANCE = 0.05
 MOST_ENLARGEMENT = 2.1
@@ -30,13 +30,13 @@ class Grid:
     columns: int
 
     def cells(self) -> np.ndarray:
-        """Every tile's row and column, in the order in which they are read and stored."""
+        """Tiles x 2: each tile's row and column, in the order in which tiles are read and stored."""
         rows, columns = np.indices((self.rows, self.columns)).reshape(2, -1)
         return np.column_stack([rows, columns])[np.argsort(columns // BAND, kind="stable")]
 
 
 def own_scale(slide: Slide) -> float:
-    """The microns per pixel that the file claims, if they can be believed."""
+    """The microns per pixel that the file records. Raises `UnknownScale` if they are missing or implausible."""
     if slide.mpp is None:
         raise UnknownScale(f"it records no scale (mpp); {_HOW_TO_STATE}")
     across, down = slide.mpp
@@ -48,7 +48,7 @@ def own_scale(slide: Slide) -> float:
 
 
 def lay_grid(slide: Slide, recipe: Recipe, mpp: float | None = None, default_mpp: float | None = None) -> Grid:
-    """`mpp` replaces the slide's scale, and `default_mpp` serves only if it has no plausible one."""
+    """The slide's grid of tiles. `mpp` overrides its scale; `default_mpp` is used only if it has no plausible one."""
     try:
         scan_mpp, stated = mpp or own_scale(slide), bool(mpp)
     except UnknownScale:

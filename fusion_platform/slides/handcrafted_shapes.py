@@ -21,7 +21,7 @@ _STATISTICS: dict[str, Callable] = {"mean": np.mean, "sd": np.std, "median": np.
 
 
 def morphology(haematoxylin: np.ndarray, grey: np.ndarray) -> dict[str, float]:
-    """The same names for every tile; a measure of objects that it lacks is 0."""
+    """Features by name, from two rows x columns images. A measure of objects that the tile lacks is 0."""
     nuclei, spaces = _nuclei(haematoxylin), ndimage.label(grey > DARKEST_SPACE)[0]
     nuclear_shapes, centres = _shapes(nuclei, haematoxylin)
     groups = {"nuclei": nuclear_shapes, "spaces": _shapes(spaces, grey)[0], "arrangement": _arrangement(centres)}
@@ -40,7 +40,7 @@ def morphology(haematoxylin: np.ndarray, grey: np.ndarray) -> dict[str, float]:
 
 
 def _nuclei(haematoxylin: np.ndarray) -> np.ndarray:
-    """Numbered nuclei. Those that touch are parted along the valleys between their peaks of stain."""
+    """A label image of the nuclei. Touching ones are split by a watershed between their peaks of stain."""
     smooth = ndimage.gaussian_filter(haematoxylin, 2, truncate=2.5)
     stained = smooth > max(threshold_otsu(smooth[::2, ::2]), FAINTEST_NUCLEUS)
     peaks = stained & (smooth == ndimage.maximum_filter(smooth, NUCLEAR_SPACING))

@@ -9,13 +9,13 @@ from scipy import ndimage
 
 MASK_MPP = 8.0
 SOFT_SHARE, HARD_SHARE = 0.64, 0.34
-"""Where the count of objects, as a share of its peak, sets the two fold thresholds."""
+"""Each fold threshold is where the count of connected objects falls below this share of its peak."""
 PALEST_FOLD = -0.2
 """The thresholds adapt to the slide, and without a floor would find folds in the palest tissue."""
 SMALLEST_TISSUE, SMALLEST_FOLD = 16, 100
 """In pixels: 32 and 80 microns square."""
 COUNTS_AT_ONCE = 4
-"""Each takes up to 160 MB."""
+"""How many thresholds' objects are counted in parallel. Each count takes up to 160 MB."""
 _DIAGONALS_TOO = np.ones((3, 3), bool)
 
 
@@ -28,7 +28,7 @@ class Masks:
 
 
 def find_masks(overview: Image.Image, remove_pen: bool = True, each: Callable[..., Iterable] = map) -> Masks:
-    """Where pen is not to be removed it is still found, but counts as tissue. `each` may be a thread pool's map."""
+    """Boolean masks of the overview's size. Without `remove_pen`, pen counts as tissue. `each` may be a pool's map."""
     hue, saturation, value = (np.asarray(band) for band in overview.convert("HSV").split())
     pen = _pen(hue, saturation, value)
     # Glass has a faint tint of any hue, but pale tissue is never green.
@@ -40,7 +40,7 @@ def find_masks(overview: Image.Image, remove_pen: bool = True, each: Callable[..
 
 
 def is_fluorescence(overview: Image.Image) -> bool:
-    """Mostly black, and nowhere as bright as glass."""
+    """Whether the overview is mostly black, and almost nowhere as bright as glass."""
     red, green, blue = (np.asarray(band)[::2, ::2] for band in overview.split())
     darkest = np.minimum(np.minimum(red, green), blue)
     return bool((darkest < 20).mean() > 0.6 and (darkest > 160).mean() < 0.005)
@@ -67,7 +67,7 @@ def _pen(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray) -> np.ndarr
 
 
 def _folds(excess: np.ndarray, tissue: np.ndarray, each: Callable[..., Iterable]) -> np.ndarray:
-    """Folded tissue is more saturated and darker. `excess` is saturation less intensity."""
+    """The mask of folded tissue, which is more saturated and darker. `excess` is saturation minus intensity."""
     excess[~tissue] = -256
     thresholds = np.arange(-255, 256, 12.75)
     present = excess[tissue]

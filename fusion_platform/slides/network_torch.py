@@ -14,17 +14,18 @@ import timm
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
+from fusion_platform.core.checksums import sha256
 from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.slides.calibration import calibration_tiles
-from fusion_platform.slides.encoders import WEIGHTS, Encoder, EncoderRequest, digest_of, file_digest
+from fusion_platform.slides.encoders import WEIGHTS, Encoder, EncoderRequest, digest_of
 from fusion_platform.slides.recipe import VERSION
-from fusion_platform.slides.runners import fitted_to
 
 CALIBRATION_SIZE = 256
+_WRONG_FILE = (OSError, RuntimeError, EOFError, TypeError, AttributeError)
 
 
 class HubDown(FusionError, SourceDown):
-    pass
+    """The model hub cannot be reached, so an automatic refresh tries again."""
 
 
 def load_network(encoder: Encoder) -> Any:
@@ -35,14 +36,14 @@ def load_network(encoder: Encoder) -> Any:
 
 
 def use_repeatable_kernels() -> None:
-    """By default cuDNN rounds fp32 to TF32, and may sum in another order each time. This holds for the process."""
+    """Stop cuDNN, for this whole process, from rounding fp32 to TF32 and from varying the order of its sums."""
     torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
 
 
 def as_input(tiles: np.ndarray | torch.Tensor, encoder: Encoder) -> torch.Tensor:
-    """Tiles x height x width x RGB bytes as the network takes them, channels last. A tensor must be of its size."""
+    """Normalised tiles x 3 x size x size, from tiles x height x width x 3 bytes. Only an array is resized."""
     if isinstance(tiles, np.ndarray):
-        tiles = torch.from_numpy(np.stack([fitted_to(encoder, tile) for tile in tiles]))
+        tiles = torch.from_numpy(np.stack([encoder.resize(tile) for tile in tiles]))
     mean, std = _normalization(encoder, tiles.device)
     return ((tiles - mean) / std).permute(0, 3, 1, 2)
 
@@ -53,7 +54,7 @@ def _normalization(encoder: Encoder, device: torch.device) -> torch.Tensor:
 
 
 def features_of(network: Any, batch: torch.Tensor) -> torch.Tensor:
-    """A row per tile. A network that gives tokens is read as Virchow is: its class token, then its mean patch."""
+    """Tiles x dimensions. Token outputs are pooled as Virchow's are: the class token, then the mean patch token."""
     output = network(batch)
     if output.ndim == 3:
         return torch.cat([output[:, 0], output[:, network.num_prefix_tokens :].mean(dim=1)], dim=1)
@@ -61,6 +62,7 @@ def features_of(network: Any, batch: torch.Tensor) -> torch.Tensor:
 
 
 def write_encoder(request: EncoderRequest, tile_size: int, folder: Path) -> Encoder:
+    """Write the network's weights, and for a ResNet its ONNX graphs, into `folder`, and return that encoder."""
     network, architecture, options = _fetch(request)
     config = network.pretrained_cfg
     safetensors.torch.save_model(network, str(folder / WEIGHTS))
@@ -72,10 +74,10 @@ def write_encoder(request: EncoderRequest, tile_size: int, folder: Path) -> Enco
         with torch.no_grad():
             [features] = features_of(network, torch.zeros(1, 3, size, size))
     except (AssertionError, RuntimeError, AttributeError) as error:
-        raise FusionError(f"The encoder {request.name} cannot take {size} px tiles: {_first_line(error)}") from None
+        raise FusionError(f"The encoder {request.name} cannot take {size} px tiles: {_in_brief(error)}") from None
     if features.ndim != 1:
         raise FusionError(f"The encoder {request.name} gives a map, not a vector; set its option global_pool to avg.")
-    digest = digest_of([file_digest(folder / WEIGHTS), architecture, options, size, mean, std, VERSION])
+    digest = digest_of([sha256(folder / WEIGHTS), architecture, options, size, mean, std, VERSION])
     encoder = Encoder(folder, request.name, digest, len(features), size, mean, std, architecture, json.dumps(options))
     _export(network, encoder)
     return encoder
@@ -110,9 +112,9 @@ def _fetch(request: EncoderRequest) -> tuple[Any, str, dict[str, Any]]:
             f"The weights of {request.name} are not on this machine, and the Hugging Face hub cannot be reached. "
             "Connect and run again, or give them as a local file."
         ) from None
-    except Exception as error:  # timm passes on those of the hub client, its HTTP library and the constructors
+    except Exception as error:  # timm lets through any error of the hub client, its HTTP library or a constructor
         raise FusionError(
-            f"The encoder {request.name} could not be made: {_first_line(error)}\n"
+            f"The encoder {request.name} could not be made: {_in_brief(error)}\n"
             "Check its name and options. Without access to the Hugging Face hub, give its weights as a local file."
         ) from None
     if request.weights:
@@ -121,7 +123,7 @@ def _fetch(request: EncoderRequest) -> tuple[Any, str, dict[str, Any]]:
 
 
 def _create(name: str, options: dict[str, Any], pretrained: bool = False) -> Any:
-    # A study file can name a layer, as Virchow needs, but cannot hold its class.
+    # A study file gives `mlp_layer` by name (Virchow needs one), and timm wants the class.
     layers = {key: getattr(timm.layers, value) for key, value in options.items() if key == "mlp_layer"}
     return timm.create_model(name, pretrained=pretrained, num_classes=0, **(options | layers)).eval()
 
@@ -130,16 +132,8 @@ def _load_weights(network: Any, path: Path, name: str) -> None:
     try:
         state = timm.models.load_state_dict(str(path), weights_only=True)
         fit = network.load_state_dict(state, strict=False)
-    except (
-        OSError,
-        RuntimeError,
-        EOFError,
-        TypeError,
-        AttributeError,
-        pickle.UnpicklingError,
-        safetensors.SafetensorError,
-    ) as error:
-        raise FusionError(f"{path} does not hold weights for {name}: {_first_line(error)}") from None
+    except (*_WRONG_FILE, pickle.UnpicklingError, safetensors.SafetensorError) as error:
+        raise FusionError(f"{path} does not hold weights for {name}: {_in_brief(error)}") from None
     classifiers = network.pretrained_cfg.get("classifier") or ()
     unused = [key for key in fit.unexpected_keys if not key.startswith(classifiers)]
     if fit.missing_keys or unused:
@@ -147,5 +141,5 @@ def _load_weights(network: Any, path: Path, name: str) -> None:
         raise FusionError(f"{path} does not fit {name}: {fault}. Check the encoder's name and options.")
 
 
-def _first_line(error: Exception) -> str:
+def _in_brief(error: Exception) -> str:
     return " ".join(str(error).split())[:200] or type(error).__name__

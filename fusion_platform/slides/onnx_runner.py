@@ -15,7 +15,7 @@ class OnnxRunner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
-        if sums_saturate():  # the same features as elsewhere, but by kernels that would halve the speed there
+        if sums_saturate():  # the exact kernels run at half the speed, so they are used only where needed
             options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self.takes_blocks = self.session.get_inputs()[0].shape[-1] != 3
@@ -27,7 +27,7 @@ class OnnxRunner:
 
 
 def in_blocks(tile: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """The int8 graph's input: the tile, framed in the colour that normalises to zero, as 2 x 2 blocks of 12 bytes."""
+    """The int8 graph's input, 1 x blocks x blocks x 12: the tile padded with the mean colour, in 2 x 2 blocks."""
     size = len(tile)
     blocks = (size + 1) // 2 + 3
     framed = np.empty((2 * blocks, 2 * blocks, 3), np.uint8)

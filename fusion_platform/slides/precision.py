@@ -1,4 +1,4 @@
-"""Encodes a slide's tiles in reduced precision, and makes sure that this changed no answer."""
+"""Encodes a slide's tiles in reduced precision, and checks a sample of them against fp32."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_platform.slides.runners import ReadTile, Runner
+from fusion_platform.slides.encoders import ReadTile, Runner
 
 LEAST_COSINE = 0.995
-"""How near to fp32 a tile's features must be."""
+"""The lowest allowed cosine similarity between a tile's features and its fp32 features."""
 SAFE_COSINE = 0.997
-"""A tile under this is too near the limit to vouch for the tiles like it that were not checked."""
+"""A checked tile below this is close to the limit, so similar tiles must be checked too."""
 TILES_PER_CHECK, MOST_CHECKS = 128, 16
 
 Progress = Callable[[int, int], None]
@@ -20,7 +20,7 @@ Progress = Callable[[int, int], None]
 @dataclass(frozen=True)
 class Encoded:
     features: dict[int, np.ndarray]
-    """By row, less the tiles that turned out to be background."""
+    """Each tile's feature vector by its row number. Background tiles are left out."""
     precision: str
     fp32_tiles: int
     checked_cosine: float | None = None
@@ -30,13 +30,13 @@ class Encoded:
 def encode_checked(
     read: ReadTile, count: int, quick: Runner, reference: Runner, pool: Executor, progress: Progress
 ) -> Encoded:
-    """Rounding shows most where there is least texture to hide it, in glass and blur.
+    """Encode tiles 0 to `count` - 1 with `quick`, and replace the features that differ too much from `reference`'s.
 
-    So tiles are checked from the smoothest on, and given their fp32 features, until they agree. If one in a sample
-    of all the others does not agree, the whole slide is done again in fp32.
+    Rounding errors are largest in smooth tiles, such as glass and blur. So tiles are checked from the smoothest on, and
+    given their fp32 features, until they agree. Overflow is most likely in pale tiles, so the palest is checked too.
 
-    Overflow shows most in the palest tiles, so the palest that is left is checked too. And once any tile has been
-    found wrong, even a small slide's sample is as large as a sample gets.
+    An evenly spread sample of the other tiles is also checked, and grows to MOST_CHECKS once any tile is wrong. If a
+    tile in that sample is wrong, the whole slide is encoded again in fp32.
     """
     flatness: dict[int, float] = {}
     paleness: dict[int, float] = {}
@@ -96,14 +96,14 @@ def encode_checked(
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Along the last axis; 0 where half precision overflowed."""
+    """Cosine similarity along the last axis; 0 where half precision overflowed."""
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
         return np.nan_to_num((first * second).sum(axis=-1) / lengths)
 
 
 def _spread_over(rows: list[int], count: int) -> list[int]:
-    """At most that many, evenly from the last on."""
+    """At most `count` evenly spaced rows, starting with the last."""
     return [rows[rank] for rank in np.linspace(len(rows) - 1, 0, min(count, len(rows)), endpoint=False).astype(int)]
 
 
@@ -113,6 +113,6 @@ def _paleness(tile: np.ndarray) -> float:
 
 
 def _flatness(tile: np.ndarray) -> float:
-    """The share of places where green runs straight on, along some of the rows."""
+    """The share of pixels, in every 16th row, where the green channel's second difference is near zero."""
     green = tile[::16, :, 1].astype(np.int16)
     return float((abs(green[:, :-4] - 2 * green[:, 2:-2] + green[:, 4:]) <= 3).mean())

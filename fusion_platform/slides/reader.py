@@ -26,14 +26,14 @@ class Level:
     width: int
     height: int
     read: Callable[[int, int, int, int], np.ndarray | Image.Image]
-    """Takes left, top, width and height, in this level's pixels. Gives the form that its decoder does."""
+    """From left, top, width and height, in this level's pixels, to an RGB array or image, as its decoder gives."""
     is_average: bool = False
-    """Its pixels are the means of level 0's, to within rounding. True of no level that was compressed again."""
+    """Whether its pixels are plain means of level 0's. Never true of a stored level, which was compressed again."""
 
     def region(
         self, box: tuple[float, float, float, float], size: tuple[int, int], resample: Image.Resampling
     ) -> np.ndarray:
-        """A level-0 box at `size`. Whole factors are averaged; `resample` is for the others."""
+        """A box in level-0 pixels as height x width x 3 bytes of `size`. Whole factors average, others `resample`."""
         left, top, right, bottom = (edge / self.downsample for edge in box)
         right, bottom = min(right, self.width), min(bottom, self.height)
         x, y = min(floor(left), self.width - 1), min(floor(top), self.height - 1)
@@ -67,27 +67,27 @@ class Slide:
         return self.levels[0].height
 
     def level_for_overview(self, factor: float) -> Level:
-        """The quickest to read for a reduction by `factor`."""
+        """The coarsest level, and so the fastest to read, that is fine enough for a reduction by `factor`."""
         return self._coarsest(lambda level: level.downsample <= factor * 1.001)
 
     def level_for_tiles(self, factor: float) -> Level:
-        """A stored level must be twice as fine as the tiles.
+        """The coarsest level that is a plain average of level 0, or at least twice as fine as the tiles.
 
-        One at their own scale has been filtered and compressed again, each scanner in its own way, which moves a
-        tile's features by more than int8 does.
+        A stored level at the tiles' own scale has been filtered and compressed again, differently by each scanner,
+        which changes a tile's features more than int8 does.
         """
         return self._coarsest(
             lambda level: level.downsample <= factor / 2 or (level.is_average and factor % level.downsample == 0)
         )
 
     def _coarsest(self, suits: Callable[[Level], bool]) -> Level:
-        # Of equals the last is taken, which is stored and not decoded from a finer one.
+        # Among equally coarse levels, prefer the last: it is stored at that size, not reduced from a finer one.
         return max(filter(suits, reversed(self.levels)), key=lambda level: level.downsample, default=self.levels[0])
 
 
 @contextmanager
 def open_slide(path: Path, fast: bool = True) -> Iterator[Slide]:
-    """With `fast` off, OpenSlide decodes everything that it can open."""
+    """Yield the open slide, or raise `UnusableSlide`. With `fast` off, OpenSlide decodes all that it can open."""
     with path.open("rb") as file:
         is_tiff = file.read(4) in _TIFF_SIGNATURES
     with ExitStack() as stack:
@@ -123,15 +123,14 @@ def _pyramid(handle: openslide.OpenSlide, vendor: str, tiles: TiffTiles | None) 
         levels += faster or [reference]
         if faster and number == 0:
             reader = "tiff"
-    try:
+    mpp = None
+    with suppress(KeyError, ValueError):
         mpp = float(handle.properties["openslide.mpp-x"]), float(handle.properties["openslide.mpp-y"])
-    except (KeyError, ValueError):
-        return Slide(levels, vendor, reader)
     return Slide(levels, vendor, reader, mpp)
 
 
 def _faster_levels(tiles: TiffTiles, reference: Level) -> list[Level]:
-    """The level as we decode it and, for JPEG, at a half to an eighth; none, unless it agrees with OpenSlide."""
+    """The level through our own decoder, for JPEG also at 1/2, 1/4 and 1/8. Empty if that differs from OpenSlide."""
     sizes = [(page.width, page.height) for page in tiles.pages]
     if sizes.count((reference.width, reference.height)) != 1:
         return []
@@ -170,11 +169,9 @@ def _faster_levels(tiles: TiffTiles, reference: Level) -> list[Level]:
 def _through_openslide(
     handle: openslide.OpenSlide, level: int, left: int, top: int, width: int, height: int
 ) -> Image.Image:
-    downsample = handle.level_downsamples[level]
+    corner = round(left * handle.level_downsamples[level]), round(top * handle.level_downsamples[level])
     try:
-        return _on_white(
-            handle.read_region((round(left * downsample), round(top * downsample)), level, (width, height))
-        )
+        return _on_white(handle.read_region(corner, level, (width, height)))
     except openslide.OpenSlideError as error:
         raise RefusedByOpenSlide(f"the file is damaged: part of it is unreadable (OpenSlide: {error})") from None
 
@@ -207,7 +204,7 @@ def _as_image(pixels: np.ndarray | Image.Image) -> Image.Image:
 
 
 def _on_white(image: Image.Image) -> Image.Image:
-    """What was not scanned is transparent, and counts as glass."""
+    """The RGBA image on white, since areas that were not scanned are transparent and count as glass."""
     if image.getchannel("A").getextrema()[0] == 255:
         return image.convert("RGB")
     glass = Image.new("RGB", image.size, "white")

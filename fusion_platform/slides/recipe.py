@@ -1,4 +1,4 @@
-"""Everything, besides the slide and the encoder, that a slide's features depend on."""
+"""The settings that a slide's features depend on. Fast to import."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,6 +8,7 @@ from fusion_platform.core.errors import FusionError
 VERSION = 4
 """Raise it when a change to this package alters stored tiles, masks or features."""
 
+DEFAULT_ENCODER = "resnet18.tv_in1k"
 FINEST_MPP, COARSEST_MPP = 0.05, 100.0
 
 Precision = Literal["auto", "int8", "fp32"]
@@ -28,6 +29,7 @@ class Recipe:
 
 
 def check_scale(mpp: float | None, where: str = "mpp") -> float | None:
+    """Return `mpp`, or raise an error that names `where` if it is out of range."""
     if mpp is not None and not FINEST_MPP <= mpp <= COARSEST_MPP:
         raise FusionError(f"{where} must be from {FINEST_MPP:g} to {COARSEST_MPP:g} microns per pixel, not {mpp:g}.")
     return mpp

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from fusion_platform.slides.encoders import Encoder
+from fusion_platform.slides.encoders import Encoder, ReadTile, Runner, TileByTile
 from fusion_platform.slides.network_torch import as_input, features_of, load_network, use_repeatable_kernels
-from fusion_platform.slides.runners import ReadTile, Runner, TileByTile
 
 BATCH_PIXELS = 64 * 512 * 512
 _NAMES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
@@ -56,12 +55,13 @@ class Batched:
 
     @torch.inference_mode()
     def _run(self, tiles: torch.Tensor) -> np.ndarray:
-        """Always a full batch: one shape means one choice of kernels, so a tile's neighbours cannot change it."""
+        """Encode a whole buffer, even if part-filled: another batch size could select kernels that round otherwise."""
         batch = as_input(tiles.to(self.device, non_blocking=True), self.encoder).to(self.dtype)
         return features_of(self.network, batch).float().cpu().numpy()
 
 
 def batched_runners(encoder: Encoder, device: str, reduced: bool) -> tuple[Runner, Runner]:
+    """The fast runner (fp16 if `reduced`) and the fp32 runner that checks it."""
     # On a CPU this path serves only to be tested, and padding a large batch would be slow.
     size = 3 if device == "cpu" else min(max(BATCH_PIXELS // encoder.input_size**2, 1), 128)
     network = load_network(encoder)
@@ -74,6 +74,7 @@ def batched_runners(encoder: Encoder, device: str, reduced: bool) -> tuple[Runne
 
 
 def cpu_runners(encoder: Encoder, reduced: bool) -> tuple[Runner, Runner]:
+    """The fast runner (bf16 if `reduced` and the CPU has it) and the fp32 runner that checks it."""
     network = load_network(encoder).to(memory_format=torch.channels_last)
     exact = TileByTile("fp32", partial(_one_tile, network, encoder, torch.float32))
     if not (reduced and torch.cpu.get_capabilities().get("avx512_bf16")):

@@ -18,10 +18,11 @@ _DENSITY = -np.log(np.arange(1, 257, dtype=np.float32) / GLASS)
 @dataclass(frozen=True)
 class Macenko:
     mixing: np.ndarray
-    """Takes this slide's optical densities to the reference's."""
+    """3 x 3: maps this slide's optical densities to the reference's."""
 
     @classmethod
     def fit(cls, pixels: np.ndarray) -> Self:
+        """Estimate a slide's two stains from its RGB bytes, of any shape x 3."""
         densities = _DENSITY[pixels.reshape(-1, 3)].astype(np.float64)
         stained = densities[(densities > LEAST_DENSITY).all(axis=1)]
         if len(stained) < 100:

@@ -31,12 +31,13 @@ class Survey:
     cell: int
     """A tile's side on the overview."""
     index: dict[str, np.ndarray]
-    """A row per tile of the grid: x, y, the three fractions, and `dropped`, which is `KEPT` or the reason."""
+    """Columns with a value per tile: x, y, the tissue, pen and fold fractions, and `dropped` (`KEPT` or a reason)."""
 
 
 def survey(
     slide: Slide, grid: Grid, recipe: Recipe, pool: Executor, on_piece: Callable[[], None] = lambda: None
 ) -> Survey:
+    """Find the masks on a low-resolution overview, and from them which tiles of the grid to drop."""
     most = sqrt(MOST_OVERVIEW_PIXELS / (slide.width * slide.height)) * grid.extent
     cell = max(round(min(recipe.tile_size * recipe.mpp / MASK_MPP, recipe.tile_size, most)), 2)
     overview = _overview(slide, grid.extent / cell, pool, on_piece)
@@ -69,7 +70,7 @@ def survey(
 
 
 def is_background(tile: np.ndarray, recipe: Recipe) -> bool:
-    """The last word on a tile that the survey kept, from its own pixels."""
+    """Whether a tile that the survey kept is background after all, judged from its own pixels."""
     means = tile.sum(axis=0, dtype=np.uint32).sum(axis=0) / len(tile) ** 2
     return bool(means.min() > (WHITE if recipe.quality == "background" else 254))
 

@@ -1,4 +1,4 @@
-"""Small pictures of a slide, plain and with what quality control made of it."""
+"""Thumbnails of a slide: plain, and with the quality-control masks and kept tiles drawn on."""
 
 import numpy as np
 from PIL import Image, ImageDraw

@@ -36,6 +36,7 @@ class TiledPage:
     header: bytes
     """What a JPEG tile lacks to be a whole JPEG file."""
     in_runs: bool
+    """Whether the page is one JPEG whose tiles are the runs between restart markers, as in NDPI."""
 
 
 class TiffTiles:
@@ -52,7 +53,7 @@ class TiffTiles:
         self._file.close()
 
     def read(self, number: int, shrink: int, left: int, top: int, width: int, height: int) -> np.ndarray | None:
-        """A region of page `number` decoded at 1/`shrink` of its size; None if it has an unscanned tile."""
+        """Height x width x 3 bytes of page `number` at 1/`shrink` of its size; None if a tile was not scanned."""
         page = self.pages[number]
         across, down = page.tile_width // shrink, page.tile_height // shrink
         rows = range(top // down, (top + height - 1) // down + 1)
@@ -71,7 +72,6 @@ class TiffTiles:
         data = os.pread(self._file.fileno(), page.lengths[row, column], page.offsets[row, column])
         if page.compression != JPEG:
             return data
-        # An NDPI level is one JPEG, and its tiles are the runs between restart markers.
         return page.header + (data[:-2] + _END if page.in_runs else data[2:])
 
     def is_subsampled(self, page: TiledPage, row: int, column: int) -> bool:

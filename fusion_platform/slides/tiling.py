@@ -31,7 +31,7 @@ class Tiler:
         return self.stain(tile) if self.stain else tile
 
     def fit_stain(self, surveyed: Survey) -> None:
-        """From tiles spread over the slide, so that every tile of it is changed alike."""
+        """If the recipe asks for it, fit one stain normaliser for the whole slide, on tiles spread over it."""
         kept = np.flatnonzero(surveyed.index["dropped"] == KEPT)
         if self.recipe.stain and len(kept):
             rows = kept[np.linspace(0, len(kept) - 1, min(len(kept), STAIN_SAMPLE_TILES)).astype(int)]
@@ -40,7 +40,7 @@ class Tiler:
 
 
 def read_tiles(path: Path, recipe: Recipe, coords: np.ndarray, mpp: float | None = None) -> Iterator[np.ndarray]:
-    """The RGB tiles at level-0 `coords`, quickest in their stored order. `mpp` replaces the slide's own scale."""
+    """Yield a size x size x 3 tile for each level-0 (x, y), fastest in stored order. `mpp` overrides the scale."""
     with open_slide(path) as slide:
         tiler = Tiler(slide, lay_grid(slide, recipe, mpp), recipe)
         if recipe.stain:

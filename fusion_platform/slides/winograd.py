@@ -24,11 +24,11 @@ OF_INPUT = _both_ways(
 OF_FILTER = _both_ways([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24**2
 OF_PRODUCTS = _both_ways([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 IN_EVERY_OUTPUT = 7
-"""The product that each output takes exactly once, and that can therefore carry the bias."""
+"""The index of the product that is added exactly once to every output, so that the bias can be added to it."""
 
 
 def patch_pixels(side: int) -> np.ndarray:
-    """36 x patches: which of an image's pixels each patch holds. The number after the last stands for the padding."""
+    """36 x patches: the flat index of each patch's pixels in the image. The index side**2 means padding."""
     numbers = np.pad(np.arange(side**2, dtype=np.int32).reshape(side, side), 1, constant_values=side**2)
     return sliding_window_view(numbers, (6, 6))[::4, ::4].reshape(-1, 36).T
 

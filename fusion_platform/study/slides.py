@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from fusion_platform.slides.encoders import DEFAULT_ENCODER
-from fusion_platform.slides.recipe import COARSEST_MPP, FINEST_MPP, Precision, Quality, Recipe, Stain
+from fusion_platform.slides.recipe import COARSEST_MPP, DEFAULT_ENCODER, FINEST_MPP, Precision, Quality, Recipe, Stain
 from fusion_platform.study.bag_kinds import BagSpec
 from fusion_platform.study.fields import Section, StudyPath
 

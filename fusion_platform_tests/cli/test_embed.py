@@ -71,8 +71,8 @@ def test_mistakes_are_refused_before_any_work(tmp_path, monkeypatch, arguments, 
 def test_int8_needs_no_pytorch_once_the_encoder_is_made(tmp_path):
     script = """
 import pathlib, sys
-from fusion_platform.slides import embedding, encoders, recipe
-encoder = encoders.prepare_encoder(encoders.EncoderRequest("timm/resnet18.tv_in1k"), 512)
+from fusion_platform.slides import embedding, encoder_preparation, encoders, recipe
+encoder = encoder_preparation.prepare_encoder(encoders.EncoderRequest("timm/resnet18.tv_in1k"), 512)
 made = embedding.embed_slide(pathlib.Path(sys.argv[1]), recipe.Recipe(precision="int8"), encoder)
 print(made.features.shape, "torch" in sys.modules)
 """

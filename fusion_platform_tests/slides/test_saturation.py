@@ -14,17 +14,19 @@ import onnx
 import pytest
 import timm
 import torch
+from onnx import TensorProto, helper, numpy_helper
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import read_json, write_json
 from fusion_platform.modalities.tiles.slide_model import SlideModel
 from fusion_platform.slides import saturation
 from fusion_platform.slides.embedding import embed_slide
-from fusion_platform.slides.encoders import EncoderRequest, prepare_encoder
+from fusion_platform.slides.encoder_preparation import prepare_encoder
+from fusion_platform.slides.encoders import EncoderRequest, TileByTile
 from fusion_platform.slides.feature_files import write_features
 from fusion_platform.slides.precision import encode_checked
 from fusion_platform.slides.recipe import Recipe
-from fusion_platform.slides.runners import TileByTile, runners_for
+from fusion_platform.slides.runners import runners_for
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.slides import tissue, write_slide
 
@@ -61,8 +63,22 @@ def test_a_cpu_without_vnni_gives_the_same_features(encoder, tmp_path, monkeypat
     assert not np.allclose(np.load(tmp_path / "unguarded.npy"), here, rtol=0.01)
 
 
+def probe_graph():
+    """The source of `saturation.PROBE`: 64 channels whose weights are all 127, scaled to give the input back."""
+    channels = saturation.PROBE_SHAPE[1]
+    one, zero = np.float32(1), np.uint8(0)
+    weights = np.full((16, channels, 1, 1), 127, np.int8), np.float32(1 / 127 / channels), np.int8(0)
+    values = (one, zero, *weights, one, zero)
+    constants = [numpy_helper.from_array(np.asarray(value), f"constant{n}") for n, value in enumerate(values)]
+    node = helper.make_node("QLinearConv", ["bytes", *(constant.name for constant in constants)], ["means"])
+    given = helper.make_tensor_value_info("bytes", TensorProto.UINT8, saturation.PROBE_SHAPE)
+    result = helper.make_tensor_value_info("means", TensorProto.UINT8, None)
+    graph = helper.make_graph([node], "probe", [given], [result], constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+
+
 def test_the_probe_is_what_its_source_says_and_spares_a_cpu_with_vnni():
-    assert onnx.load(saturation.PROBE) == onnx.load_from_string(saturation.probe_graph())
+    assert onnx.load(saturation.PROBE) == onnx.load_from_string(probe_graph())
     if torch.cpu.get_capabilities().get("avx512_vnni"):
         assert not saturation.sums_saturate()
 

@@ -11,10 +11,10 @@ from torchvision.transforms.v2 import functional as transforms
 
 from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.slides.embedding import embed_slide
-from fusion_platform.slides.encoders import EncoderRequest, prepare_encoder
+from fusion_platform.slides.encoder_preparation import prepare_encoder
+from fusion_platform.slides.encoders import EncoderRequest, TileByTile
 from fusion_platform.slides.precision import cosines, encode_checked
 from fusion_platform.slides.recipe import Recipe
-from fusion_platform.slides.runners import TileByTile
 from fusion_platform.slides.runners_torch import batched_runners
 from fusion_platform_tests.support.slides import GLASS, resnet, tissue, write_slide  # noqa: F401
 

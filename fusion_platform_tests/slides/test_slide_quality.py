@@ -5,11 +5,10 @@ import pytest
 from PIL import Image
 
 from fusion_platform.slides.embedding import embed_slide
-from fusion_platform.slides.encoders import Encoder
+from fusion_platform.slides.encoders import Encoder, TileByTile
 from fusion_platform.slides.errors import UnusableSlide
 from fusion_platform.slides.masks import find_masks
 from fusion_platform.slides.recipe import Recipe
-from fusion_platform.slides.runners import TileByTile
 from fusion_platform.slides.tiling import read_tiles
 from fusion_platform_tests.support.slides import GLASS, tissue, write_slide
 

@@ -12,7 +12,8 @@ import tifffile
 from PIL import Image
 
 from fusion_platform.demo.tissue import draw_slide
-from fusion_platform.slides.encoders import EncoderRequest, prepare_encoder
+from fusion_platform.slides.encoder_preparation import prepare_encoder
+from fusion_platform.slides.encoders import EncoderRequest
 
 GLASS = 243
 

@@ -15,7 +15,6 @@ from torch import nn
 from fusion_platform.core.errors import FusionError
 from fusion_platform.slides.encoders import Encoder
 from fusion_platform.slides.network_torch import as_input, load_network, use_repeatable_kernels
-from fusion_platform.slides.runners import fitted_to
 
 TILES_AT_ONCE = {"cpu": 4, "cuda": 64}
 Activations = torch.Tensor | np.ndarray
@@ -49,7 +48,7 @@ class SplitResNet:
         """The trunk's output in batches, as it is stored: tiles x height x width x channels, in 16 bits."""
         tiles = iter(tiles)
         while batch := list(islice(tiles, TILES_AT_ONCE[self.device.type])):
-            fitted = np.stack([fitted_to(self.encoder, tile) for tile in batch])
+            fitted = np.stack([self.encoder.resize(tile) for tile in batch])
             with torch.no_grad(), self.arithmetic():
                 images = as_input(torch.from_numpy(fitted).to(self.device), self.encoder)
                 found = self.trunk(images.contiguous(memory_format=torch.channels_last))

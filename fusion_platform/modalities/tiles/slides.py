@@ -23,7 +23,8 @@ from fusion_platform.modalities.tiles import stored_slides
 from fusion_platform.modalities.tiles.modality import BagModality, scan_slides, slide_id
 from fusion_platform.modalities.tiles.slide_model import SlideModel, embed_watched
 from fusion_platform.modalities.tiles.stored_slides import SetAside, StoredSlide
-from fusion_platform.slides.encoders import Encoder, EncoderRequest, prepare_encoder
+from fusion_platform.slides.encoder_preparation import prepare_encoder
+from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
 from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
 from fusion_platform.slides.recipe import VERSION, Recipe
