@@ -22,7 +22,7 @@ NAMED_LIKE_LABEL = "it is named like the label"
 
 _SYMBOL = re.compile(r"([A-Z][A-Z\d-]*|[A-Z][a-z]+\d[a-z\d]*)([_.](mut|cn[av]|m?rna|rnaseq|expr?|meth))?")
 _NO_GENES = re.compile(r"time|days|months|years|label|batch|site|[a-z]{6,}")
-"""In capitals these look like symbols. No symbol that is likely to head a label's column has six letters alone."""
+"""Words that look like gene symbols in capitals, but are not. Real symbols seldom have six letters and no digit."""
 _PLAINLY_MEASURED = r"^([A-Z][A-Z-]*\d[A-Z\d.-]*|hsa-.*)$|\d{4}"
 """Ids and numbered symbols, such as `OS9` and `DSS1`."""
 _FEW_VALUES = 6
@@ -30,7 +30,7 @@ _COMPARED = 2000
 
 
 def spelling(name: str) -> str:
-    """The same for `OS.time`, `os_time` and `OSTime`, and for a second column of that name."""
+    """A key that is equal for `OS.time`, `os_time` and `OSTime`, and for a repeated column of that name."""
     return re.sub(r" ?#\d+$|[\W_]", "", bare_name(name)).casefold()
 
 
@@ -44,12 +44,12 @@ def named_columns(spec: SourceSpec) -> list[str]:
 
 @dataclass(frozen=True)
 class LabelColumns:
-    """What a study's labels read, as one modality needs to know it. Names are in their `spelling`."""
+    """The columns that a study's labels read, which a modality must not use. Names are in their `spelling`."""
 
     read: tuple[str, ...] = ()
     """Those that the study names, and the usual ones that its rule looks for."""
     named_here: tuple[str, ...] = ()
-    """Those that it names, where the modality's file is the label table."""
+    """Those that the study names, if the modality's file is also the label table."""
     shares_table: bool = False
     rule: str = ""
 
@@ -66,11 +66,11 @@ class LabelColumns:
         return spelling(name) in self.read
 
     def concerns(self, names: pl.Series) -> bool:
-        """Whether this study may leave more out of a matrix than every study would."""
+        """Whether this study's labels affect which of the features `names` are dropped."""
         return self.shares_table or bool(self._read_among(names))
 
     def taken_from(self, matrix: Matrix) -> Matrix:
-        """The matrix without them and without outcomes, which it lists as left out."""
+        """The matrix without label and outcome columns, which are added to its `left_out`."""
         names = pl.Series(matrix.features)
         suspects = {*self._read_among(names), *(~names.str.contains(_PLAINLY_MEASURED)).arg_true()}
         found = {index: why for index in sorted(suspects) if (why := self._named_as(names[index]))}
@@ -96,7 +96,7 @@ class LabelColumns:
         )
 
     def _read_among(self, names: pl.Series) -> list[int]:
-        """The search is coarse first, since a matrix may have a million features."""
+        """The indices of the names that the labels read. A fast search comes first, as there may be a million."""
         squeezed = names.str.replace_all(r"[\W_]", "").str.to_lowercase()
         near = squeezed.str.contains_any(list(self.read)).arg_true().to_list() if self.read else []
         return [index for index in near if self.reads(names[index])]
@@ -112,7 +112,7 @@ class LabelColumns:
         return NAMED_LIKE_LABEL if self.rule in KIN_OF_RULE and KIN_OF_RULE[self.rule].is_in(name) else None
 
     def _is_no_measurement(self, name: str, values: np.ndarray, index: int) -> bool:
-        """A name settles it only where no gene or pathway could have it. Otherwise the values do."""
+        """Whether to drop a suspect column: by its name if no gene could have it, and otherwise by its values."""
         is_read = self.reads(name)
         if spelling(name) in self.named_here or ((is_read or OUTCOME.is_all_of(name)) and not _may_be_gene(name)):
             return True

@@ -17,6 +17,7 @@ class ClassMeans:
 
     @classmethod
     def of(cls, values: np.ndarray, y: np.ndarray) -> "ClassMeans":
+        """The class means and pooled variances of `values` (samples x features), for the labels `y`."""
         _, y, sizes = np.unique(y, return_inverse=True, return_counts=True)
         averaging = (y == np.arange(len(sizes))[:, None]) / sizes[:, None]
         means, squares = np.empty((len(sizes), values.shape[1])), np.empty(values.shape[1])
@@ -34,7 +35,7 @@ class ClassMeans:
         return int(self.sizes.sum() - len(self.sizes))
 
     def f_statistics(self, variances: np.ndarray | None = None) -> np.ndarray:
-        """Variance between the classes over that within them; 0 for a constant feature."""
+        """Each feature's ANOVA F statistic, or 0 if it is constant. `variances` replaces the pooled variances."""
         overall = np.average(self.means, axis=0, weights=self.sizes)
         between = self.sizes @ (self.means - overall) ** 2 / (len(self.sizes) - 1)
         within = self.variances if variances is None else variances

@@ -22,7 +22,7 @@ class CountNormalizer(Normalizer):
     training_depths_: np.ndarray
 
     def depths(self, counts: np.ndarray) -> np.ndarray:
-        """Each sample's divisor, from its counts of the kept features."""
+        """Each sample's size factor, shape (samples,), from `counts` (samples x kept features)."""
         raise NotImplementedError
 
     def transform(self, values: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ class Tmm(CountNormalizer):
         return float(corrected.mean())
 
     def _expressed(self, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Genes with `min_count` reads, at the median depth, in most of as many samples as the smallest class has."""
+        """edgeR's filter: the indices of genes with `min_count` reads, at the median depth, in enough samples."""
         smallest = np.unique(y, return_counts=True)[1].min()
         needed = min(smallest, 10) + max(smallest - 10, 0) * self.min_share
         totals = np.array([np.fmax(row, 0).sum(dtype=np.float64) for row in values])
@@ -116,7 +116,7 @@ class ReferenceTmm(Tmm):
         pass
 
     def with_references(self, values: np.ndarray) -> Self:
-        """Choose among the unlabelled samples, before `fit`."""
+        """Choose the reference among the unlabelled `values` (samples x features). Call it before `fit`."""
         self.reference_ = typical_sample(np.fmax(values, 0))
         return self
 
@@ -154,7 +154,7 @@ class MedianOfRatios(CountNormalizer):
 
 
 def typical_sample(counts: np.ndarray) -> np.ndarray:
-    """The sample whose upper quartile, as a share of its reads, is nearest the mean of all."""
+    """The counts of the sample whose upper quartile, as a share of its reads, is nearest the mean of all."""
     unseen = np.count_nonzero(~counts.any(axis=0))  # features that are zero throughout sort first, and do not count
     place = unseen + 0.75 * (counts.shape[1] - unseen - 1)
     around = np.array([np.sort(row)[[int(place), int(np.ceil(place))]] for row in counts], dtype=np.float64)
@@ -165,6 +165,7 @@ def typical_sample(counts: np.ndarray) -> np.ndarray:
 
 
 def tmm_factors(counts: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Each sample's TMM factor against the `reference` counts; shape (samples,)."""
     total = reference.sum(dtype=np.float64)
     return np.array([_tmm_factor(row, reference, total) for row in counts])
 

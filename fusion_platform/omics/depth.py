@@ -15,14 +15,14 @@ from fusion_platform.omics.normalizer import LogValues, Normalizer, NormalScores
 from fusion_platform.omics.shifts import SD_PER_MAD, ClassShifts, are_usual, differs
 
 COMMON = 1 / 3
-"""A level is common to the features from this share of their variance, or of their squared shifts between classes."""
+"""An effect counts as shared by the features if it makes up this share of their variance or squared shifts."""
 LIKELY, CERTAIN = 0.05, 0.001
-"""P-values."""
+"""P-value thresholds."""
 MODERATE, LARGE = 0.5, 0.8
-"""Standard deviations between classes, as Cohen names them."""
+"""Effect sizes (Cohen's d)."""
 SMALLEST_BAND, MOST_BANDS = 15, 10
 UNEVEN = 0.3
-"""Standard errors. A band that depth moves this much unlike the most abundant one is doubtful."""
+"""In standard errors. A band is doubtful if its class shift differs by this much from the most abundant band's."""
 REACH = 4
 """Depth may move a feature up to this many times as far as it moves the feature's band."""
 
@@ -48,24 +48,24 @@ def without_depth(normalizer: Normalizer, values: np.ndarray, y: np.ndarray) -> 
 
 
 def apparent_depths(logarithms: np.ndarray) -> np.ndarray:
-    """Each sample's overall level or, where that was made equal and many values are zeros, the share detected."""
+    """A proxy for each sample's depth: its overall level or, in scaled data with many zeros, its share detected."""
     levels, dropouts = overall_levels(logarithms), _dropouts(logarithms)
     return 1 - dropouts.mean(axis=1) if dropouts.mean() > 0.05 and not _is_unscaled(logarithms, levels) else levels
 
 
 def overall_levels(logarithms: np.ndarray) -> np.ndarray:
-    """How far each sample's features lie above their means, by the middle half of them."""
+    """Each sample's interquartile mean of its deviations from the feature means; shape (samples,)."""
     deviations = np.sort(np.nan_to_num(logarithms - np.nanmean(logarithms, axis=0)), axis=1)
     quarter = deviations.shape[1] // 4
     return deviations[:, quarter : deviations.shape[1] - quarter].mean(axis=1, dtype=np.float64)
 
 
 class DepthCorrected(Normalizer):
-    """A fitted normaliser's output, less the sample's own level among features of like abundance: a band.
+    """Wraps a fitted normaliser, and subtracts each sample's mean level per band: features of similar abundance.
 
     That is exact only where depth moves a band's features alike. So if depth is `confounded` with the class, the
-    features that it moves unevenly are muted, unless they differ between classes by more than it could cause.
-    A muted feature is zero in every sample.
+    features that it moves unevenly are muted (set to zero in every sample), unless they differ between classes by more
+    than depth could cause.
     """
 
     per_feature = False
@@ -105,7 +105,7 @@ class DepthCorrected(Normalizer):
         return normalized
 
     def _levels(self, normalized: np.ndarray) -> np.ndarray:
-        """Samples x bands. A band's anchors leave out its features that differ between the classes on their own."""
+        """Samples x bands: the mean of each band's anchors, its features that have no class difference of their own."""
         return np.array([[row[anchors].mean(dtype=np.float64) for anchors in self.anchors_] for row in normalized])
 
     def _mute(self, values: np.ndarray, normalized: np.ndarray, found: ClassShifts, y: np.ndarray) -> None:
@@ -147,7 +147,7 @@ def _within_common_shift(found: ClassShifts) -> np.ndarray:
 
 
 def _shows_hidden_depth(normalized: np.ndarray, values: np.ndarray, y: np.ndarray) -> bool:
-    """A small offset shows only between classes. In TPM, depth shows by zeros, and by weak genes against strong."""
+    """Whether the classes differ in a trace of depth: a shared offset, zeros, or weak genes against strong ones."""
     *weaker, strong = (normalized[:, band] for band in _bands(normalized, 3))
     strong = strong[:, are_usual(ClassShifts.of(strong - overall_levels(strong)[:, None], y).scores, 1)]
     dropouts = _dropouts(values)
@@ -156,7 +156,7 @@ def _shows_hidden_depth(normalized: np.ndarray, values: np.ndarray, y: np.ndarra
 
 
 def _shift_together(values: np.ndarray, y: np.ndarray) -> bool:
-    """Whether the classes lie far apart by a shift that the features share, but for a few that stand out."""
+    """Whether the classes differ strongly by one shift that nearly all features share."""
     scores = ClassShifts.of(values, y).scores
     usual = are_usual(scores, 1)
     common, own = scores[:, usual].mean(axis=1) ** 2, scores[:, usual].var(axis=1) - 1  # chance alone gives 1

@@ -1,4 +1,4 @@
-"""What every normaliser offers, and those for values that need no scaling between samples."""
+"""The base class of normalisers, and those for values that need no scaling between samples."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ NORMAL_SCORES = np.linspace(-2.5, 2.5, 11)
 
 
 class FaultySample(FusionError):
-    """One row of the values cannot be normalised. Whoever knows the rows' ids names it, with `naming_samples`."""
+    """One row cannot be normalised. `naming_samples` turns the row's number into its sample id."""
 
     def __init__(self, row: int, fault: str) -> None:
         super().__init__(row, fault)
@@ -47,9 +47,11 @@ class Normalizer(Part):
     """The input columns that `transform` returns."""
 
     def fit(self, values: np.ndarray, y: np.ndarray) -> Self:
+        """Learn from the training `values` (samples x features) and their labels `y`."""
         raise NotImplementedError
 
     def transform(self, values: np.ndarray) -> np.ndarray:
+        """The normalised values: samples x `kept_` features."""
         raise NotImplementedError
 
     def transform_training(self, values: np.ndarray) -> np.ndarray:

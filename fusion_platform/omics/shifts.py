@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 from scipy.stats import false_discovery_control
 
-from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.omics.anova import ClassMeans
 
 SD_PER_MAD = 1.48
 FALSE_DISCOVERIES = 0.01
@@ -23,17 +23,12 @@ class ClassShifts(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, y: np.ndarray) -> Self:
-        classes, sizes = np.unique(y, return_counts=True)
-        means, squares = np.empty((len(classes), values.shape[1])), np.zeros(values.shape[1])
-        for block in column_blocks(values):
-            for number, label in enumerate(classes):
-                members = values[y == label, block].astype(np.float64)
-                means[number, block] = members.mean(axis=0)
-                squares[block] += members.var(axis=0) * len(members)
-        freedom, others = len(y) - len(classes), len(y) - sizes
-        spreads = np.sqrt(np.maximum(squares / freedom, 1e-12))
+        """Compare each class in `y` with the rest, in every column of `values` (samples x features)."""
+        found = ClassMeans.of(values, y)
+        sizes, means, others = found.sizes, found.means, len(y) - found.sizes
+        spreads = np.sqrt(np.maximum(found.variances, 1e-12))
         shifts = (means - sizes @ means / len(y)) * (len(y) / others)[:, None]
-        return cls(shifts, np.outer(np.sqrt(1 / sizes + 1 / others), spreads), spreads, freedom)
+        return cls(shifts, np.outer(np.sqrt(1 / sizes + 1 / others), spreads), spreads, found.degrees_of_freedom)
 
     @property
     def scores(self) -> np.ndarray:
@@ -41,19 +36,19 @@ class ClassShifts(NamedTuple):
         return self.shifts / self.errors
 
     def are_within(self, *ends: np.ndarray | float) -> np.ndarray:
-        """Whether each feature's shifts lie between the lowest and the highest of `ends`, but for chance."""
+        """Whether each feature's shifts are not significantly outside the range that `ends` span."""
         stacked = np.stack(np.broadcast_arrays(*ends))
         beyond = np.abs(self.shifts - self.shifts.clip(stacked.min(axis=0), stacked.max(axis=0))) / self.errors
         return self._adjusted_p(beyond) > FALSE_DISCOVERIES
 
     def show_any_difference(self) -> bool:
-        """Leniently: in a few features, or a little in many."""
+        """A lenient test of whether the classes differ at all: clearly in a few features, or a little in many."""
         scores = self.scores
         by_chance = 1.1 + 3 * np.sqrt(2 / scores.shape[1])
         return bool(self._adjusted_p(np.abs(scores)).min() < 0.1 or (scores**2).mean() > by_chance)
 
     def _adjusted_p(self, scores: np.ndarray) -> np.ndarray:
-        """Of each feature's largest score, by Benjamini-Hochberg."""
+        """The Benjamini-Hochberg adjusted p-value of each feature's largest score."""
         p_values = 2 * stdtr(self.freedom, -scores.max(axis=0)) * (len(scores) - 1)
         return false_discovery_control(p_values.clip(max=1))
 
@@ -66,6 +61,6 @@ def differs(measure: np.ndarray, y: np.ndarray, p_value: float, least: float = 0
 
 
 def are_usual(shifts: np.ndarray, errors: np.ndarray | float) -> np.ndarray:
-    """Whether each feature's shifts are like the other features'. Half of them always are."""
+    """Whether each feature is no outlier in `shifts` (classes x features). At least half are always True."""
     distances = (np.abs(shifts - np.median(shifts, axis=1, keepdims=True)) / errors).max(axis=0)
     return distances <= 3 * max(1, SD_PER_MAD * np.median(distances))

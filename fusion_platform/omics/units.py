@@ -18,11 +18,11 @@ LARGEST_LOG2 = 40
 LARGEST_SCORE = 12
 """The top of the longest usual scale, the immunoreactive score."""
 LARGEST_PANEL = 60
-"""So few features were probably chosen for what they show, and may truly move together."""
+"""Up to this many features are taken for a chosen panel, whose features may all truly differ between classes."""
 
 
 def settle_units(values: np.ndarray, declared: str | None, where: str, of_format: str | None = None) -> str:
-    """The units that the study declares or the file format has, if the values allow them. Else those that they show."""
+    """The units of `values`: those `declared` or `of_format`, once checked against the values, or else a guess."""
     stated = declared or of_format
     lowest, highest = np.nanmin(values), np.nanmax(values)
     if np.isinf([lowest, highest]).any():
@@ -63,7 +63,7 @@ def _is_discrete(values: np.ndarray, may_be_shallow: bool) -> bool:
     if highest <= 4 or not len(levels):
         return True
     if highest <= LARGEST_SCORE:
-        # A scale's top is in use, while shallow counts thin out towards theirs and vary at least as much as Poisson's.
+        # Scores often reach their maximum. Shallow counts seldom do, and have at least Poisson variance.
         thins_out = times[-1] < 0.005 * times.sum() and levels[0] >= 0
         as_poisson = np.nanvar(some, axis=0).sum() >= 0.9 * np.nanmean(some, axis=0).sum()
         return not (may_be_shallow and thins_out and as_poisson)
@@ -75,7 +75,7 @@ def _is_discrete(values: np.ndarray, may_be_shallow: bool) -> bool:
 
 
 def _is_estimated_counts(values: np.ndarray) -> bool:
-    """Salmon, RSEM and kallisto split only the ambiguous reads, so many small counts stay whole. Few rates do."""
+    """Whether fractional values are estimated counts, as Salmon's are: many small ones are whole, unlike TPM."""
     some = some_columns(values)
     small = some[(some > 0) & (some < 100)]
     return len(small) >= 100 and bool(np.mean(small == np.round(small)) > 0.25)

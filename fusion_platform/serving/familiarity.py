@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from fusion_platform.core.part import Part
 
 FLAGGED_SHARE = 0.01
-"""Of samples that are like the training data."""
+"""The false alarm rate among samples that are like the training data."""
 FEWEST_PATIENTS = 10
 _MOST_COLUMNS = 2000
 _MOST_COMPONENTS = 10
@@ -21,6 +21,7 @@ class Familiarity(Part):
     """The Mahalanobis distance under probabilistic PCA. Held-out training patients set the limit."""
 
     def fit(self, values: np.ndarray, patients: np.ndarray) -> Self:
+        """Fit to `values` (samples x features). `patients` keeps each patient's samples in one held-out fold."""
         held_out = [
             Familiarity()._describe(values[train]).distances(values[test])
             for train, test in GroupKFold(5).split(values, groups=patients)
@@ -32,6 +33,7 @@ class Familiarity(Part):
         return self.distances(values) > self.limit_
 
     def distances(self, values: np.ndarray) -> np.ndarray:
+        """Each sample's squared Mahalanobis distance from the training mean; shape (samples,)."""
         scaled = self._scale(values)
         along = (scaled @ self.components_.T) ** 2
         rest = (scaled**2).sum(axis=1) - along.sum(axis=1)

@@ -29,7 +29,7 @@ from fusion_platform.study.source import SourceSpec
 def gather(
     predictor: Served, inputs: Mapping[str, Any], sample_id: str | None = None, mpp: float | None = None
 ) -> Iterator[Gathered]:
-    """With `sample_id`, all inputs are that sample's. Archives stay unpacked for the length of the block."""
+    """Yield the cases in the inputs, or just one if `sample_id` is given. Archives stay unpacked in the block."""
     with tempfile.TemporaryDirectory() as scratch:
         found: dict[str, list[Found]] = {}
         skipped: list[Exclusion] = []
@@ -81,7 +81,7 @@ def _find(
 
 
 def _with_patients(predictor: Served, name: str, found: list[Found]) -> list[Found]:
-    """With what their tables say of patients. A file that is named after its one sample says nothing."""
+    """The measurements, with the patient ids that their tables give. One-sample files are not searched."""
     kind, model = predictor.bundle.intakes[name].kind, predictor.reader(name).model
     tables = {one.file for one in found if one.file and one.stated and not parse_barcode(one.source_id)}
     ids = {file: table_ids(file, kind, model) for file in tables}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.items import Item
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.reading import Case, Reader, blamed_on, contradict
@@ -32,10 +33,10 @@ class Found:
     source_id: str
     raw: Any
     stated: bool = True
-    """Its id comes from a table, a sheet or a barcode, and is more than the name of a file."""
+    """Whether its id comes from a table, a sheet or a barcode, and not just from the file's name."""
     file: Path | None = None
     patient_id: str | None = None
-    """Where its table names both the sample and the patient."""
+    """Set if its table names both the sample and the patient."""
     is_patient: bool = False
     """Its table names patients only."""
 
@@ -47,15 +48,13 @@ class Gathered:
 
 
 def by_sample(found: dict[str, list[Found]], apart: bool) -> dict[str, list[Found]]:
-    """With a patient's row under the id of each of their samples, where another input says which those are.
+    """`found`, with each patient-level row copied to the samples that another input gives that patient.
 
-    `apart` where the study's samples and patients were numbered alike, so that equal ids prove nothing.
+    `apart` means that the study numbered its samples and patients alike, so that equal ids prove nothing.
     """
     everything = [one for measurements in found.values() for one in measurements]
     owners = {one.source_id: one.patient_id for one in everything if one.patient_id and not patient_in(one.source_id)}
-    samples_of: dict[str, list[str]] = defaultdict(list)
-    for sample, patient in owners.items():
-        samples_of[id_key(patient)].append(sample)
+    samples_of = lists_by_key((id_key(patient), sample) for sample, patient in owners.items())
     patients = {id_key(one.source_id) for one in everything if one.is_patient and not patient_in(one.source_id)}
     bare = {id_key(one.source_id) for one in everything if not (one.is_patient or one.patient_id)}
     if apart and patients & bare:
@@ -74,6 +73,7 @@ def by_sample(found: dict[str, list[Found]], apart: bool) -> dict[str, list[Foun
 
 
 def as_one(predictor: Served, found: dict[str, list[Found]], sample_id: str) -> Gathered:
+    """One case named `sample_id`, from all the inputs. Of a table of many samples, it takes that sample's row."""
     inputs, ids = {}, [sample_id]
     for name, measurements in found.items():
         own = [one for one in measurements if id_key(one.source_id) == id_key(sample_id)]
@@ -93,8 +93,9 @@ def as_one(predictor: Served, found: dict[str, list[Found]], sample_id: str) -> 
 
 
 def match_samples(predictor: Served, found: dict[str, list[Found]]) -> Gathered:
+    """One case per sample, with the measurements of different modalities matched by their ids."""
     if len(found) > 1 and all(len(measurements) == 1 for measurements in found.values()):
-        # One file each is one patient's, whatever the files are called, unless their ids say otherwise.
+        # With one measurement per modality, take all as one sample, unless their stated ids conflict.
         stated = _join(predictor, {name: each for name, each in found.items() if each[0].stated})
         if len(stated) <= 1:
             ids = {name: each[0].source_id for name, each in found.items()}
@@ -111,7 +112,7 @@ def match_samples(predictor: Served, found: dict[str, list[Found]]) -> Gathered:
 
 
 def _join(predictor: Served, found: dict[str, list[Found]]) -> list[Case]:
-    """Join as in training. What matches no earlier sample starts one, so that nothing given goes unscored."""
+    """Match as training does. A measurement that matches no earlier sample starts a new one, so all get scored."""
     intakes, by_patient = predictor.bundle.intakes, predictor.bundle.tumours_by_patient
     samples: dict[str, Labelled] = {}
     offers, shown = {}, {}
@@ -150,7 +151,7 @@ def _join(predictor: Served, found: dict[str, list[Found]]) -> list[Case]:
 
 
 def _refuse_a_cohort(name: str, slides: list[Found], sample_id: str) -> None:
-    """`sample_id` picks a row of a cohort's matrix, so it is easily given with the cohort's folder of slides too."""
+    """Raise if only some slides are named after `sample_id`: a whole cohort's folder was probably given."""
     start = re.compile(rf"{re.escape(sample_id)}(?![^\W_])", re.IGNORECASE)
     ids = [one.source_id for one in slides if not parse_barcode(one.source_id)]
     if (others := [one for one in ids if not start.match(one)]) and len(others) < len(ids):
@@ -161,7 +162,7 @@ def _refuse_a_cohort(name: str, slides: list[Found], sample_id: str) -> None:
 
 
 def _refuse_namesakes(name: str, slides: list[Found]) -> None:
-    """Each patient's folder may hold a `slide.svs`, and those would be pooled as one sample."""
+    """Raise if slides in different folders share a file name, since they would be pooled as one sample."""
     first: dict[str, Path] = {}
     for file in (one.file for one in slides if one.file and not one.stated):
         if first.setdefault(file.name, file) != file:

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.modalities.base import ModalityModel, Unread, loaded
 from fusion_platform.sources.identity.barcodes import id_key, is_tumour, parse_barcode, patient_in
 
@@ -31,6 +31,7 @@ class Case:
         return name in self.inputs and not isinstance(self.inputs[name], Unread)
 
     def loaded(self) -> "Case":
+        """The case with its deferred inputs, such as slides, read into memory."""
         inputs = {}
         for name, raw in self.inputs.items():
             with blamed_on(f"{name} of sample {self.sample_id}"):
@@ -54,7 +55,7 @@ def anywhere(text: str) -> Path:
 
 
 def under_input_root(text: str) -> Path:
-    """For text that may have come over the network. Links are followed before the check."""
+    """Resolve a path that may have come over the network. Raises unless it is under the input root."""
     if not os.environ.get(INPUT_ROOT):
         raise FusionError(
             f"a path given as text is read only under the folder that {INPUT_ROOT} names, and that is not set. "
@@ -68,13 +69,14 @@ def under_input_root(text: str) -> Path:
 
 
 def is_absent(given: Any) -> bool:
+    """Whether an input is None, NaN, or an empty string or list."""
     if isinstance(given, str | list | tuple):
         return not given
     return pd.api.types.is_scalar(given) and pd.isna(given)
 
 
 class Reader:
-    """Serves one request, in which each file is read once."""
+    """Reads one modality's input for one request, opening each file only once."""
 
     def __init__(self, model: ModalityModel, locate: Locate) -> None:
         self.model = model
@@ -84,7 +86,7 @@ class Reader:
         self._ids: dict[int, dict[str, list[str]]] = {}
 
     def raw(self, given: Any, sample_id: str | None) -> Any:
-        """`given` is a path, `{"path": ..., OPTION: ...}`, a list of those to pool, or raw input already."""
+        """The model's raw input from a path, `{"path": ..., OPTION: ...}` or a list of those. Other input passes."""
         if self._is_file(given):
             return self._from_file(given, sample_id)
         if isinstance(given, list | tuple) and all(map(self._is_file, given)):
@@ -92,6 +94,7 @@ class Reader:
         return given
 
     def pooled(self, inputs: list[Any]) -> Any:
+        """One sample's inputs, such as its slides, merged into one. Unread inputs stay unread."""
         if len(inputs) == 1:
             return inputs[0]
         if any(isinstance(raw, Unread) for raw in inputs):
@@ -99,7 +102,7 @@ class Reader:
         return self.model.pool(inputs)
 
     def read(self, given: str | Path | Mapping[str, Any]) -> dict[str, Any]:
-        """Every sample in a file."""
+        """The raw input of every sample in a file, by sample id."""
         stated = given if isinstance(given, Mapping) else {"path": given}
         if unknown := set(stated) - {"path", "sample_id", *self._options}:
             raise FusionError(f"a file of this modality has no option {some_of(unknown)}")
@@ -140,9 +143,7 @@ class Reader:
         if wanted is None:
             raise FusionError(f"{path} holds {len(found)} samples. Say which with `sample_id`")
         if id(found) not in self._ids:
-            self._ids[id(found)] = defaultdict(list)
-            for name in found:
-                self._ids[id(found)][id_key(name)].append(name)
+            self._ids[id(found)] = lists_by_key((id_key(name), name) for name in found)
         for spelling in (wanted, patient_in(wanted) or wanted):
             if len(matches := self._ids[id(found)][id_key(spelling)]) == 1:
                 return found[matches[0]]

@@ -1,4 +1,4 @@
-"""Tells whether a table that is given for scoring names samples, patients or both. A model reads one id only."""
+"""Tells whether a table given for scoring has sample ids, patient ids or both. Models' readers return only one."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,10 +22,11 @@ class TableIds:
     of_patients: bool = False
     """It has a column of patients, and none of samples."""
     patients: dict[str, str] = field(default_factory=dict)
-    """By `id_key` of the sample, where it has both."""
+    """Patient ids by `id_key` of the sample, if it has both columns."""
 
 
 def table_ids(path: Path, kind: str, model: ModalityModel) -> TableIds:
+    """What the file's id columns say of patients. Empty if it is no table."""
     if kind not in _TABLE_KINDS:
         return TableIds()
     try:

@@ -1,4 +1,4 @@
-"""Unpacks a GDC cart."""
+"""Unpacks tar and zip archives, such as GDC carts, within limits on their size and paths."""
 
 import shutil
 import tarfile
@@ -19,7 +19,7 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack(archive: Path, folder: Path) -> Path:
-    """Unpack into `folder`, which appears whole or not at all."""
+    """Unpack into `folder` atomically, unless it exists already, and return it."""
     if folder.exists():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def unpack(archive: Path, folder: Path) -> Path:
 
 
 def check_zip(archive: Path) -> int:
-    """The size of its contents, if that is within the limits."""
+    """The unpacked size in bytes. Raises if the archive is beyond the limits."""
     with zipfile.ZipFile(archive) as opened:
         sizes = [member.file_size for member in opened.infolist()]
     _check_size(archive, len(sizes), sum(sizes))

@@ -22,15 +22,16 @@ class BagFile:
     features: np.ndarray
     """Tiles x dimensions."""
     coords: np.ndarray | None = None
-    """The tiles' top-left corners."""
+    """Tiles x 2: the x and y of each top-left corner."""
     size: float | None = None
     """A tile's side, in the unit of `coords`."""
     in_microns: bool = False
-    """Otherwise in level-0 pixels."""
+    """Whether `coords` are in microns, and not in level-0 pixels."""
     encoder: str | None = None
 
 
 def read_bag(path: Path) -> BagFile:
+    """One slide's embeddings from an `.h5`, `.pt` or `.npy` file, with tile positions if it has them."""
     reader = {".pt": _read_pt, ".npy": _read_npy}.get(path.suffix.lower(), _read_h5)
     try:
         arrays, facts = reader(path)
@@ -45,7 +46,7 @@ def read_bag(path: Path) -> BagFile:
     if name is None:
         raise FusionError(f"no array named {' or '.join(FEATURE_NAMES)}; it holds {some_of(arrays) or 'nothing'}")
     features, coords = as_tiles(arrays[name]), arrays.get("coords")
-    # STAMP, which says `feats`, counts in microns; its oldest files do not say what they count in.
+    # STAMP names its array `feats` and measures in microns. Its oldest files give no unit, so their coords are dropped.
     in_microns = facts.get("unit") == "um" or "tile_size_um" in facts
     # A vector for the whole slide often comes with the positions of the tiles that it was made from.
     if (coords is not None and len(features) == 1 and np.size(coords) > 2) or (name == "feats" and not in_microns):

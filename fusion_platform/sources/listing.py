@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.home import fusion_home
@@ -14,10 +15,13 @@ from fusion_platform.sources.gdc.annotations import ANNOTATIONS_FILE, objection_
 from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.study.source import SourceSpec
 
+if TYPE_CHECKING:
+    from fusion_platform.sources.identity.sheets import Sheets
+
 
 def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
     """The files that end in one of `suffixes`. A lone file that no sheet describes has no `source_id`."""
-    from fusion_platform.sources.identity.sheets import facts_for, is_sheet, sheets_of
+    from fusion_platform.sources.identity.sheets import is_sheet, sheets_of
 
     assert spec.path, "a modality that comes from the GDC is listed by sources.gdc"
     if spec.path.is_file() and not is_archive(spec.path):
@@ -38,24 +42,35 @@ def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: C
         raise FusionError(f"modalities.{name}: no file in {spec.path} ends in {', '.join(suffixes)}{matching}.")
     described = set(map(sheets.key_for, paths))
     absent = [key for key in sorted(sheets) if key not in described and wanted(key.rpartition("/")[2])]
-    files, left_out = [], [Exclusion(name, key, "listed in a sheet, but not on disk") for key in absent]
-    for relative, path in paths.items():
+    found = described_files(name, paths, sheets)
+    files = [
+        replace(file, source_id=file.source_id or file.patient_id or less_ending(file.path.name, suffixes))
+        for file in found.files
+    ]
+    return Listing(
+        files, [Exclusion(name, key, "listed in a sheet, but not on disk") for key in absent] + found.left_out
+    )
+
+
+def described_files(modality: str | None, paths: dict[str, Path], sheets: "Sheets") -> Listing:
+    """The files with what the sheets say of them, less those that a GDC annotation forbids. `paths` is by name."""
+    files, left_out = [], []
+    for name, path in paths.items():
         if objection := objection_beside(path):
-            left_out.append(Exclusion(name, relative, objection))
-            continue
-        known = facts_for(sheets, relative)
-        source_id = known.get("source_id") or known.get("patient_id") or less_ending(path.name, suffixes)
-        facts: dict[str, Any] = {fact: known.get(fact) for fact in ("patient_id", "md5", "sample_type", "project")}
-        files.append(SourceFile(relative, path, path.stat().st_size, source_id, **facts))
+            left_out.append(Exclusion(modality, name, objection))
+        else:
+            facts: dict[str, Any] = {"source_id": None, **sheets.facts_for(name)}
+            files.append(SourceFile(name, path, path.stat().st_size, **facts))
     return Listing(files, left_out)
 
 
 def matches(file_name: str, pattern: str | None) -> bool:
+    """Whether a file name fits a glob pattern, in any letter case. None fits every name."""
     return fnmatch(file_name.lower(), (pattern or "*").lower())
 
 
 def walk(folder: Path) -> list[Path]:
-    """Every file below `folder`, less hidden ones, Excel's locks and our own."""
+    """Every file below `folder`, sorted, except hidden ones, Excel's lock files and those in FUSION_HOME."""
     found, visited = [], {fusion_home(), folder.resolve()}
     for parent, folders, names in os.walk(folder, followlinks=True):
         # Links may lead to a folder twice, or in a circle.
@@ -67,6 +82,6 @@ def walk(folder: Path) -> list[Path]:
 
 
 def less_ending(file_name: str, suffixes: tuple[str, ...]) -> str:
-    """Less the longest of `suffixes` that it ends in, or else its last one."""
+    """The file name without the longest of `suffixes` that it ends in, or else without its extension."""
     lengths = [len(suffix) for suffix in suffixes if file_name.lower().endswith(suffix)]
     return file_name[: -max(lengths)] if lengths else Path(file_name).stem

@@ -10,11 +10,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.identity.barcodes import id_key
 from fusion_platform.sources.tabular.cells import plain
-from fusion_platform.sources.tabular.headings import (
-    DESCRIPTION_COLUMNS,
-    PATIENT_COLUMNS,
-    SAMPLE_COLUMNS,
-)
+from fusion_platform.sources.tabular.headings import DESCRIPTION_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS
 from fusion_platform.sources.tabular.number_formats import as_numbers
 from fusion_platform.sources.tabular.tables import find_column, number_columns, read_table, text_column
 
@@ -29,11 +25,11 @@ class Scores:
     probabilities: np.ndarray
     left_out: list[str]
     of_patients: bool
-    """Its ids are headed as patients'."""
+    """Whether the id column has a patient heading."""
 
 
 def read_scores(path: Path, is_aside: Callable[[str], bool] = lambda _: False) -> Scores:
-    """A column that `is_aside` is left out, unless it holds a class's share of the probability."""
+    """Read a table of probabilities, rows x classes. Columns that are `is_aside` are dropped, unless classes."""
     table = read_table(path)
     id_column = find_column(table, *SAMPLE_COLUMNS, *PATIENT_COLUMNS, "id") or "sample_id"
     ids = text_column(table, id_column, path).alias("sample_id")
@@ -69,13 +65,8 @@ def read_scores(path: Path, is_aside: Callable[[str], bool] = lambda _: False) -
     if not valid.all():
         sample = rows["sample_id"][int(np.argmin(valid))]
         raise FusionError(f"{path}: the scores of {sample} ({', '.join(classes)}) are not probabilities that sum to 1.")
-    return Scores(
-        rows,
-        classes,
-        probabilities / probabilities.sum(axis=1, keepdims=True),
-        left_out,
-        plain(id_column) in PATIENT_COLUMNS,
-    )
+    probabilities = probabilities / probabilities.sum(axis=1, keepdims=True)
+    return Scores(rows, classes, probabilities, left_out, of_patients=plain(id_column) in PATIENT_COLUMNS)
 
 
 def _sum_to_one(table: pl.DataFrame, columns: Collection[str]) -> bool:

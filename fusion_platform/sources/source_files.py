@@ -1,4 +1,4 @@
-"""What the sources hand to the rest of the platform."""
+"""The record of one input file, local or remote, that every source produces."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -19,7 +19,7 @@ class SourceFile:
     name: str
     """Its path within the modality's source; unique there."""
     path: Path
-    """A remote slide is not there; read it through `on_disk`."""
+    """A remote file may not exist here yet, so read it through `on_disk`."""
     size: int
     source_id: str | None
     """The sample, aliquot or slide that it holds, where a sheet or its name tells."""
@@ -32,16 +32,16 @@ class SourceFile:
     remote: "Download | None" = None
     """How to get it, if it has yet to be fetched."""
     stamp: tuple[int, ...] | None = field(default=None, compare=False)
-    """Of one of the user's files, when its MD5 was measured."""
+    """A local file's size and times when its MD5 was measured."""
 
     def check_unchanged(self) -> None:
-        """Call it between reading and storing, or what a new content yields is kept for ever under the old MD5."""
+        """Raise if the file has changed. Call it before storing features, which are keyed by the earlier MD5."""
         if self.stamp and tuple(stamp(self.path)) != self.stamp:
             raise FusionError(f"{self.path} changed during the run. Run again.")
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        """Where the file can be read, for the length of the block."""
+        """Yield a readable path, downloading the file if need be. It is valid only within the block."""
         self.check_unchanged()
         with self.remote.on_disk() if self.remote else nullcontext(self.path) as path:
             yield path

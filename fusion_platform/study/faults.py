@@ -23,6 +23,7 @@ _TOML_HINTS = {
 
 
 def describe_syntax(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """A TOML syntax error with the line at fault, and a hint if it is a common mistake."""
     place = re.search(r"at line (\d+)", str(error))
     if not place:
         return f"{error}."
@@ -36,11 +37,12 @@ def describe_syntax(error: tomllib.TOMLDecodeError, text: str) -> str:
 def describe_fault(fault: Any) -> str:
     """One line for one of pydantic's errors."""
     place = [str(part) for part in fault["loc"] if not str(part).startswith("<")]
-    kind = place.pop(2) if place[:1] == ["modalities"] and len(place) > 2 else None  # no key of the file
+    kind = place.pop(2) if place[:1] == ["modalities"] and len(place) > 2 else None  # pydantic's union tag
     return f"  {'.'.join(place)}: {_message(fault, place, kind)}" if place else f"  {_message(fault, place, kind)}"
 
 
 def did_you_mean(word: str, options: Iterable[str]) -> str:
+    """The end of a message that suggests the closest option, or "" if none is close."""
     by_case = {option.lower(): option for option in options}
     close = difflib.get_close_matches(word.strip().lower(), by_case, n=1, cutoff=0.7)
     return f"; did you mean {by_case[close[0]]!r}?" if close else ""

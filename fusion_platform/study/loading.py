@@ -29,6 +29,7 @@ class StudyFile:
 
 
 def load_study(path: Path, variables: dict[str, str] | None = None) -> StudyFile:
+    """Read and validate a study file. `variables` override the environment's in its paths."""
     path = from_home(path).resolve()
     text, document = _parse(path)
     origin = Origin(path.parent, {**os.environ, **(variables or {})})
@@ -40,13 +41,14 @@ def load_study(path: Path, variables: dict[str, str] | None = None) -> StudyFile
 
 
 def record(study_file: StudyFile) -> None:
-    """Claim the study's key for this file."""
+    """Record that the study's key (its `cancer_type`) belongs to this file."""
     check_claim(study_file)
     location = study_folder(study_file.study.cancer_type) / RECORD
     write_json(location, {"path": str(study_file.path), "variables": study_file.variables})
 
 
 def check_claim(study_file: StudyFile) -> None:
+    """Raise if another study file already uses this study's key."""
     key = study_file.study.cancer_type
     _follow_a_move()
     claim = read_json(study_folder(key) / RECORD)
@@ -60,6 +62,7 @@ def check_claim(study_file: StudyFile) -> None:
 
 
 def load_recorded(cancer_type: str) -> StudyFile:
+    """Load the study file that was recorded under this key."""
     claim = read_json(study_folder(cancer_type) / RECORD) if cancer_type in recorded_keys() else None
     if claim is None:
         raise FusionError(f"No study has the key {cancer_type!r}. Start it once with `fusion run STUDY`.")
@@ -75,7 +78,7 @@ def recorded_keys() -> list[str]:
 
 
 def _follow_a_move() -> None:
-    """Opening the store is what brings a moved home's records up to date."""
+    """If FUSION_HOME was moved, update the paths recorded in it. Opening the store does that."""
     if (fusion_home() / "store").is_dir():
         Store.open()
 

@@ -11,7 +11,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.archives import unpack
 from fusion_platform.sources.identity.barcodes import parse_barcode
-from fusion_platform.sources.identity.sheets import facts_for, read_sheets, sheets_in
+from fusion_platform.sources.identity.sheets import read_sheets, sheets_in
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support.saving import as_text, write
 
@@ -62,7 +62,7 @@ def test_a_labs_sheet_finds_files_whatever_their_case_folder_or_ending(tmp_path)
     text = "File;Sample ID\nH21-0345\xa0A2;007\nD:\\scans\\b.SVS;S2\nrun1/counts.txt;S3\nrun2/counts.txt;S4\n"
     sheets = read_sheets([write(tmp_path / "sheet.csv", text)])
     names = ["2021/h21-0345 a2.ndpi", "b.svs", "out/run2/counts.txt", "c.svs"]
-    assert [facts_for(sheets, name).get("source_id") for name in names] == ["007", "S2", "S4", None]
+    assert [sheets.facts_for(name).get("source_id") for name in names] == ["007", "S2", "S4", None]
 
 
 def test_a_sheet_may_not_give_one_file_to_two_samples(tmp_path):

@@ -81,7 +81,7 @@ def choose_variables(table: pl.DataFrame, spec: ClinicalSpec, path: Path) -> tup
 
 
 def without_marks(table: pl.DataFrame, missing: Collection[str], keep: Collection[str] = ()) -> pl.DataFrame:
-    """Null for the usual marks of a missing value, the study's own, and any remark in square brackets."""
+    """The table with null for missing-value marks: the usual ones, `missing`, and remarks in square brackets."""
     cell = pl.exclude(ID_COLUMNS)
     marked = as_level(cell).is_in(levels_of(pl.Series(list(missing), dtype=pl.String)).to_list())
     marked |= cell.str.contains(r"^\[[^\d]*\]$")
@@ -113,7 +113,7 @@ def _variable(cells: pl.Series, categorical: bool, patients: pl.Series, path: Pa
 
 
 def _named_by_labels(spec: ClinicalSpec) -> set[str]:
-    """A usual column of sites may be listed: `site` is also where the tumour is."""
+    """The columns that `columns` may not list. `site` is allowed, as it can also mean where the tumour is."""
     return set(map(spelling, [*rule_columns(spec._labels), *named_columns(spec)])) if spec._labels else set()
 
 

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Collection
 
 import polars as pl
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.sources.clinical.personal_data import IDENTIFYING_SHAPE, are_codes, per_patient
+from fusion_platform.sources.tabular.cells import ZERO_DECIMALS
 
 _SYNONYMS = {"pos": "positive", "neg": "negative", "man": "male", "woman": "female", "true": "yes", "false": "no"}
 _SIGNS = {"+": " positive", "-": " negative"}
@@ -20,17 +21,17 @@ _CONCEALED = re.compile(r"#[\da-f]{4}")
 
 
 def levels_of(cells: pl.Series) -> pl.Series:
-    """The spelling under which `Stage  II` and `stage ii`, or `2` and `2.0`, are one level."""
+    """The cells normalised, so that `Stage  II` and `stage ii`, or `2` and `2.0`, are one level."""
     return pl.select(as_level(pl.lit(cells))).to_series()
 
 
 def as_level(cell: pl.Expr) -> pl.Expr:
     text = cell.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
-    return text.str.replace_all(r"\s+", " ").str.replace(r"^(-?\d+)[.,]0+$", "$1")
+    return text.str.replace_all(r"\s+", " ").str.replace(ZERO_DECIMALS, "$1")
 
 
 def meaning(level: str) -> str:
-    """The same for `non-smoker` and `nonsmoker`, or `ER+` and `ER pos`; but not for `1-2` and `12`."""
+    """A looser key: equal for `non-smoker` and `nonsmoker`, or `ER+` and `ER pos`, but not for `1-2` and `12`."""
     text = re.sub(r"[\u2010-\u2015\u2212]", "-", level)
     text = re.sub(r"(?<![-+/])([-+])(ve)?$", lambda sign: _SIGNS[sign[1]], text)
     text = re.sub(r"[a-z]+", lambda word: _SYNONYMS.get(word[0], word[0]), text)
@@ -38,13 +39,11 @@ def meaning(level: str) -> str:
 
 
 def merged_levels(cells: pl.Series, patients: pl.Series, where: str, as_given: bool) -> dict[str, str]:
-    """The level of each spelling in `cells`. Where one may abbreviate another it asks, unless `as_given`."""
-    groups: dict[str, list[str]] = defaultdict(list)
-    for spelling in sorted(cells.drop_nulls().unique()):
-        groups[meaning(spelling)].append(spelling)
+    """The level of each spelling in `cells`. Raises if one may abbreviate another, unless `as_given`."""
+    groups = lists_by_key((meaning(spelling), spelling) for spelling in sorted(cells.drop_nulls().unique()))
     initials = {key: _spelled_out(key, groups) for key in groups if _is_initial(key)}
     clear = {key: words[0] for key, words in initials.items() if len(words) == 1}
-    # M beside `male` is that. A, B and C beside `absent` may not be.
+    # `M` beside `male` means male, but `A` among A, B and C need not mean `absent`.
     if len(clear) == len(initials) or len(groups) - len(clear) == 2:
         for initial, word in clear.items():
             groups[word] += groups.pop(initial)
@@ -76,7 +75,7 @@ def find_level(given: str, levels: Collection[str], spellings: dict[str, str]) -
 
 
 def concealed(level: str) -> str:
-    """A stand-in by which the level is still recognised. It is too short to tell one person's name from another's."""
+    """A hash to store in place of a private level. It is too short to tell one person's name from another's."""
     return level if is_concealed(level) else f"#{hashlib.sha256(meaning(level).encode()).hexdigest()[:4]}"
 
 
@@ -85,7 +84,7 @@ def is_concealed(level: str) -> bool:
 
 
 def private_levels(levels: pl.Series, patients: pl.Series) -> set[str]:
-    """Those that only one patient has, as a name or remark in the wrong column is, and any that hold a date."""
+    """The levels that could identify someone: those of a single patient, and those like a date or phone number."""
     values = per_patient(levels, patients)
     lone = values.is_unique() & ~are_codes(values) & ~values.is_in(list(_USUAL_WORDS))
     return set(values.filter(lone | values.str.contains(IDENTIFYING_SHAPE)))
@@ -102,7 +101,7 @@ def _spelled_out(short: str, keys: Collection[str]) -> list[str]:
 
 
 def _doubtful_pair(levels: Collection[str], private: set[str]) -> tuple[str, str] | None:
-    """`mod` and `moderate`, or `1` and `yes`. A word that is `private` may not be quoted, so is not asked about."""
+    """Two levels that may mean the same, as `mod` and `moderate` do. `private` ones must not be quoted."""
     words = [level for level in levels if level not in private and level.isalpha()]
     usual = [word for word in words if meaning(word) in _USUAL_WORDS]
     if usual and (digit := next((level for level in levels if level in ("0", "1")), None)) and len(levels) <= 4:

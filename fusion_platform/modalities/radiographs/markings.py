@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.radiographs.images import IMAGE_SUFFIXES, decode_mask
 from fusion_platform.radiographs.outlines import Marking, Point, Seeds
-from fusion_platform.sources.tabular.tables import find_column, number_columns, read_table, require_column, text_column
+from fusion_platform.sources.tabular.cells import path_tails, posix_path
+from fusion_platform.sources.tabular.tables import find_column, number_columns, read_table, require_column, text_cells
 
 MASK_ENDINGS = {"tumour": "mask", "bone": "bone"}
 """Beside `knee.dcm`, its masks are `knee.mask.png` and `knee.bone.png`, and its points `knee.seeds.csv`."""
@@ -48,7 +50,7 @@ class MarkFinder:
             raise FusionError("The table of seeds needs a `file` column, to say which image each point is on.")
 
     def find(self, name: str, path: Path, masks: Mapping[str, Path | None] | None = None) -> Marks:
-        """What the user names comes before what lies beside the image, and a mask before seeds."""
+        """An image's marks. Those that the study names come before files beside the image, and masks before seeds."""
         key = key_of_image(name)
         stem = PurePosixPath(key).name
         keys = [key, stem] if self.stems[stem] == 1 else [key]
@@ -77,7 +79,7 @@ class MarkFinder:
 
 def key_of_image(name: str) -> str:
     """A relative path without its letter case or image suffix. A DICOM UID keeps its dots."""
-    path = PurePosixPath(name.strip().replace("\\", "/").casefold())
+    path = PurePosixPath(posix_path(name).casefold())
     return str(path.with_suffix("") if path.suffix in IMAGE_SUFFIXES else path)
 
 
@@ -88,36 +90,31 @@ def is_mask_beside_image(path: Path) -> bool:
 
 
 def read_seeds(path: Path) -> SeedTable:
+    """Read a table of points: `x`, `y` and `seed`, and optionally `file` and `structure`."""
     table = read_table(path)
     places = number_columns(table, [require_column(table, name, path) for name in "xy"], path).rows()
-    texts = {
-        name: text_column(table, name, path).fill_null("").to_list()
-        if name == "seed" or find_column(table, name)
-        else [""] * table.height
-        for name in ("file", "structure", "seed")
-    }
+    columns = find_column(table, "file") and "file", find_column(table, "structure") and "structure", "seed"
+    files, structures, sides = ([cell or "" for cell in text_cells(table, name, path)] for name in columns)
     points: dict[tuple[str, str], dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    for number, ((x, y), file, structure, seed) in enumerate(zip(places, *texts.values(), strict=True), start=1):
+    rows = zip(places, files, structures, sides, strict=True)
+    for number, ((x, y), file, structure, seed) in enumerate(rows, start=1):
         where = f"{path}, point {number}"
         if x is None or y is None or not math.isfinite(x + y):
             raise FusionError(f"{where} lacks its x or y.")
-        if not file and any(texts["file"]):
+        if not file and any(files):
             raise FusionError(f"{where} names no file.")
         image = key_of_image(file) if file else ""
         points[image, _word("structure", structure, where)][_word("seed", seed, where)].append((x, y))
     seeds: SeedTable = defaultdict(dict)
-    for (image, structure), sides in points.items():
-        seeds[image][structure] = Seeds(tuple(sorted(sides["foreground"])), tuple(sorted(sides["background"])))
+    for (image, structure), found in points.items():
+        seeds[image][structure] = Seeds(tuple(sorted(found["foreground"])), tuple(sorted(found["background"])))
     return dict(seeds)
 
 
 def _within_folder(seeds: SeedTable, images: set[str]) -> SeedTable:
-    """Adds the rows that name an image with the folders above it, as `xrays/knee` does, where only one name does."""
-    longer = defaultdict(list)
-    for key in seeds.keys() - images:
-        parts = key.split("/")
-        tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
-        longer[next(filter(images.__contains__, tails), None)].append(key)
+    """`seeds`, with unambiguous longer paths such as `xrays/knee` also entered under their image's key, `knee`."""
+    unmatched = seeds.keys() - images
+    longer = lists_by_key((next(filter(images.__contains__, path_tails(key)), None), key) for key in unmatched)
     return {image: seeds[keys[0]] for image, keys in longer.items() if image and len(keys) == 1} | seeds
 
 
@@ -144,11 +141,7 @@ def _without_ending(stem: str) -> str:
 
 def _by_ending(paths: list[Path]) -> dict[str, list[Path]]:
     """Each mask under every tail of its path: `a/b.png` under `b` and `a/b`."""
-    index = defaultdict(list)
-    for path in paths:
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            for key in {key_of_image(path.as_posix()), _without_ending(key_of_image(path.as_posix()))}:
-                parts = key.split("/")
-                for start in range(len(parts)):
-                    index["/".join(parts[start:])].append(path)
-    return index
+    keys = [(key_of_image(path.as_posix()), path) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    return lists_by_key(
+        (tail, path) for key, path in keys for form in {key, _without_ending(key)} for tail in path_tails(form)
+    )

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.sources.omics.feature_ids import ENSEMBL_VERSION
 
-_ENSEMBL_VERSION = re.compile(r"^(ens[a-z]+\d+)\.\d+")
+_ENSEMBL_VERSION = re.compile(ENSEMBL_VERSION)
 
 
 class FeatureFinder:
@@ -38,6 +39,7 @@ class FeatureFinder:
         return _numbers([listed[position] for position in self._positions(tuple(given)).tolist()], self.names)
 
     def count_found(self, given: Sequence[str]) -> int:
+        """How many of the model's features are among the `given` names."""
         return sum(map(bool, self._candidates(given)))
 
     def _positions_in(self, index: pd.Index) -> np.ndarray:
@@ -78,7 +80,7 @@ def _plain(name: object) -> str:
 
 
 def _numbers(values: Sequence[Any] | np.ndarray, names: list[str]) -> np.ndarray:
-    """None is a gap."""
+    """The values as float32, with NaN for None. Raises, naming the feature, for one that is no number."""
     with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
         numbers = np.asarray(values, dtype=np.float32)
         if numbers.ndim == 1:

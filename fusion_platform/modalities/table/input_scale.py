@@ -11,12 +11,13 @@ from fusion_platform.omics.units import LARGEST_LOG2, LARGEST_SCORE, UNIT_NAMES
 
 
 class InputScale(Part):
-    """Each rule needs evidence that no training sample shows, so a sample that is merely unusual is not refused."""
+    """Checks a new sample's units. It refuses only on signs that no training sample shows, so outliers pass."""
 
     def __init__(self, units: str | None) -> None:
         self.units = units
 
     def fit(self, values: np.ndarray) -> Self:
+        """Record the range and roundness of the training `values` (samples x features)."""
         self.has_gaps_ = bool(np.isnan(values).any()) or self.units == "beta"
         values = _some_columns(values)
         whole, peaks = _is_whole(values), values.max(axis=1)
@@ -27,6 +28,7 @@ class InputScale(Part):
         return self
 
     def check(self, values: np.ndarray, names: np.ndarray) -> None:
+        """Raise if `values` (samples x features) are infinite, too often missing, or in other units."""
         if not np.isfinite(values).all():
             self._check_gaps(values, names)
         if fault := self._fault(values):

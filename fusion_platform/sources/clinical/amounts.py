@@ -19,7 +19,7 @@ _RANGE = r"\d\s*(-|\x{2013}|to)\s*\d"
 _FEW_LEVELS = 5
 _MOST_UNKNOWN_UNITS = 3
 _SELF_EVIDENT = ("%", "years")
-"""Beside these, a number with no unit is in the same one."""
+"""In a column of these units, bare numbers are taken to have the unit, however many there are."""
 
 
 def are_amounts(cells: pl.Series) -> bool:
@@ -30,7 +30,7 @@ def are_amounts(cells: pl.Series) -> bool:
         return False
     numbers = parts.filter(pl.col("number").is_not_null() & _is_unit(parts))
     exact = numbers.filter(pl.col("bound").is_null())
-    # In 0, 1, 2, >2 the bound is a level of its own, which 2 cannot stand for.
+    # `0, 1, 2, >2` is a category: read as numbers, `>2` would merge with `2`.
     if cells.n_unique() <= _FEW_LEVELS and set(numbers.drop_nulls("bound")["number"]) & set(exact["number"]):
         return False
     counted = exact if exact.is_empty() or cells.str.contains(_RANGE).any() else numbers
@@ -38,7 +38,7 @@ def are_amounts(cells: pl.Series) -> bool:
 
 
 def unit_of(cells: pl.Series, where: str) -> str | None:
-    """The unit in which a column is taken: its heading's, or else its commonest."""
+    """A column's unit: the one in its heading, or else the commonest in its cells. Raises if units conflict."""
     parts = _split(cells).drop_nulls("number")
     stated = Counter(parts.filter(_is_unit(parts))["unit"].drop_nulls())
     if parts["number"].str.contains(r"^[1-9]\d{0,2},\d{3}$").all():  # platelets, or a laboratory's three decimals
@@ -102,7 +102,7 @@ def _split(cells: pl.Series) -> pl.DataFrame:
 
 
 def _is_unit(parts: pl.DataFrame) -> pl.Expr:
-    """True where there is none, too. An unknown word is a unit if it follows several numbers: `1 mild` does not."""
+    """Whether each cell has a real unit or none. An unknown word counts if it follows several different numbers."""
     counts = parts.drop_nulls("unit").group_by("unit").agg(pl.col("number").n_unique()).rows()
     unknown = [unit for unit, numbers in counts if not is_known(unit) and len(unit) > 1 and numbers > 2]
     units = [unit for unit, _ in counts if is_known(unit)] + (unknown if len(unknown) <= _MOST_UNKNOWN_UNITS else [])

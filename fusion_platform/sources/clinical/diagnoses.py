@@ -42,7 +42,7 @@ def diagnosis_rows(case: dict[str, Any]) -> Iterator[dict[str, str]]:
 
 
 def one_diagnosis_each(table: pl.DataFrame) -> pl.DataFrame:
-    """A row per case, from a row per diagnosis and treatment. What the chosen rows disagree on is null."""
+    """One row per case, from one per diagnosis and treatment. A field on which the chosen rows differ is null."""
     if "sites_of_involvement" in table:  # the GDC lists them in any order
         table = table.with_columns(
             pl.col("sites_of_involvement").str.split(_SEPARATOR).list.sort().list.join(_SEPARATOR)
@@ -61,11 +61,7 @@ def _roles(table: pl.DataFrame) -> tuple[pl.Series, pl.Series, pl.Series]:
     """Which rows are the first diagnosis, the sampled tumour, and an undated description of the primary lesion."""
 
     def text(name: str) -> pl.Series:
-        return (
-            table[name].str.to_lowercase()
-            if name in table
-            else pl.repeat(None, len(table), dtype=pl.String, eager=True)
-        )
+        return table.get_column(name, default=pl.Series([None] * len(table), dtype=pl.String)).str.to_lowercase()
 
     def in_case(rows: pl.Series) -> pl.Series:
         return _by_case(table, rows, pl.Expr.any)
@@ -96,13 +92,13 @@ def _roles(table: pl.DataFrame) -> tuple[pl.Series, pl.Series, pl.Series]:
 
 
 def _by_case(table: pl.DataFrame, values: pl.Series, summary: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
-    """For each row, the summary of its case's values. They must be a column: `over` does not split a literal."""
+    """For each row, `summary` of the values of its case. A frame is needed, as `over` does not group a literal."""
     rows = pl.DataFrame({"case": table["patient_id"], "value": values})
     return rows.select(summary(pl.col("value")).over("case")).to_series()
 
 
 def _agreed(table: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
-    """For every case, in order, what those of its rows agree on."""
+    """One row per case, in order, with the values on which its selected `rows` agree."""
     stated = pl.exclude(ID_COLUMNS).drop_nulls()
     agreed = pl.when(stated.n_unique() == 1).then(stated.first()).name.keep()
     found = table.filter(rows).group_by(ID_COLUMNS).agg(agreed)

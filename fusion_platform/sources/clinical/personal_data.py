@@ -59,7 +59,7 @@ def what_identifies(cells: pl.Series, patients: pl.Series, may_be_text: bool = T
     if is_personal_heading(cells.name):
         return "names, addresses or personal numbers"
     is_own = len(distinct) > _NEARLY_ALL * len(values)
-    # Years, and days since some event, are no dates. A spreadsheet's day numbers are.
+    # Years and days since an event do not count as dates, but a spreadsheet's five-digit day numbers do.
     named_as_date = _DATE.is_in(cells.name) and not unit_in_heading(cells.name)
     if named_as_date and distinct.str.contains(r"\d{5}|\d\D+\d+\D+\d|\p{L}{3}\W*\d|\d\W*\p{L}{3}").any():
         return "dates"
@@ -82,12 +82,12 @@ def per_patient(cells: pl.Series, patients: pl.Series) -> pl.Series:
 
 
 def are_codes(values: pl.Series) -> pl.Series:
-    """True of `T4b`, `Stage IIIC` and `3+`, which name nobody even where one patient has them."""
+    """Whether each value is a short code such as `T4b` or `3+`, which identifies nobody even if it is unique."""
     return values.str.contains(_SHORT_CODE)
 
 
 def _are_serial_numbers(values: pl.Series, heading: str) -> bool:
-    """Whole numbers of one width. Counts of cells are that too, but are rounded, or spread as measurements are."""
+    """Whether integers look like record numbers: of one width, and neither rounded nor spread like measurements."""
     digits = values.filter(values.str.contains(r"^\+?\d[\d ]*$")).str.replace_all(r"\D", "")
     if len(digits) < _NEARLY_ALL * len(values):
         return False

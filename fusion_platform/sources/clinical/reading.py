@@ -16,12 +16,7 @@ from fusion_platform.sources.identity.patient_cells import refuse_unknown_patien
 from fusion_platform.sources.identity.row_ids import id_columns, row_ids
 from fusion_platform.sources.tabular.cells import plain, without_missing
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
-from fusion_platform.sources.tabular.tables import (
-    REPEAT_MARK,
-    as_text,
-    place_of_row,
-    read_table,
-)
+from fusion_platform.sources.tabular.tables import REPEAT_MARK, as_text, place_of_row, read_table
 from fusion_platform.sources.tabular.text_files import read_json_file
 
 _GROUPS = "cases|project|demographic|diagnoses|exposures|follow_ups|samples"
@@ -42,7 +37,14 @@ def read_clinical(
 
     Missing values are null; `keep` lists words that look like those but are values.
     """
-    return _one_row_each(clinical_rows(path, worksheet, sample_column, patient_column, keep), path)
+    table = clinical_rows(path, worksheet, sample_column, patient_column, keep)
+    table = table.drop_nulls("patient_id").unique(maintain_order=True)
+    key = pl.coalesce(ID_COLUMNS)
+    if len(repeated := table.filter(key.is_duplicated())):
+        name = repeated.select(key).item(0, 0)
+        differing = [column.name for column in repeated.filter(key == name) if column.n_unique() > 1]
+        raise FusionError(f"{path} has rows for {name} that disagree on {some_of(differing)}. Keep one.")
+    return table
 
 
 def clinical_rows(
@@ -53,9 +55,9 @@ def clinical_rows(
     keep: Collection[str] = (),
     for_splitting: bool = False,
 ) -> pl.DataFrame:
-    """As `read_clinical`, but a lab's table may repeat an id.
+    """Like `read_clinical`, but a lab's table may repeat an id.
 
-    If its patients are `for_splitting`, rarer headings count, and a sample whose patient is left blank is an error.
+    Set `for_splitting` if its patients decide the folds: rarer headings then count, and a blank patient is an error.
     """
     if is_archive(path):
         with tempfile.TemporaryDirectory() as scratch:
@@ -83,7 +85,7 @@ def clinical_from_cases(
 
 
 def bare_name(column: str) -> str:
-    """What a clinical table's column is called here: `diagnoses.tumor_grade` is `tumor_grade`."""
+    """A column's name without its GDC or Xena group: `diagnoses.tumor_grade` gives `tumor_grade`."""
     match = _QUALIFIED.fullmatch(column.lower())
     return (match[1] or match[2]) if match else _RENAMED.get(column.lower(), column)
 
@@ -131,7 +133,7 @@ def _normalize(
     for column in table.columns:
         names.setdefault(bare_name(column), column)
     from_gdc = from_gdc or ({"case_id", "project_id"} <= names.keys() and not names.keys().isdisjoint(_GDC_IDS))
-    if from_gdc:  # in 2020 it repeated `submitter_id` for each part of a case
+    if from_gdc:  # GDC tables of 2020 repeat `submitter_id` for each part of a case
         names = {name: column for name, column in names.items() if REPEAT_MARK not in name}
     table = pl.DataFrame({name: as_text(table[column]) for name, column in names.items()})
     samples, patients = (bare_name(column) if column else None for column in (sample_column, patient_column))
@@ -142,13 +144,3 @@ def _normalize(
     others = [name for name in table.columns if name not in found and plain(name) not in ID_COLUMNS]
     table = ids.hstack(without_missing(pl.DataFrame([table[name] for name in others]), keep)) if others else ids
     return one_diagnosis_each(table) if from_gdc and not found[0] else table
-
-
-def _one_row_each(table: pl.DataFrame, source: Path) -> pl.DataFrame:
-    table = table.drop_nulls("patient_id").unique(maintain_order=True)
-    key = pl.coalesce(ID_COLUMNS)
-    if len(repeated := table.filter(key.is_duplicated())):
-        name = repeated.select(key).item(0, 0)
-        differing = [column.name for column in repeated.filter(key == name) if column.n_unique() > 1]
-        raise FusionError(f"{source} has rows for {name} that disagree on {some_of(differing)}. Keep one.")
-    return table

@@ -4,6 +4,7 @@ import re
 
 from fusion_platform.sources.tabular.cells import folded
 
+DAYS_IN = {"minutes": 1 / 1440, "hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 _PREFIXES = {"": 1.0, "k": 1e3, "d": 1e-1, "c": 1e-2, "m": 1e-3, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
 _METRIC = {"m": ",c,m,μ", "g": ",k,m,μ,n,p", "l": ",d,m,μ", "mol": ",m,μ,n,p", "gy": ",c", "iu": ",k,m,μ"}
 _SIZES = {
@@ -16,12 +17,7 @@ _SIZES = {
     "cm2": ("mm2", 100.0),
     "mm3": ("l", 1e-6),
     "cm3": ("l", 1e-3),
-    "minutes": ("days", 1 / 1440),
-    "hours": ("days", 1 / 24),
-    "days": ("days", 1.0),
-    "weeks": ("days", 7.0),
-    "months": ("days", 365.25 / 12),
-    "years": ("days", 365.25),
+    **{unit: ("days", days) for unit, days in DAYS_IN.items()},
 }
 """Each unit's base unit, and its size in that."""
 _OTHER_SPELLINGS = {
@@ -72,7 +68,7 @@ def factor(unit: str, target: str) -> float | None:
 
 
 def unit_in_heading(heading: str) -> str | None:
-    """That of `size_mm`, `Size (cm)`, `Ki67%` or `Hb g/dL`. One letter counts only in brackets."""
+    """The unit in a heading such as `size_mm`, `Size (cm)` or `Hb g/dL`. One letter counts only in brackets."""
     if bracketed := re.search(r"[(\[](?:in )?([^()\[\]]+)[)\]]$", heading):
         unit = unit_named(bracketed[1])
         return unit if is_known(unit) else None

@@ -10,7 +10,7 @@ ANNOTATIONS_FILE = "annotations.txt"
 
 
 def objection_in(annotations: Iterable[Mapping[str, Any]]) -> str | None:
-    """Other annotations, such as a prior malignancy, describe data that is sound."""
+    """Why the annotations forbid use, if they do. Most kinds, such as a prior malignancy, do not."""
     for annotation in annotations:
         if annotation.get("status") == "Rescinded":
             continue
@@ -22,6 +22,7 @@ def objection_in(annotations: Iterable[Mapping[str, Any]]) -> str | None:
 
 
 def objection_beside(file: Path) -> str | None:
+    """Why the `annotations.txt` next to a file forbids its use, if it does."""
     path = file.with_name(ANNOTATIONS_FILE)
     if not path.is_file():
         return None

@@ -26,7 +26,7 @@ _TOKEN_HEADER = "X-Auth-Token"
 
 
 class Hiccup(Exception):
-    """A fault that another attempt may not meet."""
+    """A temporary failure, which is worth retrying."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
@@ -34,18 +34,19 @@ class Hiccup(Exception):
 
 
 class Refused(Exception):
-    """An answer that another attempt would not change."""
+    """A failure that retrying would not change."""
 
 
 @dataclass(frozen=True)
 class Client:
-    """It holds where the token is and never the token, so that it can be pickled, printed and hashed."""
+    """A GDC API client. It holds the token's path and never the token, so it is safe to pickle, print and hash."""
 
     api: str
     token_file: Path | None = None
 
     @classmethod
     def of(cls, spec: GdcSpec) -> "Client":
+        """The client for a study's `[gdc]` table. FUSION_GDC_API overrides the address."""
         overridden, named = os.environ.get("FUSION_GDC_API"), os.environ.get("FUSION_GDC_TOKEN_FILE")
         token_file = spec.token_file or (from_home(named) if named else None)
         client = cls((overridden or spec.api).rstrip("/"), token_file)
@@ -95,7 +96,7 @@ class Client:
             if now != total:
                 raise Hiccup("the list changed while it was read")
             hits += more
-        # A short list would be taken for withdrawn files.
+        # Records lost in paging would look like files that the GDC has withdrawn.
         if len({hit["id"] for hit in hits}) != total:
             raise Hiccup(f"its pages do not add up to the {total} records that it states")
         return hits

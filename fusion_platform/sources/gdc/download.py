@@ -39,7 +39,7 @@ class Download:
     streamed: bool = False
     connections: int = 1
     witnesses: tuple["Download", ...] = ()
-    """Other files. If the GDC serves one of them, a failure is this file's; otherwise it is an outage."""
+    """Files to try when this one fails. If the GDC serves one, the fault is this file's, and not an outage."""
 
     @property
     def kept_path(self) -> Path:
@@ -47,13 +47,14 @@ class Download:
 
     @property
     def path(self) -> Path:
-        """Where it goes. Streamed files lie apart, so that one which another study keeps is not deleted."""
+        """Where the file is stored. Streamed files have their own folder, so a kept copy is never deleted."""
         if self.streamed and not self.kept_path.exists():
             return self.root / "streaming" / self.md5 / self.name
         return self.kept_path
 
     @property
     def verdict(self) -> Path:
+        """The file that records why the GDC does not serve this one."""
         return self.verdicts / f"{self.md5}.json"
 
     @property
@@ -65,6 +66,7 @@ class Download:
         return _size(self.path) == self.size
 
     def is_transient(self) -> bool:
+        """Whether the file is streamed, and so deleted after use."""
         return self.path != self.kept_path
 
     def awaits_reader(self) -> bool:
@@ -80,6 +82,7 @@ class Download:
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
+        """Fetch the file and yield its path. A streamed file is deleted when the outermost block ends."""
         if not self.is_transient():
             yield self.fetch()
             return
@@ -127,6 +130,7 @@ class Download:
         return self.path.with_name(".partial")
 
     def _judge(self, fault: Exception, stop: Event) -> None:
+        """After a failure, raise SourceDown if the GDC is down. Otherwise try once more, then mark it Unavailable."""
         if not any(witness.is_served() for witness in self.witnesses):
             hint = " A token lasts 30 days and must cover the project." if self.controlled else ""
             raise SourceDown(
@@ -160,7 +164,7 @@ class Download:
         partial.replace(partial.with_name(self.name))
 
     def _complete(self, partial: Path, stop: Event) -> None:
-        """A connection that is cut after it has got further than any before does not count as an attempt."""
+        """Fetch the remaining bytes. A dropped connection that made progress is resumed without using up a retry."""
         while (before := _size(partial)) < self.size:
             try:
                 self._append(partial, before, stop)
@@ -180,7 +184,7 @@ class Download:
                     raise CancelledError
                 file.write(chunk)
                 if (start := start + len(chunk)) > self.size:
-                    return  # the checksum will fail; the disk shall not fill
+                    return  # too long: stop before the disk fills, and let the checksum fail
         if start < self.size:
             raise Hiccup(f"{self.name} ended after {start} of {self.size} bytes")
 

@@ -26,7 +26,7 @@ class Entry:
 
 
 def read_entry(record: Record, paired: bool) -> Entry:
-    """A `paired` file compares a tumour with a normal, and stands for the tumour."""
+    """Parse one file record. A `paired` file compares a tumour with a normal, and is assigned to the tumour."""
     file_id, md5 = str(record.get("file_id")), str(record.get("md5sum")).lower()
     # Both become part of a path or an address.
     if not (re.fullmatch(r"[\w-]+", file_id) and re.fullmatch(r"[0-9a-f]{32}", md5) and "file_size" in record):
@@ -70,5 +70,5 @@ def _samples(record: Record) -> dict[str, str | None]:
 
 
 def _plain_name(name: str) -> str:
-    """With no folder in it, of either kind of slash, so that the file stays where it is put."""
+    """A safe file name with no folder in it, so that a download cannot land outside its own folder."""
     return re.sub(r"[^\w.+ -]", "_", PureWindowsPath(name).name, flags=re.ASCII)[-200:].lstrip(". ") or "file"

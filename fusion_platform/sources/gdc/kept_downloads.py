@@ -1,4 +1,4 @@
-"""Checks kept GDC downloads again, since a run takes any file of the right size for the one that it verified."""
+"""Checks the MD5 of kept GDC downloads. A run checks only their size."""
 
 from collections.abc import Iterable
 

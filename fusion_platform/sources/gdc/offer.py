@@ -1,8 +1,8 @@
-"""What the GDC offers one study."""
+"""The GDC's cases and files for one study, and the reasons for leaving some out."""
 
 import json
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from fusion_platform.core.errors import FusionError, SourceDown, some_of
 from fusion_platform.core.files import atomic, read_json, write_json
+from fusion_platform.core.grouping import sets_by_key
 from fusion_platform.core.home import study_folder
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class GdcOffer:
-    """Only `poll` and `recheck` need the network, once the GDC has been asked a first time."""
+    """One study's view of the GDC. After the first query, only `poll` and `recheck` use the network."""
 
     def __init__(self, study: Study) -> None:
         assert study.gdc, "the study has no [gdc] table"
@@ -45,7 +46,7 @@ class GdcOffer:
             raise FusionError(f"gdc.sample_types: {some_of(unknown)} is not a sample type such as Primary Tumor.")
 
     def poll(self) -> SourceDown | None:
-        """Ask the GDC anew. While it is down its last answers stand, and the fault is returned."""
+        """Refresh the stored listings. If the GDC is down, keep the old ones and return the error."""
         try:
             for query in self._queries():
                 query.ask()
@@ -66,7 +67,7 @@ class GdcOffer:
                 path.unlink(missing_ok=True)
 
     def state(self) -> str | None:
-        """Changes exactly when something that the study uses does. None until the GDC has been asked."""
+        """A hash of all that the study uses from the GDC. None until the GDC has been queried."""
         if not self._has_answers():
             return None
         uses_cases = CASES in (*self.study.labels.gdc_data, *self._data.values())
@@ -82,7 +83,7 @@ class GdcOffer:
         return [case for case in self._query(CASES).records() if case["submitter_id"] not in self._patients_left_out]
 
     def all_cases(self) -> list[Record]:
-        """As `cases`, with those beyond a trial."""
+        """Like `cases`, but including those that `max_patients` leaves out."""
         return [case for case in self._query(CASES).records() if case["submitter_id"] not in self._objections]
 
     def cases_left_out(self) -> list[Exclusion]:
@@ -161,7 +162,7 @@ class GdcOffer:
 
     @cached_property
     def _objections(self) -> dict[str, str]:
-        """By patient."""
+        """Why the GDC's annotations forbid a case, by patient."""
         reasons = {}
         for case in self._query(CASES).records():
             own = [note for note in case.get("annotations", []) if note.get("entity_type") == "case"]
@@ -171,9 +172,8 @@ class GdcOffer:
 
     @cached_property
     def _patients_left_out(self) -> dict[str, str]:
-        return self._objections | dict.fromkeys(
-            self.beyond_trial, f"beyond gdc.max_patients = {self.spec.max_patients}"
-        )
+        reason = f"beyond gdc.max_patients = {self.spec.max_patients}"
+        return self._objections | dict.fromkeys(self.beyond_trial, reason)
 
     @cached_property
     def beyond_trial(self) -> set[str]:
@@ -192,14 +192,11 @@ class GdcOffer:
 
     def _tissues(self, data: str, pattern: str | None) -> dict[str, set[str]]:
         """The sample types of each patient's usable files. One of no known type counts as the primary tumour."""
-        types = defaultdict(set)
-        for entry in self._entries(data, pattern):
-            if not entry.objection:
-                types[str(entry.patient_id)].add(entry.sample_type or "01")
-        return dict(types)
+        usable = (entry for entry in self._entries(data, pattern) if not entry.objection)
+        return dict(sets_by_key((str(entry.patient_id), entry.sample_type or "01") for entry in usable))
 
     def _labels_known(self) -> "list[Labelled]":
-        """With nothing downloaded. Where the GDC's MAFs will decide, the patients who have one are a single class."""
+        """The labels known before any download. If MAFs decide, all patients who have one form a single class."""
         from fusion_platform.sources.labels.folds import read_folds
         from fusion_platform.sources.labels.reading import Labelled, read_labels
 

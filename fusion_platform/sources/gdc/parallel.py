@@ -16,7 +16,7 @@ WINDOW_BYTES = 6 * 10**9
 
 
 def fetch_all(downloads: Sequence[Download], description: str) -> dict[Download, str]:
-    """Returns those that the GDC does not serve, with the reason."""
+    """Download the missing files. Returns those that the GDC does not serve, each with the reason."""
 
     def fault_of(download: Download) -> str | None:
         try:
@@ -35,7 +35,7 @@ def fetch_all(downloads: Sequence[Download], description: str) -> dict[Download,
 
 @contextmanager
 def ahead(downloads: Sequence[Download]) -> Iterator[None]:
-    """Only saves time: a reader fetches for itself whatever is not there, and so meets any fault itself."""
+    """Prefetch files in the background during the block. Errors are ignored: the reader's own fetch meets them."""
     streamed = [download for download in downloads if download.streamed]
     for download in streamed:
         download.used_mark.unlink(missing_ok=True)
@@ -76,7 +76,7 @@ def _feed(downloads: Sequence[Download], pool: ThreadPoolExecutor, stop: Event) 
 
 @contextmanager
 def _pool(downloads: Sequence[Download]) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
-    """Threads that give up at their next chunk when the block ends, so that Ctrl-C need not wait for a slide."""
+    """A thread pool, and an event that stops its downloads when the block ends, so that Ctrl-C is prompt."""
     pool, stop = ThreadPoolExecutor(downloads[0].connections), Event()
     try:
         yield pool, stop

@@ -1,4 +1,4 @@
-"""What a run would download, and whether it may."""
+"""Estimates a run's downloads, and checks them against the user's consent and the free disk space."""
 
 import shutil
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from fusion_platform.sources.gdc.queries import gdc_folder
 from fusion_platform.study.source import GdcSpec
 
 BYTES_PER_SECOND = 10e6
-"""Assumed for the estimate, which says so."""
+"""The download speed that the time estimate assumes."""
 FEATURE_SHARE = 0.015
 """The room allowed for a file's features: 2 kB for a tile that takes about 130 kB in a 40x slide."""
 
@@ -21,7 +21,7 @@ class Plan:
     files: int
     bytes: int
     bytes_again: int
-    """At most; streamed slides that training reads again, whenever it is repeated."""
+    """The most that each training downloads again, because it rereads streamed slides."""
     disk_bytes: int
     problems: list[str]
 
@@ -39,6 +39,7 @@ class Plan:
         )
 
     def insist(self) -> None:
+        """Raise if the plan has any problem."""
         if self.problems:
             raise FusionError("\n".join([str(self), *self.problems]))
 
@@ -46,7 +47,7 @@ class Plan:
 def make_plan(
     spec: GdcSpec, downloads: Collection[Download], read_again: Collection[Download] = (), training_bytes: int = 0
 ) -> Plan:
-    """`read_again` and `training_bytes` are what training will open and store."""
+    """Plan `downloads`. Training will also open the files `read_again`, and store `training_bytes`."""
     again = [download for download in read_again if download.is_transient()]
     wanted = [*downloads, *(download for download in read_again if not download.is_transient())]
     missing = {download: size for download in wanted if (size := download.bytes_missing())}

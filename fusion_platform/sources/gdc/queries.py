@@ -72,12 +72,13 @@ class Query:
         self.path = gdc_folder() / "listings" / f"{data}-{key_of(client.api, self.body)}.json"
 
     def records(self) -> list[Record]:
-        """The last answer. The GDC is asked only if there is none."""
+        """The stored answer. The GDC is queried only if there is none."""
         if not self.path.exists():
             self.ask()
         return _read(self.path, *stamp(self.path))
 
     def ask(self) -> None:
+        """Query the GDC, and store its answer if that has changed."""
         hits = self.client.search(self.endpoint, self.body)
         if self.data == CASES and (unknown := set(self.projects) - {hit["project"]["project_id"] for hit in hits}):
             raise FusionError(f"gdc.projects: the GDC has no cases in {some_of(unknown)}. Ids look like TCGA-LUAD.")
@@ -95,7 +96,7 @@ def _filters(wanted: dict[str, list[str]]) -> Record:
 
 
 def _steady(value: Any) -> Any:
-    """Without what a re-indexing of the GDC changes though the data has not: time stamps and order."""
+    """The JSON value sorted and without time stamps, which both change whenever the GDC re-indexes."""
     if isinstance(value, dict):
         return {key: _steady(item) for key, item in sorted(value.items()) if not key.endswith("_datetime")}
     if isinstance(value, list):

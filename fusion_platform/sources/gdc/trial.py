@@ -1,4 +1,4 @@
-"""The order in which a trial takes its patients. It does not depend on the cap, so a higher one keeps them all."""
+"""Orders the patients for a trial with `max_patients`. The order ignores the cap, so raising it only adds some."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ FEWEST, ENOUGH = 3, 10
 
 
 def trial_order(study: Study, projects: Mapping[str, str], tissues: Tissues, labels: Sequence[Labelled]) -> list[str]:
-    """First those whom the study needs, then the other labelled patients, and last those who would go unused."""
+    """All patients: first those the study needs to run, then the other labelled ones, then the unlabelled."""
     order = _by_coverage(study.seed, projects, tissues)
     spelling = {id_key(patient): patient for patient in order}
     rows = [(spelling[key], row) for row in labels if (key := id_key(row.patient_id)) in spelling]
@@ -57,7 +57,7 @@ def _by_coverage(seed: int, projects: Mapping[str, str], tissues: Tissues) -> li
 
 
 def _needs(study: Study, order: list[str], tissues: Tissues, rows: list[tuple[str, Labelled]]) -> list[Need]:
-    """The most pressing first."""
+    """The sets of patients that a trial must draw from, with how many of each, the most pressing first."""
     groups: dict[tuple[str, str, str], set[str]] = defaultdict(set)  # by role, class and modality
     for patient, row in rows:
         usable = [name for name, types in tissues.items() if _carries_label(study, row, types.get(patient, set()))]

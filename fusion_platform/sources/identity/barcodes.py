@@ -1,4 +1,4 @@
-"""What an id says about its patient and sample."""
+"""Parses TCGA, TARGET and CPTAC ids, and normalises any id for comparing."""
 
 import re
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _BARCODE = re.compile(
 _CPTAC = re.compile(r"(C3[LN][-._]\d{5})(?:[-._]\d{2,3})?")
 # The Broad Institute's order among RNA analytes, and native DNA before amplified; higher wins.
 _ANALYTE_RANK = {"H": 3, "R": 2, "T": 1, "D": 3}
-# The first pattern that is found in the words gives the code.
+# TCGA's sample type codes, by a pattern for their description. The first match counts.
 _TYPE_WORDS = {
     "blood.*normal|normal.*blood": "10",
     "buccal": "12",
@@ -40,7 +40,7 @@ SOLID_NORMAL = "11"
 class Barcode:
     patient: str
     site: str | None
-    """TARGET's barcodes have none."""
+    """The tissue source site's code. None for TARGET."""
     sample_type: str | None
     vial: str
     analyte: str
@@ -75,7 +75,7 @@ def canonical_id(text: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def id_key(text: str) -> str:
-    """The spelling under which two ids are the same sample or patient."""
+    """The key for comparing ids: two ids name the same sample or patient if their keys are equal."""
     return folded(canonical_id(text)).upper()
 
 
@@ -88,6 +88,7 @@ def patient_in(text: str) -> str | None:
 
 
 def sample_type_in(text: str | None) -> str | None:
+    """The two-digit sample type in a barcode, if `text` is one and has it."""
     barcode = parse_barcode(text or "")
     return barcode.sample_type if barcode else None
 
@@ -106,6 +107,6 @@ def is_tumour(sample_type: str) -> bool:
 
 
 def aliquot_rank(source_id: str) -> tuple[int, str, str]:
-    """Among repeated aliquots the greatest is used: by analyte, then the later plate, then the barcode."""
+    """A sort key for a sample's aliquots, of which the greatest is used: analyte, then plate, then barcode."""
     barcode, spelled = parse_barcode(source_id), plain(source_id)
     return (_ANALYTE_RANK.get(barcode.analyte, 0), barcode.plate, spelled) if barcode else (0, "", spelled)

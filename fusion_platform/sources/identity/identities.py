@@ -9,7 +9,7 @@ from fusion_platform.core.items import Item
 from fusion_platform.sources.identity.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.identity.numbering import look_alike, what_ids_name
 from fusion_platform.sources.identity.patient_cells import named_patients, without_fillers
-from fusion_platform.sources.identity.sheets import Facts, facts_for, read_sheets
+from fusion_platform.sources.identity.sheets import Facts, read_sheets
 from fusion_platform.sources.source_files import SourceFile
 
 _PATIENT = "PATIENT:"
@@ -34,7 +34,7 @@ class Offer:
 
 @dataclass(frozen=True)
 class Stated:
-    """What its own source and sheet say of a measurement."""
+    """A measurement's ids, as its own source and sheet give them."""
 
     source_id: str
     patient_id: str | None = None
@@ -46,12 +46,15 @@ class Stated:
 
 @dataclass(frozen=True)
 class Identity:
+    """A measurement's ids, once all sources have been consulted."""
+
     source_id: str
     owner: str
-    """The patient as the source spells them. The next two are keys, for comparing."""
+    """The patient's id, as the source spells it."""
     exact: str
+    """The key for comparing its sample."""
     patient: str
-    """Equal to `exact` where the id may stand for the whole patient."""
+    """The key for comparing its patient. Equal to `exact` if the id may stand for the whole patient."""
     sample_type: str | None
     project: str | None = None
     bare: bool = False
@@ -59,19 +62,18 @@ class Identity:
 
 
 def stated_by(offer: Offer) -> dict[str, Stated]:
-    """By item name."""
+    """What a modality's files and sheet say of each item, by item name."""
     files = {file.name: file for file in offer.files}
     sheets = read_sheets([offer.sheet] if offer.sheet else [])
     has_both = any(item.patient_id not in (None, item.source_id) for item in offer.items)
     owners = named_patients([item.patient_id for item in offer.items])
     found = {}
     for item, owner in zip(offer.items, without_fillers(owners) if has_both else owners, strict=True):
-        listed = {
-            name: value for name in ("sample_type", "project") if (value := getattr(files.get(item.name), name, None))
-        }
-        facts: Facts = listed | (facts_for(sheets, item.name) or facts_for(sheets, item.source_id))
+        file = files.get(item.name)
+        listed = {name: value for name in ("sample_type", "project") if (value := getattr(file, name, None))}
+        facts: Facts = listed | (sheets.facts_for(item.name) or sheets.facts_for(item.source_id))
         source_id = facts.get("source_id") or facts.get("patient_id") or item.source_id
-        if id_key(source_id) == id_key(item.source_id):  # which may be the longer barcode, with its aliquot
+        if id_key(source_id) == id_key(item.source_id):  # keep the item's own, which may include the aliquot
             source_id = item.source_id
         # Where a source gives both ids, sample 7 may happen to be patient 7's.
         is_patient = owner == item.source_id and (offer.describes_patient or not has_both)
@@ -85,31 +87,31 @@ def stated_by(offer: Offer) -> dict[str, Stated]:
 
 
 def patients_by_sample(stated: Iterable[Stated]) -> dict[str, str]:
-    """By `id_key`, where a source gives both ids and they are a lab's own. The first statement counts."""
+    """Patient ids by `id_key` of the sample, for non-barcode items that have both. The first statement counts."""
     both = [one for one in stated if one.patient_id and not one.is_patient and not parse_barcode(one.source_id)]
     return {id_key(one.source_id): str(one.patient_id) for one in reversed(both)}
 
 
 class Roster:
-    """Who is who in a study, by all its sources together."""
+    """The patient of each sample in a study, from all its sources together."""
 
     def __init__(self, patients: Mapping[str, str], more_patients: Collection[str]) -> None:
-        """`patients` is by `id_key` of the sample. `more_patients` are named without a sample."""
+        """`patients` maps a sample's `id_key` to its patient. `more_patients` are those named without a sample."""
         self.patients = patients
         self.apart = look_alike(patients, more_patients)
-        """Sample ids look like patient ids, so that one must never be tried for the other."""
+        """Sample ids look like patient ids, so the two kinds must never be matched with each other."""
         self._everyone = set(map(id_key, [*patients.values(), *more_patients]))
 
     def key(self, patient: str) -> str:
-        """The spelling under which a patient is compared."""
+        """The key for comparing a patient. If `apart`, a prefix keeps it from equalling a sample's key."""
         return _PATIENT + id_key(patient) if self.apart and not patient_in(patient) else id_key(patient)
 
     def alone(self, sample: str) -> str:
-        """What to call the patient of a sample whose patient no source names."""
+        """A stand-in patient id for a sample whose patient no source names."""
         return f"sample {canonical_id(sample)}" if self.apart and not patient_in(sample) else canonical_id(sample)
 
     def settled(self, modality: str, stated: dict[str, Stated], ask: bool) -> dict[str, Stated]:
-        """With the ids that come alone marked as patients', if that is what they are. They all name the same kind."""
+        """`stated`, with its lone ids marked as patients' if they fit those. With `ask`, a doubt is an error."""
         bare = {name: id_key(one.source_id) for name, one in stated.items() if not one.patient_id}
         named = what_ids_name(bare.values(), self.patients, self._everyone) if self.apart else "samples"
         if named == "either" and ask:
@@ -125,12 +127,13 @@ class Roster:
         }
 
     def patient_of(self, one: Stated) -> str | None:
-        """As its own source or any other tells."""
+        """The measurement's patient, from its barcode, its own source or any other source."""
         if barcode := parse_barcode(one.source_id):
             return barcode.patient
         return one.patient_id or self.patients.get(id_key(one.source_id)) or patient_in(one.source_id)
 
     def identify(self, one: Stated) -> Identity:
+        """The keys under which a measurement is matched to samples and patients."""
         if barcode := parse_barcode(one.source_id):
             exact, owner, code = barcode.sample, barcode.patient, barcode.sample_type or one.sample_type
         else:
@@ -142,5 +145,5 @@ class Roster:
 
 
 def shown(key: str) -> str:
-    """A key of `Identity`, for a message."""
+    """An `Identity`'s key in a form fit for a message."""
     return key.replace(_PATIENT, "patient ", 1)

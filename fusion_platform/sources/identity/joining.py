@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.grouping import sets_by_key
 from fusion_platform.core.items import Exclusion
 from fusion_platform.sources.identity.barcodes import (
     aliquot_rank,
@@ -35,6 +36,7 @@ from fusion_platform.sources.labels.reading import (
     check_cohorts_apart,
     patients_named,
 )
+from fusion_platform.sources.tabular.headings import ID_COLUMNS
 
 __all__ = ["Joined", "Offer", "join", "join_unlabelled"]
 
@@ -57,14 +59,14 @@ class Joined:
 def join(
     labels: list[Labelled], offers: dict[str, Offer], tumours_by_patient: bool, known: Mapping[str, str] | None = None
 ) -> Joined:
-    """`known` is `Labels.patients`, which also has the samples that have no label."""
+    """Match each modality's items to the labelled samples. `known` is `Labels.patients`, unlabelled ones too."""
     labels, stated, roster = _who_is_who(labels, offers, known)
     stated = {name: roster.settled(name, stated[name], ask=not offers[name].describes_patient) for name in offers}
     owners = {
         name: {item: id_key(roster.patient_of(one) or roster.alone(one.source_id)) for item, one in by_item.items()}
         for name, by_item in stated.items()
     }
-    if roster.apart:  # a patient's label can then reach a sample id only through what another source says of it
+    if roster.apart:  # ids cannot link a sample to a labelled patient, so use what the other sources say
         whole = {id_key(row.patient_id) for row in labels if not row.sample_id}
         for name, by_item in stated.items():
             reached = (item for item in by_item if owners[name][item] in whole)
@@ -77,7 +79,7 @@ def join(
 
 
 def join_unlabelled(labels: Labels, offers: dict[str, Offer], normals: bool, by_patient: bool) -> Joined:
-    """The samples of patients who have no label at all, with an empty one. Only tumours, unless `normals`."""
+    """Like `join`, for the patients who have no label. Their `label` is empty. Only tumours, unless `normals`."""
     labelled, stated, roster = _who_is_who(labels.rows, offers, labels.patients)
     for name in offers:
         by_item = roster.settled(name, stated[name], ask=False)
@@ -105,7 +107,7 @@ def join_unlabelled(labels: Labels, offers: dict[str, Offer], normals: bool, by_
 def _who_is_who(
     labels: list[Labelled], offers: dict[str, Offer], known: Mapping[str, str] | None
 ) -> tuple[list[Labelled], dict[str, ByItem], Roster]:
-    """The labels with their patients, what each modality says of its items, and the roster of it all."""
+    """The labels with their patients filled in, each modality's stated ids, and the roster built from both."""
     stated = {name: stated_by(offer) for name, offer in offers.items()}
     everything = [one for by_item in stated.values() for one in by_item.values()]
     patients = dict(known or patients_named((row.sample_id, row.patient_id) for row in labels))
@@ -114,7 +116,7 @@ def _who_is_who(
     unowned = {id_key(row.sample_id) for row in open_to_doubt if row.sample_id and not patients}
     tables = list(side_tables(offers, for_splitting=bool(unowned))) if open_to_doubt else []
     for table in tables if unowned else ():
-        patients = table.patients() | patients
+        patients = patients_named(table.rows.select(ID_COLUMNS).iter_rows()) | patients
     whole = [row.patient_id for row in labels if not row.sample_id]
     whole += [one.source_id for one in everything if one.is_patient]
     roster = Roster(patients_by_sample(everything) | patients, whole)
@@ -174,11 +176,8 @@ def _with_patients(labels: list[Labelled], roster: Roster) -> list[Labelled]:
 
 def _with_tissues(labels: list[Labelled], items: list[Identity]) -> list[Labelled]:
     """The labelled samples, with the tissue that a sheet gives where the label table does not."""
-    # Under a patient's id there may be several tissues, or only the one that the label is not about.
-    types: dict[str, set[str]] = defaultdict(set)
-    for found in items:
-        if found.sample_type and found.bare:
-            types[found.exact].add(found.sample_type)
+    # Items named after a patient are ignored: they may be of several tissues, or of one that the label is not about.
+    types = sets_by_key((found.exact, found.sample_type) for found in items if found.sample_type and found.bare)
 
     def completed(row: Labelled) -> Labelled:
         codes = types[id_key(row.sample_id or "")]
@@ -188,7 +187,7 @@ def _with_tissues(labels: list[Labelled], items: list[Identity]) -> list[Labelle
 
 
 def _refuse_crossed_ids(modality: str, stated: ByItem, labels: list[Labelled]) -> None:
-    """For a modality that matched nothing, although its ids may look just like the labels'."""
+    """Raise if a modality matched nothing although it shares ids with the labels: its id heading may be wrong."""
     labelled = {id_key(row.sample_id or row.patient_id) for row in labels}
     if any(id_key(one.source_id) in labelled for one in stated.values()):
         raise FusionError(
@@ -198,11 +197,8 @@ def _refuse_crossed_ids(modality: str, stated: ByItem, labels: list[Labelled]) -
 
 
 def _samples_of(labels: list[Labelled], items: list[Identity], roster: Roster, by_patient: bool) -> list[Labelled]:
-    """The samples that patients' labels stand for: one per sample type found, or one per patient."""
-    types: dict[str, set[str]] = defaultdict(set)
-    for found in items:
-        if found.sample_type:
-            types[found.patient].add(found.sample_type)
+    """Turn patient-level labels into samples: one per sample type found, or one per patient."""
+    types = sets_by_key((found.patient, found.sample_type) for found in items if found.sample_type)
     samples = []
     for row in labels:
         if row.sample_id:
@@ -227,7 +223,7 @@ def _name_for(patient: str, sample_type: str | None) -> str:
 
 def _target(row: Labelled, roster: Roster) -> Identity:
     name = str(row.sample_id)
-    if row.implied and roster.apart and not parse_barcode(name):  # which is then no sample's id
+    if row.implied and roster.apart and not parse_barcode(name):  # a patient's id may equal another sample's
         name = _name_for(row.patient_id, row.sample_type or "01")
     return roster.identify(Stated(name, row.patient_id, row.implied, row.sample_type))
 
@@ -235,15 +231,14 @@ def _target(row: Labelled, roster: Roster) -> Identity:
 def _join_modality(
     samples: list[Labelled], identity: dict[str, Identity], offer: Offer, roster: Roster, by_patient: bool
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The item names that each sample uses, and the reason for leaving out each other item."""
     targets = {str(row.sample_id): _target(row, roster) for row in samples}
-    labels_of: dict[str, set[str]] = defaultdict(set)
-    for row in samples:
-        labels_of[roster.key(row.patient_id)].add(row.label)
+    labels_of = sets_by_key((roster.key(row.patient_id), row.label) for row in samples)
     claims = {target.exact: target for target in targets.values()}
     exact: dict[str, list[str]] = defaultdict(list)
     spare: dict[str, list[str]] = defaultdict(list)
     for name, found in identity.items():
-        # An item that names a labelled sample is that sample's alone: lending it would count it twice.
+        # An item that names a labelled sample serves that sample only, or it would be counted twice.
         if found.exact in claims and _is_claimed(found, claims[found.exact]):
             exact[found.exact].append(name)
         else:
@@ -256,7 +251,7 @@ def _join_modality(
         near = spare[target.patient]
         if not offer.describes_patient:
             near = [name for name in near if _fits(identity[name], target, by_patient, labels_of[target.patient])]
-        # A patient's id stands for all their tumour's items, so one that bears that id does not oust the rest.
+        # A sample named after its patient pools all their tumour items, and not only those with that very id.
         is_patient = offer.pools and target.exact == target.patient
         matches = exact[target.exact] + near if is_patient else exact[target.exact] or near
         if not matches:
@@ -275,7 +270,7 @@ def _join_modality(
 
 
 def _is_claimed(found: Identity, target: Identity) -> bool:
-    """They have one id. Where that is a patient's, it does not claim every tissue."""
+    """Whether an item belongs to the sample of the same id. If that is a patient's id, the tissue must fit too."""
     if found.exact != found.patient or not found.sample_type:
         return True
     return found.sample_type == target.sample_type if target.sample_type else is_tumour(found.sample_type)

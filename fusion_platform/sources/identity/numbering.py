@@ -1,4 +1,4 @@
-"""Keeps a lab's sample ids apart from its patient ids where they look alike, as when both count from 1."""
+"""Handles labs whose sample ids and patient ids look alike, as when both count from 1."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -10,9 +10,9 @@ _CLEARLY_MORE = 0.1
 
 
 def look_alike(patients: Mapping[str, str], more_patients: Iterable[str] = ()) -> bool:
-    """Whether an id could be a sample's as well as another patient's. `patients` is by sample id.
+    """Whether a sample's id could also be another patient's id. `patients` maps sample ids to patient ids.
 
-    `more_patients` come from tables that name no samples. Only a bare number there equals a sample's by chance.
+    `more_patients` come from tables with no sample ids. Of those, only bare numbers can equal a sample id by chance.
     """
     pairs = [(id_key(one), id_key(other)) for one, other in patients.items() if not patient_in(one)]
     pairs = [(sample, patient) for sample, patient in pairs if sample != patient]
@@ -23,7 +23,10 @@ def look_alike(patients: Mapping[str, str], more_patients: Iterable[str] = ()) -
 def what_ids_name(
     ids: Collection[str], samples: Collection[str], patients: Collection[str]
 ) -> Literal["samples", "patients", "either"]:
-    """Of a source that does not say. All are `id_key`s. Samples are preferred unless patients fit clearly better."""
+    """Guess whether `ids` are samples' or patients', from their overlap with each. All are `id_key`s.
+
+    Returns "either" if they match some samples, but match the patients clearly better.
+    """
     as_samples, as_patients = len(set(ids) & set(samples)), len(set(ids) & set(patients))
     if not as_samples:
         return "patients" if as_patients else "samples"
@@ -32,4 +35,5 @@ def what_ids_name(
 
 
 def _form(key: str) -> str:
+    """The id with each number replaced: `P01` and `P7` both give `P#`."""
     return re.sub(r"\d+", "#", key)

@@ -21,7 +21,7 @@ def named_patients(cells: Sequence[str | None]) -> list[str | None]:
 
 
 def without_fillers(patients: Sequence[str | None]) -> list[str | None]:
-    """None also for a word that repeats among ids that have digits, as `unbekannt` may among `P01` and `P02`."""
+    """The patients, with None for placeholders: words that repeat among ids with digits, such as `unbekannt`."""
     counts = Counter(filter(None, patients))
     words = {patient for patient in counts if not any(map(str.isdigit, patient))}
     fillers = {word for word in words if counts[word] > 1} if len(words) <= len(counts) / 10 else set()
@@ -29,16 +29,16 @@ def without_fillers(patients: Sequence[str | None]) -> list[str | None]:
 
 
 def refuse_unknown_patients(table: pl.DataFrame, samples: str, patients: str, place: Callable[[int], str]) -> None:
-    """Stops at a sample whose patient neither its own row, another row nor its barcode tells.
+    """Raise for a sample whose patient is given by neither its own row, another row nor its barcode.
 
-    An empty column says as little as none. `place` gives the line of a row, by its number.
+    A wholly empty patient column is ignored. `place(row)` describes a row for the message.
     """
     owners = without_fillers(named_patients(table[patients].to_list()))
     if not any(owners):
         return
     names = [id_key(name or "") for name in named_patients(table[samples].to_list())]
     told = {name for name, owner in zip(names, owners, strict=True) if owner}
-    # Below the last row that says more than a sample's id are footnotes, or samples that nothing is known of yet.
+    # Ignore trailing rows that hold only a sample cell: they are footnotes, or samples with no data yet.
     says_more = table.select(pl.any_horizontal(pl.all().exclude(samples).fill_null("") != "")).to_series()
     rows = range(says_more.arg_true()[-1] + 1)
     if unknown := [row for row in rows if names[row] and names[row] not in told and not patient_in(names[row])]:
@@ -46,6 +46,7 @@ def refuse_unknown_patients(table: pl.DataFrame, samples: str, patients: str, pl
 
 
 def unknown_patient(place: str, sample: str, column: str, count: int) -> FusionError:
+    """The error for `count` samples that have no patient, of which `sample` is the first."""
     others = f", nor have {count - 1} more" if count > 1 else ""
     return FusionError(
         f"{place}: {sample} has no patient in the column {column!r}{others}. Write the patient's id in every row, "

@@ -12,16 +12,17 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.patient_cells import named_patients
 from fusion_platform.sources.identity.row_ids import holds_patients
-from fusion_platform.sources.tabular.headings import PRIVATE_ID_HEADINGS, squeezed
+from fusion_platform.sources.tabular.cells import squeezed
+from fusion_platform.sources.tabular.headings import PRIVATE_ID_HEADINGS
 
 BY_CHANCE = 0.005
-"""The most often that a table is asked about, if none of its columns has anything to do with the label."""
+"""The false alarm rate per table, when none of its columns is related to the label."""
 _FEWEST_GROUPS = 6
 _MOST_SAMPLES_EACH = 30
 _MOST_GROUPS = 0.8
 """The share of the groups that must show a pattern. A few patients have samples of two classes."""
 _FIRST_COLUMNS, _LAST_COLUMNS = 100, 20
-"""A wider table is a matrix too, and has its ids at one of its ends."""
+"""Only these are examined. A wider table holds a matrix, and has its ids at one end."""
 _OTHER_THINGS = re.compile(
     r"(?<![a-z])(age|site|tss|hospital|clinic|cent(re|er)|institution|batch|plate|run|lane|flowcell|chip|tma|stage"
     r"|grade|date|time|days?|weeks?|months?|years?|size|count|score|weight|height|percent|mm|cm|kg)(?![a-z])"
@@ -32,18 +33,18 @@ _DATE_OR_AMOUNT = re.compile(
 )
 
 Groups = dict[str, list[str]]
-"""For each value of a column, the labels of the supposed patients who share it."""
+"""For each value of a column, the labels of the rows that share it: one per patient id."""
 
 
 def ask_about_groups(
     table: pl.DataFrame, patients: Sequence[str], labels: Sequence[str], skip: Collection[str], source: str, fix: str
 ) -> None:
-    """Stops if a column says that several of the `patients` are one person. There is a patient and label per row.
+    """Raise if a column suggests that several `patients` are one person. `patients` and `labels` are per row.
 
-    The message holds no cell of that column, which may be a name or a record number. `fix` says how to use the
-    column, and how to deny it; `{column}` in it is replaced.
+    The message quotes no cell of that column, which may be a name or a record number. It ends with the advice `fix`, in
+    which `{column}` is replaced by the heading.
     """
-    if all(map(patient_in, patients)):  # barcodes settle it
+    if all(map(patient_in, patients)):  # barcodes already name the patients
         return
     examined = {*table.columns[:_FIRST_COLUMNS], *table.columns[-_LAST_COLUMNS:]}
     candidates: dict[str, tuple[Groups, list[str]]] = {}
@@ -91,7 +92,7 @@ def _groups(cells: Sequence[str], patients: Sequence[str], labels: Sequence[str]
 
 
 def _shaped_like_patients(groups: Groups, patients: int) -> bool:
-    """Many small groups. A category has one that is far larger than the rest."""
+    """Whether there are many small groups. A categorical column has one that is far larger than the rest."""
     sizes = sorted(map(len, groups.values()))
     if len(sizes) < _FEWEST_GROUPS or sizes[-1] < 2 or sum(sizes) < patients / 4:
         return False
@@ -102,9 +103,9 @@ def _shaped_like_patients(groups: Groups, patients: int) -> bool:
 
 
 def _is_a_measurement(groups: Groups, cells: Sequence[str]) -> bool:
-    """Whole numbers whose neighbours share their label too, as where the label is a threshold on them.
+    """Whether the column is an integer measurement: neighbouring values share a label, as with a threshold.
 
-    Patients may have been numbered class by class. They then have equally many samples, or numbers with no gaps.
+    Patient numbers given out class by class do so too, but have equally many samples each, or no gaps.
     """
     numbers = sorted((cell for cell in groups if cell.isdecimal()), key=int)
     if len(numbers) < len(groups) / 2:
@@ -122,9 +123,9 @@ def _is_a_measurement(groups: Groups, cells: Sequence[str]) -> bool:
 
 
 def _chance_of_pattern(groups: Groups, alike: bool) -> float:
-    """How likely shuffled labels are to give so many groups of one label or, unless `alike`, of all different ones.
+    """The p-value, under shuffled labels, of so many groups having one label (if `alike`) or no label twice.
 
-    It is 1 where most groups do not have that pattern.
+    It is 1 unless most groups show that pattern.
     """
     counts = Counter(label for labels in groups.values() for label in labels)
     several = [labels for labels in groups.values() if len(labels) > 1]

@@ -9,16 +9,15 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.identity.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.identity.patient_cells import named_patients
-from fusion_platform.sources.tabular.cells import without_missing
+from fusion_platform.sources.tabular.cells import squeezed, without_missing
 from fusion_platform.sources.tabular.headings import (
     ID_COLUMNS,
     PATIENT_HEADINGS,
     PERSON_WORDS,
     SAMPLE_COLUMNS,
     USUAL_PATIENT_COLUMNS,
-    squeezed,
 )
-from fusion_platform.sources.tabular.tables import as_text, find_column, find_columns, require_column, text_column
+from fusion_platform.sources.tabular.tables import as_text, find_column, find_columns, require_column, text_cells
 
 _UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 _SAMPLE_HEADING = re.compile(r"(sample|specimen)(id|no|nr|num|number|code|#)?")
@@ -26,7 +25,7 @@ _MOST_CATEGORIES = 5
 
 
 class NoIdColumn(FusionError):
-    pass
+    """The table has no column of samples or patients."""
 
 
 def id_columns(
@@ -55,11 +54,12 @@ def id_columns(
 
 
 def rarer_patient_column(table: pl.DataFrame, but: str | None = None) -> str | None:
+    """The first column, other than `but`, that `holds_patients`."""
     return next((column.name for column in table if column.name != but and holds_patients(column)), None)
 
 
 def holds_patients(column: pl.Series) -> bool:
-    """By its heading in any spelling, and by its cells where that is one word, as `Case` or `Donor`."""
+    """Whether a column holds patient ids. Under a vague heading such as `Case`, the cells must look like ids."""
     heading = squeezed(column.name)
     if heading not in PATIENT_HEADINGS and heading not in PERSON_WORDS:
         return False
@@ -70,13 +70,16 @@ def holds_patients(column: pl.Series) -> bool:
 
 
 def row_ids(table: pl.DataFrame, source: Path | str, *columns: str | None) -> pl.DataFrame:
-    """From the two `id_columns`. Every id keeps its first spelling, so that `p1` and `P1` are one patient."""
+    """Each row's `sample_id` and `patient_id`, from the two columns that `id_columns` found.
+
+    Every id keeps its first spelling, so that `p1` and `P1` are one patient.
+    """
     spellings: dict[str, str] = {}
 
     def spelled(text: str | None) -> str | None:
         return spellings.setdefault(id_key(text), canonical_id(text)) if text else None
 
-    samples, cells = (text_column(table, name, source).to_list() if name else [None] * len(table) for name in columns)
+    samples, cells = (text_cells(table, name, source) for name in columns)
     _refuse_swallowed_rows(table, source, columns[1])
     patients = named_patients(cells)
     told = {id_key(sample): patient for sample, patient in zip(samples, patients, strict=True) if sample and patient}
@@ -92,7 +95,7 @@ def row_ids(table: pl.DataFrame, source: Path | str, *columns: str | None) -> pl
 
 
 def _refuse_swallowed_rows(table: pl.DataFrame, source: Path | str, patients: str | None) -> None:
-    """Two bare quotation marks, meant as ditto marks, quote all that lies between them."""
+    """Raise if two `"` that were meant as ditto marks have turned the rows between them into one cell."""
     if patients and table[patients].str.contains(r"(?s)^[,;|]|[,;|]$|[,;|\t].*\n|\n.*[,;|\t]").any():
         raise FusionError(
             f"{source}: a cell of the column {patients!r} runs into the next line, as it does after a ditto mark. "
@@ -101,7 +104,7 @@ def _refuse_swallowed_rows(table: pl.DataFrame, source: Path | str, patients: st
 
 
 def _usual(table: pl.DataFrame, names: Sequence[str]) -> str | None:
-    """The first that is mostly filled, but one of UUIDs only as a last resort: files are named by barcode."""
+    """The first of `names` that is mostly filled. A column of UUIDs comes last, as files are named by barcode."""
 
     def rank(column: str) -> tuple[bool, bool]:
         cells = without_missing(table[column].to_frame()).to_series()
@@ -111,6 +114,7 @@ def _usual(table: pl.DataFrame, names: Sequence[str]) -> str | None:
 
 
 def _by_content(table: pl.DataFrame) -> str | None:
+    """The first column that holds barcodes, or else one headed `id`."""
     for column in table.columns:
         cells = table[column].drop_nulls().head(20)
         if len(cells) and all(map(patient_in, cells)):

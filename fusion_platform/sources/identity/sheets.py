@@ -1,7 +1,6 @@
-"""The files that describe a cart: manifest, sample sheet, metadata JSON, or a lab's own sheet."""
+"""Reads the files that describe a cart: manifest, sample sheet, metadata JSON, or a lab's own sheet."""
 
 import re
-from collections import defaultdict
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -10,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.grouping import sets_by_key
 from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.identity.barcodes import (
     id_key,
@@ -21,12 +21,9 @@ from fusion_platform.sources.identity.barcodes import (
 )
 from fusion_platform.sources.identity.patient_cells import named_patients, unknown_patient
 from fusion_platform.sources.identity.row_ids import rarer_patient_column
-from fusion_platform.sources.tabular.cells import folded
-from fusion_platform.sources.tabular.headings import (
-    SAMPLE_COLUMNS,
-    USUAL_PATIENT_COLUMNS,
-)
-from fusion_platform.sources.tabular.tables import find_column, place_of_row, read_table, text_column
+from fusion_platform.sources.tabular.cells import folded, path_tails, posix_path
+from fusion_platform.sources.tabular.headings import SAMPLE_COLUMNS, USUAL_PATIENT_COLUMNS
+from fusion_platform.sources.tabular.tables import find_column, place_of_row, read_table, text_cells
 from fusion_platform.sources.tabular.text_files import read_json_file
 
 # From least to most informative: a later file's facts replace an earlier one's.
@@ -51,13 +48,16 @@ class Sheets(dict[str, Facts]):
     """What the sheets say, by file name, or by path where several files share a name."""
 
     def key_for(self, name: str) -> str | None:
-        """The entry for a file or a column, whatever its letter case, its leading folders or its ending."""
-        parts = folded(_posix(name)).split("/")
-        tails = ["/".join(parts[start:]) for start in range(len(parts))]
-        stems = [parts[-1]]
+        """The key that lists a file or a column, ignoring letter case, leading folders and file endings."""
+        tails = path_tails(folded(posix_path(name)))
+        stems = tails[-1:]
         while ending := re.search(r"\.[a-z]\w*$", stems[-1]):  # `.2` is part of a name, not an ending
             stems.append(stems[-1][: ending.start()])
         return next((self._keys[form] for form in tails + stems if form in self._keys), None)
+
+    def facts_for(self, name: str) -> Facts:
+        """What the sheets say of a file or a column; empty if they do not list it."""
+        return self[key] if (key := self.key_for(name)) else {}
 
     @cached_property
     def _keys(self) -> dict[str, str]:
@@ -69,28 +69,23 @@ def is_sheet(path: Path) -> bool:
 
 
 def sheets_in(folder: Path) -> list[Path]:
+    """The GDC's sheets in a folder, from least to most informative."""
     paths = sorted(path for path in folder.iterdir() if path.is_file())
     return [path for pattern in SHEET_PATTERNS for path in paths if fnmatch(path.name.lower(), pattern)]
 
 
 def sheets_of(cart: Path, root: Path, named: Path | None = None) -> Sheets:
-    """Those in the cart's folder, `root`; those beside it, if it is an archive; and one that the user names."""
+    """Read the sheets in the cart's folder `root`, those beside the cart if it is an archive, and `named`."""
     beside = sheets_in(cart.parent) if is_archive(cart) else []
     return read_sheets([*sheets_in(root), *beside, *([named] if named else [])])
 
 
-def facts_for(sheets: Sheets, name: str) -> Facts:
-    key = sheets.key_for(name)
-    return sheets[key] if key else {}
-
-
 def read_sheets(paths: list[Path]) -> Sheets:
+    """Merge what the sheets say. A later sheet's facts replace an earlier one's."""
     entries = [(path, _read_metadata(path) if path.suffix.lower() == ".json" else _read_sheet(path)) for path in paths]
     shared = set()
     for _, rows in entries:
-        places = defaultdict(set)
-        for file, _ in rows:
-            places[file.name.casefold()].add(file.parent)
+        places = sets_by_key((file.name.casefold(), file.parent) for file, _ in rows)
         shared |= {name for name, folders in places.items() if len(folders) > 1}
     sheets = Sheets()
     for path, rows in entries:
@@ -107,12 +102,8 @@ def read_sheets(paths: list[Path]) -> Sheets:
     return sheets
 
 
-def _posix(name: str) -> str:
-    return name.strip().replace("\\", "/")
-
-
 def _entry(file: str, folder: str | None, **facts: str | None) -> tuple[PurePosixPath, Facts]:
-    path = PurePosixPath(_posix(file))
+    path = PurePosixPath(posix_path(file))
     if folder and len(path.parts) == 1:  # the GDC keeps each file in a folder named after its id
         path = folder / path
     return path, {name: value.lower() if name == "md5" else value for name, value in facts.items() if value}
@@ -149,7 +140,7 @@ def _read_sheet(path: Path) -> list[tuple[PurePosixPath, Facts]]:
             f"{path} needs a `file` column, and `sample_id` or `patient_id`. It has {some_of(table.columns, 12)}."
         )
     from_gdc = find_column(table, "file_id", "md5") is not None
-    cells_by_fact = {fact: text_column(table, column, path).to_list() for fact, column in columns.items()}
+    cells_by_fact = {fact: text_cells(table, column, path) for fact, column in columns.items()}
     if "patient_id" in columns:
         cells_by_fact["patient_id"] = named_patients(cells_by_fact["patient_id"])
         if "source_id" not in columns and any(cells_by_fact["patient_id"]):
@@ -165,14 +156,14 @@ def _read_sheet(path: Path) -> list[tuple[PurePosixPath, Facts]]:
 
 
 def _refuse_blank_patients(path: Path, files: list[str | None], patients: pl.Series) -> None:
-    """In a sheet of files and patients only. Such a file would go by its own name, as if of somebody new."""
-    named = [(row, file) for row, file in enumerate(files) if file and not patient_in(PurePosixPath(_posix(file)).name)]
-    if blank := [(row, file) for row, file in named if patients[row] is None]:
-        raise unknown_patient(place_of_row(path, None, blank[0][0]), blank[0][1], patients.name, len(blank))
+    """Raise for a file with no patient, in a sheet without sample ids. It would count as a new patient."""
+    names = {row: PurePosixPath(posix_path(file)).name for row, file in enumerate(files) if file}
+    if blank := [row for row, name in names.items() if patients[row] is None and not patient_in(name)]:
+        raise unknown_patient(place_of_row(path, None, blank[0]), str(files[blank[0]]), patients.name, len(blank))
 
 
 def _tumour_of_pair(row: Facts) -> Facts:
-    """The GDC describes a file of several samples, such as a MAF, with parallel lists."""
+    """The tumour's facts, where the GDC describes a file of several samples, such as a MAF, with parallel lists."""
     lists = {fact: cell.split(", ") for fact, cell in row.items()}
     chosen = _tumour_among([sample_type_code(word) for word in lists.get("tissue", [])])
     return {fact: cells[min(chosen, len(cells) - 1)] for fact, cells in lists.items()}

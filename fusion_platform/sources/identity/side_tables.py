@@ -1,4 +1,4 @@
-"""Looks in a study's sheets and clinical tables for patients that its labels do not know to be one person."""
+"""Searches a study's sheets and clinical tables for samples of one person that the labels keep apart."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from fusion_platform.sources.identity.barcodes import id_key
 from fusion_platform.sources.identity.identities import Offer, Stated
 from fusion_platform.sources.identity.patient_columns import ask_about_groups
 from fusion_platform.sources.identity.row_ids import NoIdColumn
-from fusion_platform.sources.labels.reading import Labelled, how_to_deny, patients_named
+from fusion_platform.sources.labels.reading import Labelled, how_to_deny
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
 
 _COPY = "copy it into the label table as `patient_id`"
@@ -24,13 +24,10 @@ class SideTable:
     path: Path
     rows: pl.DataFrame
     fix: str
-    """How to say that `{column}` holds the patients."""
-
-    def patients(self) -> dict[str, str]:
-        """By `id_key` of the sample; none unless it has both columns."""
-        return patients_named(self.rows.select(ID_COLUMNS).iter_rows())
+    """Advice for the user on declaring that `{column}` holds the patients."""
 
     def ask_about_groups(self, labels: Sequence[Labelled]) -> None:
+        """Raise if another column of this table seems to group the labelled samples by patient."""
         by_sample = {id_key(row.sample_id): row for row in labels if row.sample_id}
         by_patient = {id_key(row.patient_id): row for row in labels}
         rows = [
@@ -45,7 +42,7 @@ class SideTable:
 
 
 def side_tables(offers: Mapping[str, Offer], for_splitting: bool) -> Iterator[SideTable]:
-    """`for_splitting` where the labels name no patients, so that these tables must."""
+    """Yield each sheet and clinical table that has ids. `for_splitting`: the labels name no patients."""
     for name, offer in offers.items():
         sources: list[tuple[Path, tuple[str | None, ...], str]] = []
         if offer.sheet and offer.sheet.suffix.lower() != ".json":
@@ -60,7 +57,7 @@ def side_tables(offers: Mapping[str, Offer], for_splitting: bool) -> Iterator[Si
 
 
 def refuse_gaps(modality: str, stated: Mapping[str, Stated], patients: Mapping[str, str], samples: set[str]) -> None:
-    """Stops where a matrix names the patients of some of the labelled `samples`, and no source those of the rest."""
+    """Raise if a matrix names the patients of some labelled `samples`, and no source names those of the rest."""
     if not any(one.patient_id and not one.is_patient for one in stated.values()):
         return
     untold = samples - patients.keys()

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.sources.clinical.units_of_measure import DAYS_IN
 from fusion_platform.sources.identity.barcodes import parse_barcode, sample_type_code
 from fusion_platform.sources.labels.rules import cells_of, value_key, yes_or_no
 from fusion_platform.sources.tabular.number_formats import as_numbers
@@ -22,7 +23,7 @@ _OLDEST = 130
 
 
 def read_covariates(table: pl.DataFrame, spec: LabelsSpec, source: str) -> tuple[dict[str, list[Any]], bool]:
-    """A list for each such field of `Labelled`, and whether the sites are only TCGA's codes."""
+    """Per-row values by field of `Labelled`, and whether the sites are just TCGA's codes with no names."""
 
     def cells(chosen: str | None, usual: tuple[str, ...]) -> list[str | None]:
         column = chosen or find_column(table, *usual)
@@ -54,7 +55,7 @@ def sample_types_of(table: pl.DataFrame, chosen: str | None, source: str) -> lis
 
 
 def marks_of(table: pl.DataFrame, column: str, source: str) -> list[bool]:
-    """A yes/no column. An empty cell is no."""
+    """A yes/no column as booleans. An empty cell is False."""
     marks = []
     for patient, cell in zip(table["patient_id"], cells_of(table, column, source), strict=True):
         mark = yes_or_no(cell) if cell and patient else False
@@ -77,7 +78,7 @@ def _ages(table: pl.DataFrame) -> list[float | None]:
         except FusionError:
             continue  # ages only describe the cohort, so doubtful ones are left out
         in_days = (stated > _OLDEST).sum() > stated.count() / 2
-        ages = ages.fill_null((stated / 365.25).round(1) if in_days else stated)
+        ages = ages.fill_null((stated / DAYS_IN["years"]).round(1) if in_days else stated)
     return ages.to_list()
 
 

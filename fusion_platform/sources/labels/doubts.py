@@ -1,11 +1,11 @@
-"""Labels that can be read, but are probably wrong."""
+"""Warns of labels that can be read, but are probably wrong."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from fusion_platform.core.errors import some_of
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.sources.identity.barcodes import is_tumour, parse_barcode, sample_type_in
 from fusion_platform.sources.labels.rules import PROJECT_COLUMNS, project_name
 from fusion_platform.sources.tabular.tables import find_column
@@ -22,6 +22,7 @@ TCGA_PROJECTS = frozenset(_PROJECTS.split())
 
 
 def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> list[str]:
+    """Warnings about a label column that contradicts the TCGA project, or puts normals in a tumour class."""
     if spec.rule != "column":
         return []
     if column := find_column(table, *PROJECT_COLUMNS):
@@ -33,7 +34,7 @@ def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> 
 
 
 def contradicted(rows: Sequence[Row], projects: Mapping[str, str], witness: str) -> list[str]:
-    """A warning, if labels that name a TCGA project name another than `projects` has for the patient."""
+    """A warning if a label names a TCGA project other than the patient's. `witness` says where `projects` is from."""
     wrong = {
         f"{patient} ({label}, not {project})"
         for _, patient, label in rows
@@ -46,11 +47,9 @@ def contradicted(rows: Sequence[Row], projects: Mapping[str, str], witness: str)
 def _projects_by_site(rows: Sequence[Row]) -> dict[str, str]:
     """A site code belongs to one project, so the commonest label under it gives that project away."""
     sites = {patient: barcode.site for _, patient, _ in rows if (barcode := parse_barcode(patient)) and barcode.site}
-    votes: dict[str, Counter[str]] = defaultdict(Counter)
-    for patient, label in {(patient, project_name(label)) for _, patient, label in rows}:
-        if patient in sites and label in TCGA_PROJECTS:
-            votes[sites[patient]][label] += 1
-    winners = {site: label for site, count in votes.items() for label in count if count[label] > count.total() / 2}
+    labels = {(patient, project_name(label)) for _, patient, label in rows if patient in sites}
+    votes = lists_by_key((sites[patient], label) for patient, label in labels if label in TCGA_PROJECTS)
+    winners = {site: label for site, cast in votes.items() for label in set(cast) if cast.count(label) > len(cast) / 2}
     return {patient: winners[site] for patient, site in sites.items() if site in winners}
 
 

@@ -13,17 +13,17 @@ from fusion_platform.sources.labels.rules import cells_of, value_key
 from fusion_platform.sources.tabular.tables import place_of_row
 
 Entry = tuple[str | None, str, int]
-"""Sample, patient and fold. A sample whose patient the file does not name stands in for them."""
+"""Sample, patient and fold. If the file names no patient, the sample's id is used for both."""
 
 
 def read_folds(path: Path, samples: Sequence[Labelled] = ()) -> dict[str, int]:
-    """By `id_key` of the patient. The study's `samples` tell whose a sample is, and so which ids the file means."""
+    """Fold numbers by `id_key` of the patient. The study's `samples` link the file's sample ids to patients."""
     entries = _entries(path)
     in_study = {id_key(str(row.sample_id)): row.patient_id for row in samples if not row.implied}
     in_file = patients_named((sample, patient) for sample, patient, _ in entries)
     apart = look_alike(in_study, [patient for sample, patient, _ in entries if not sample])
     patients = {id_key(row.patient_id) for row in samples}
-    # Labels that name no patients have only samples to offer, whatever they call them.
+    # If the labels name no patients, their ids are samples' and must not be matched with the file's patients.
     by_sample_only = bool(in_file) and bool(in_study) and not patients_named(in_study.items())
 
     def whose(sample: str | None, patient: str) -> str | None:

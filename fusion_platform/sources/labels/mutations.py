@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,14 +9,14 @@ from pathlib import Path
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.items import Exclusion
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.clinical.reading import read_clinical
-from fusion_platform.sources.gdc.annotations import objection_beside
 from fusion_platform.sources.identity.barcodes import canonical_id, id_key, is_tumour, patient_in, sample_type_in
-from fusion_platform.sources.identity.sheets import facts_for, sheets_of
+from fusion_platform.sources.identity.sheets import sheets_of
 from fusion_platform.sources.labels.rules import Unlabelled, Verdict, Verdicts
-from fusion_platform.sources.listing import walk
+from fusion_platform.sources.listing import described_files, walk
 from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
@@ -49,6 +48,7 @@ class Calls:
 
 
 def call_mutations(spec: LabelsSpec, remote: Sequence[SourceFile] | None) -> Calls:
+    """Read the study's own MAFs, or else the GDC's `remote` ones, for mutations in `spec.gene`."""
     calls = Calls()
     with tempfile.TemporaryDirectory() as scratch:
         listing = _local_mafs(spec.mafs, Path(scratch, "files")) if spec.mafs else Listing(list(remote or []), [])
@@ -62,9 +62,8 @@ def call_mutations(spec: LabelsSpec, remote: Sequence[SourceFile] | None) -> Cal
             for sample, mutant in found.items():
                 calls.add(sample, None, mutant)
             if not found:
-                calls.left_out.append(
-                    Exclusion(None, file.name, "the MAF has no variant, and no sheet names its sample")
-                )
+                reason = "the MAF has no variant, and no sheet names its sample"
+                calls.left_out.append(Exclusion(None, file.name, reason))
     if spec.sequenced:
         _add_sequenced(calls, spec.sequenced)
     if not any(calls.mutant.values()):
@@ -77,11 +76,9 @@ def call_mutations(spec: LabelsSpec, remote: Sequence[SourceFile] | None) -> Cal
 
 
 def by_mutation(table: pl.DataFrame, calls: Calls) -> tuple[pl.DataFrame, Verdicts]:
-    """A patient whose sequenced tumours agree keeps one row. Where they differ, each tumour gets its own."""
+    """The table and a class for each row. A patient whose sequenced tumours differ gets one row per tumour."""
     by_sample = {id_key(sample): mutant for sample, mutant in calls.mutant.items()}
-    tumours = defaultdict(list)
-    for sample, patient in calls.patients.items():
-        tumours[id_key(patient)].append(sample)
+    tumours = lists_by_key((id_key(patient), sample) for sample, patient in calls.patients.items())
     positions, samples, verdicts = [], [], list[Verdict]()
     for index, (sample, patient) in enumerate(table.select(ID_COLUMNS).iter_rows()):
         sequenced = tumours[id_key(patient or "")]
@@ -106,7 +103,7 @@ def by_mutation(table: pl.DataFrame, calls: Calls) -> tuple[pl.DataFrame, Verdic
 
 
 def _add_sequenced(calls: Calls, path: Path) -> None:
-    """Wild type are the listed tumours that no MAF names, however far the list cuts their barcodes."""
+    """Add as wild type the listed tumours that no MAF names, allowing for barcodes that the list cuts short."""
     named = {id_key(sample): sample for sample in calls.mutant}
     cut = {sample[:end] for sample in named if patient_in(sample) for end in range(len(sample))}
     for sample, patient in read_clinical(path).select("sample_id", "patient_id").iter_rows():
@@ -121,18 +118,10 @@ def _local_mafs(path: Path, scratch: Path) -> Listing:
     if path.is_file() and not is_archive(path):
         return Listing([SourceFile(path.name, path, path.stat().st_size, None)], [])
     root = unpack(path, scratch) if is_archive(path) else path
-    mafs = [found for found in walk(root) if _MAF_NAME.fullmatch(found.name)]
+    mafs = {maf.relative_to(root).as_posix(): maf for maf in walk(root) if _MAF_NAME.fullmatch(maf.name)}
     if not mafs:
         raise FusionError(f"labels.mafs: no file in {path} ends in .maf or .maf.gz.")
-    sheets, files, left_out = sheets_of(path, root), [], []
-    for maf in mafs:
-        name = maf.relative_to(root).as_posix()
-        if objection := objection_beside(maf):
-            left_out.append(Exclusion(None, name, objection))
-        else:
-            known = facts_for(sheets, name)
-            files.append(SourceFile(name, maf, maf.stat().st_size, known.get("source_id"), known.get("patient_id")))
-    return Listing(files, left_out)
+    return described_files(None, mafs, sheets_of(path, root))
 
 
 def _read_maf(path: Path, spec: LabelsSpec) -> dict[str, bool]:
@@ -160,7 +149,7 @@ def _may_be_tumour(sample: str) -> bool:
 
 
 def _names_of(gene: str, variant: str) -> list[str]:
-    """As the MAF has it, and as the clinic numbers it."""
+    """The variant as the MAF writes it, and with the codon number that clinicians use."""
     return [variant, re.sub(r"[A-Z]\d+", lambda codon: _CLINICAL_CODONS.get((gene, codon[0]), codon[0]), variant)]
 
 

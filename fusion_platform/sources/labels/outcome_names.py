@@ -18,19 +18,21 @@ def words_of(name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Subject:
-    """What a name may be about. Each field is a pattern's alternatives, with no spaces between a phrase's words."""
+    """A topic that a column name may be about. Each field is a regex, with a phrase's words run together."""
 
     terms: str
     """These count as whole words, or run together with `companions`: `os` does in `ostime`, but not in `dose`."""
     companions: str
-    """Words that say nothing by themselves."""
+    """Words that may go with a term, such as `time`, but do not count by themselves."""
     alone: str = "(?!)"
     """These count only where the name has nothing else but `companions`: `T` does in `path_T`, not in `T cells`."""
 
     def is_in(self, name: str) -> bool:
+        """Whether the name is about this subject, by either of the two tests below."""
         return self.has_term_in(name) or self.is_all_of(name)
 
     def has_term_in(self, name: str) -> bool:
+        """Whether some run of the name's words is one of `terms`, with or without companions."""
         phrases = (
             "".join(words[start:end])
             for words in map(words_of, re.split(r"\d+", name))  # the gene OR10R2 does not say `orr`
@@ -40,7 +42,7 @@ class Subject:
         return any(map(self._phrase.fullmatch, phrases))
 
     def is_all_of(self, name: str) -> bool:
-        """True of `days_to_death`, but not of the pathway `programmed_cell_death`."""
+        """Whether the name holds nothing else: true of `days_to_death`, but not of `programmed_cell_death`."""
         return not _NUMBERED_SYMBOL.fullmatch(name) and bool(self._whole.fullmatch("".join(words_of(name))))
 
     @cached_property
@@ -94,10 +96,10 @@ KIN_OF_RULE = {
     ),
     "sample_type": Subject(terms="types?|descriptor", companions=f"{_TUMOUR}|sample|tissue|specimen|id|code"),
 }
-"""By label rule, what the label is made of or goes by."""
+"""By label rule, the names of columns that restate the label or a part of it."""
 
 
 def kin_of_gene(gene: str) -> re.Pattern[str]:
-    """Finds `BRAF` in `braf_change`, `BRAFV600E` and `mutBRAF`, but not `MET` in `metformin`."""
+    """A pattern that finds `BRAF` in `braf_change`, `BRAFV600E` and `mutBRAF`, but not `MET` in `metformin`."""
     before, after = r"(?:(?<![a-z])|mut|mutant|mutated|has|is)", r"(?:(?![a-z\d])|mut|status|wt|pos|var|[a-z]\d)"
     return re.compile(f"{before}{re.escape(gene)}{after}", re.IGNORECASE)

@@ -10,7 +10,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.clinical.reading import bare_name
 from fusion_platform.sources.identity.barcodes import sample_type_code
-from fusion_platform.sources.tabular.cells import folded, is_number, plain
+from fusion_platform.sources.tabular.cells import ZERO_DECIMALS, folded, is_number, plain
 from fusion_platform.sources.tabular.tables import find_columns, require_column
 from fusion_platform.study.labels import LabelsSpec
 
@@ -39,7 +39,7 @@ class Unlabelled:
 
 Verdict = str | Unlabelled
 Place = tuple[float, str]
-"""Sorts a stage or grade: its number, then its subdivision."""
+"""A sort key for a stage or grade: its number, then its subdivision."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Verdicts:
 
 
 def value_key(value: str) -> str:
-    """The spelling under which two cells are the same value. A sign counts: `ER+` is not `ER-`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded(value).rstrip("."))
+    """The key for comparing cell values: `Yes.` equals `yes` and `2.0` equals `2`, but `ER+` is not `ER-`."""
+    return re.sub(ZERO_DECIMALS, r"\1", folded(value).rstrip("."))
 
 
 def yes_or_no(value: str) -> bool | None:
@@ -61,11 +61,12 @@ def yes_or_no(value: str) -> bool | None:
 
 
 def cells_of(table: pl.DataFrame, name: str, source: str) -> list[str | None]:
-    """A column by the name that the user's file gives it."""
+    """The cells of a column, named as in the user's file. Raises if it is absent."""
     return table[require_column(table, bare_name(name), source)].to_list()
 
 
 def by_column(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    """Each row's class is its value in the label column, or the group that `spec.groups` puts the value in."""
     values = cells_of(table, spec.column or "label", source)
     if spec.groups:
         verdicts = _grouped(values, spec.groups, "label", lambda value: [value_key(value)])
@@ -79,6 +80,7 @@ def by_column(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
 
 
 def by_project(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    """Each row's class is its project, such as LUAD, or that project's group."""
     column, values = _first_of(table, spec.column, PROJECT_COLUMNS, source)
     names = list(map(project_name, spec.projects)) if spec.projects else sorted({project_name(v) for v in values if v})
     verdicts = _grouped(values, spec.groups or {name: [name] for name in names}, "project", lambda v: [project_name(v)])
@@ -86,10 +88,12 @@ def by_project(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
 
 
 def project_name(project: str) -> str:
+    """`tcga-luad` gives `LUAD`."""
     return project.strip().upper().removeprefix("TCGA-")
 
 
 def by_sample_type(codes: Sequence[str | None], spec: LabelsSpec) -> Verdicts:
+    """Each row's class is the group of its sample type code: by default, tumour or normal."""
     verdicts = _grouped(
         codes, spec.groups or TYPE_GROUPS, "sample type", lambda v: list(filter(None, [sample_type_code(v)]))
     )
@@ -97,12 +101,14 @@ def by_sample_type(codes: Sequence[str | None], spec: LabelsSpec) -> Verdicts:
 
 
 def by_stage(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    """Each row's class is the group of its stage: by default, early (I) or later (II to IV)."""
     column, values = _first_of(table, spec.column, STAGE_COLUMNS, source, _stage_keys)
     verdicts = _grouped(values, spec.groups or STAGE_GROUPS, "stage", _stage_keys)
     return replace(verdicts, made_from={column: _ranks(values, _stage_place)})
 
 
 def by_grade(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    """Each row's class is the group of its grade: by default, low (G1, G2) or high (G3, G4)."""
     column, values = _first_of(table, spec.column, GRADE_COLUMNS, source, _grade_keys)
     verdicts = _grouped(values, spec.groups or GRADE_GROUPS, "grade", _grade_keys)
     return replace(verdicts, made_from={column: _ranks(values, _grade_place)})
@@ -147,12 +153,11 @@ def _ranks(values: Sequence[str | None], place_of: Callable[[str], Place | None]
 
 
 def _with_order(verdicts: Verdicts, column: str, values: Sequence[str | None]) -> Verdicts:
-    """Adds what the classes were made from, where the values that have a class are numbers, stages or grades."""
+    """The verdicts with `made_from` filled in, if the labelled values are numbers, stages or grades."""
     used = {value for value, verdict in zip(values, verdicts.rows, strict=True) if value and isinstance(verdict, str)}
     if all(map(is_number, used)):
-        return replace(
-            verdicts, made_from={column: [float(v.replace(",", ".")) if v in used else None for v in values]}
-        )
+        numbers = [float(value.replace(",", ".")) if value in used else None for value in values]
+        return replace(verdicts, made_from={column: numbers})
     for place_of in (_stage_place, _grade_place, _tnm_place):
         if all(map(place_of, used)):
             return replace(verdicts, made_from={column: _ranks(values, place_of)})

@@ -6,6 +6,7 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.clinical.reading import FOLLOW_UP, bare_name
+from fusion_platform.sources.clinical.units_of_measure import DAYS_IN
 from fusion_platform.sources.labels.rules import Unlabelled, Verdict, Verdicts, cells_of, value_key, yes_or_no
 from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.tables import find_column, find_columns, number_columns, require_column
@@ -18,12 +19,12 @@ EVENT_COLUMNS = ("os", "os_status", "os_event", "vital_status")
 DEATH_COLUMNS = ("days_to_death", "death_days_to")
 CONTACT_COLUMNS = ("days_to_last_follow_up", FOLLOW_UP, "days_to_last_followup", "last_contact_days_to")
 
-_DAYS_IN = {"days": 1.0, "months": 365.25 / 12, "years": 365.25}
 _CDR_TIMES = ("os_time", "dss_time", "dfi_time", "pfi_time")
 """In days, though their names do not say so."""
 
 
 def by_survival(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    """`long` for those followed for `spec.years`, `short` for an earlier event, and no class if censored before."""
     event_column = spec.event_column or find_column(table, *EVENT_COLUMNS)
     time_column = spec.time_column or find_column(table, *TIME_COLUMNS)
     if not event_column or not (time_column or find_column(table, *DEATH_COLUMNS, *CONTACT_COLUMNS)):
@@ -31,11 +32,11 @@ def by_survival(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     events = [_happened(cell, event_column, source) for cell in cells_of(table, event_column, source)]
     if time_column:
         column = require_column(table, bare_name(time_column), source)
-        days = number_columns(table, [column], source).to_series() * _DAYS_IN[spec.time_unit or _unit_of(column)]
+        days = number_columns(table, [column], source).to_series() * DAYS_IN[spec.time_unit or _unit_of(column)]
         to_event = to_contact = days
     else:
         to_event, to_contact = _latest(table, DEATH_COLUMNS, source), _latest(table, CONTACT_COLUMNS, source)
-    cutoff = spec.years * _DAYS_IN["years"]
+    cutoff = spec.years * DAYS_IN["years"]
     last_days = [
         event_day if event and event_day is not None else contact_day
         for event, event_day, contact_day in zip(events, to_event, to_contact, strict=True)

@@ -100,7 +100,7 @@ class _Reader:
 
 
 def read_count_files(files: list[SourceFile], column: str | None) -> Matrix:
-    """A file that cannot be read is left out, with the reason. Files of different kinds are an error."""
+    """A samples x features matrix. An unreadable file is left out, with the reason; mixed formats are an error."""
     reader = _Reader(column)
     results = in_threads(reader.read, files, "Reading count files")
     left_out = [result for result in results if isinstance(result, Exclusion)]
@@ -118,18 +118,12 @@ def read_count_files(files: list[SourceFile], column: str | None) -> Matrix:
     check_count("The folder", len(samples) * len(names), MAX_MATRIX_VALUES, "values")
     values = _stack(samples, names)
     units = layout.units or ("counts" if any(summaries) else None)
-    return Matrix(
-        items,
-        as_names(names),
-        values,
-        units,
-        as_names(symbols),
-        summaries if any(summaries) else None,
-        left_out + notes,
-    )
+    found = summaries if any(summaries) else None
+    return Matrix(items, as_names(names), values, units, as_names(symbols), found, left_out + notes)
 
 
 def _common_features(samples: list[_Sample], reader: _Reader) -> tuple[pl.Series, pl.Series, list[Exclusion]]:
+    """The matrix's feature names and symbols, and a note if probes were dropped because some files lack them."""
     first = samples[0]
     if isinstance(first.listed, np.ndarray):
         names = reader.sparse["name"].sort()
@@ -153,7 +147,7 @@ def _common_features(samples: list[_Sample], reader: _Reader) -> tuple[pl.Series
 
 
 def _stack(samples: list[_Sample], names: pl.Series) -> np.ndarray:
-    """Empties `samples` as it goes, so that the values are never held twice."""
+    """The values as samples x `names`. Empties `samples` as it goes, so that they are never held twice."""
     values = np.zeros((len(samples), len(names)), np.float32)
     columns = pl.DataFrame({"name": names, "hash": names.hash()}).with_row_index("column")
     listed, source, target = None, np.empty(0, int), np.empty(0, int)
@@ -171,17 +165,13 @@ def _stack(samples: list[_Sample], names: pl.Series) -> np.ndarray:
 
 
 def _items(files: list[SourceFile]) -> list[Item]:
-    """Files of one name, as STAR, QoRTs and Salmon write them, are told apart by their folders."""
+    """An item per file. Files that share a name, as STAR's and Salmon's do, take their sample id from a folder."""
     paths = [PurePosixPath(file.name) for file in files]
     uses = Counter(path.name for path in paths)
     share_top_folder = len({path.parts[0] for path in paths}) == 1
-    items = []
+    items, endings = [], COUNT_FILE_SUFFIXES + BETA_FILE_SUFFIXES
     for file, path in zip(files, paths, strict=True):
-        source_id = (
-            file.source_id
-            if file.source_id is not None
-            else less_ending(path.name, COUNT_FILE_SUFFIXES + BETA_FILE_SUFFIXES)
-        )
+        source_id = less_ending(path.name, endings) if file.source_id is None else file.source_id
         by_name = path.name.startswith(source_id) and not patient_in(source_id)
         if by_name and (uses[path.name] > 1 or not source_id):
             source_id = path.parent.name if share_top_folder else path.parts[0]

@@ -7,9 +7,7 @@ from typing import Literal
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.omics.feature_ids import FEATURE_ID
 from fusion_platform.sources.tabular.cells import is_number, plain
-from fusion_platform.sources.tabular.headings import (
-    FEATURE_COLUMNS,
-)
+from fusion_platform.sources.tabular.headings import FEATURE_COLUMNS
 from fusion_platform.sources.tabular.table_finder import FoundTable
 
 Absent = Literal["error", "zero", "dropped"]
@@ -46,7 +44,7 @@ class Format:
 
 @dataclass(frozen=True)
 class CountColumns:
-    """Where one file keeps what is read from it."""
+    """One file's format, and the indices of its id, value and symbol columns."""
 
     format: Format
     ids: list[int]
@@ -56,6 +54,7 @@ class CountColumns:
     has_header: bool
 
     def header_lines(self, grid: FoundTable) -> int:
+        """How many lines come before the first row of values."""
         return grid.header_line - (not self.has_header)
 
 
@@ -90,7 +89,7 @@ _STAR_JUNCTIONS = [*_JUNCTION, "intron_motif", "annotation", "n_unique_map", "n_
 
 
 def find_layout(grid: FoundTable, column: str | None, may_be_matrix: bool) -> CountColumns | None:
-    """None if the file is in no such format. A file that `may_be_matrix` is one wherever its header names samples."""
+    """The columns of a one-sample file, or None. If `may_be_matrix`, a header that names a sample gives None."""
     if len(grid.header) > 50:
         return None
     header, has_header = [plain(name) for name in grid.header], True
@@ -122,7 +121,7 @@ def find_layout(grid: FoundTable, column: str | None, may_be_matrix: bool) -> Co
 
 
 def _is_header(first: str, second: str) -> bool:
-    """Of a file's first row of two cells. A leading zero marks a sample's name."""
+    """Whether a first row of two cells is a header. A number with a leading zero is taken for a sample's name."""
     if FEATURE_ID.match(first):
         return False
     is_value = is_number(second) or second.lower() in ("na", "nan", "n/a")

@@ -12,6 +12,7 @@ from fusion_platform.sources.tabular.text_files import bytes_of
 
 
 def ids_and_values(grid: FoundTable, layout: CountColumns) -> tuple[pl.Series, np.ndarray]:
+    """A file's feature ids and their values, one of each per row."""
     table = _as_written(grid, layout, layout.ids, layout.value)
     if table is None:
         table = _cell_by_cell(grid, layout, [*layout.ids, layout.value])
@@ -29,6 +30,7 @@ def ids_and_values(grid: FoundTable, layout: CountColumns) -> tuple[pl.Series, n
 
 
 def symbols_of(grid: FoundTable, layout: CountColumns) -> pl.Series | None:
+    """The gene symbol of each row, if the format has them."""
     if layout.symbol is None:
         return None
     table = _as_written(grid, layout, [*layout.ids, layout.symbol], layout.value)
@@ -36,7 +38,7 @@ def symbols_of(grid: FoundTable, layout: CountColumns) -> pl.Series | None:
 
 
 def _as_written(grid: FoundTable, layout: CountColumns, text: list[int], number: int) -> pl.DataFrame | None:
-    """Polars reads a file just as its tool wrote it, ten times faster. None for one that has been edited."""
+    """Read an unedited file with Polars, ten times faster than cell by cell. None if anything is irregular."""
     if grid.separator != "\t":
         return None
     schema = {str(index): pl.Float64 if index == number else pl.String for index in range(len(grid.header))}

@@ -17,16 +17,16 @@ _LONGEST_ID = 64
 class CountTemplate:
     header: bytes
     offsets: np.ndarray
-    """Of each line's count, from the start of the line."""
+    """The byte offset of each line's count within its line."""
     ids: np.ndarray
-    """The first words of each line, where `id_mask` is set: its id and the tab after it."""
+    """Lines x 8-byte words: each line's id and the tab after it, with the other bytes zeroed by `id_mask`."""
     id_mask: np.ndarray
     before: np.ndarray
-    """The word before each count."""
+    """The 8 bytes before each line's count, as one integer."""
 
     @classmethod
     def of(cls, data: bytes, header_lines: int, rows: int, column: int) -> "CountTemplate | None":
-        """None unless the file is a plain table of `rows` lines, with its ids in the first column."""
+        """The pattern of this file. None unless it is a plain table of `rows` lines with ids in the first column."""
         text = np.frombuffer(data, np.uint8)
         ends = np.flatnonzero(text == _NEWLINE)
         if len(ends) != header_lines + rows or not data.endswith(b"\n"):
@@ -48,7 +48,7 @@ class CountTemplate:
         """The counts, or None if the file departs from the pattern in any way."""
         if not (data.startswith(self.header) and data.endswith(b"\n")):
             return None
-        # A bit per byte is quicker to search. No line of the pattern is so short that two ends share eight bytes.
+        # Newlines are quicker to find in a bit mask. Lines exceed 8 bytes, so a mask byte holds at most one.
         bits = np.packbits(np.frombuffer(data, np.uint8, offset=len(self.header)) == _NEWLINE, bitorder="little")
         found = np.flatnonzero(bits != 0)
         ends = bits[found]
@@ -64,7 +64,7 @@ class CountTemplate:
 
 
 def _words_at(data: bytes, positions: np.ndarray, width: int) -> np.ndarray:
-    """`width` words of eight bytes from each position. Past the end they are zero."""
+    """Positions x `width` 8-byte integers, read from each position on. Bytes past the end are zero."""
     size = width * _WORD
     data = data if len(data) >= size else data.ljust(size, b"\0")
     windows = np.ndarray(len(data) - size + 1, f"V{size}", data, strides=(1,))
@@ -75,7 +75,7 @@ def _words_at(data: bytes, positions: np.ndarray, width: int) -> np.ndarray:
 
 
 def _whole_numbers(words: np.ndarray, data: bytes, positions: np.ndarray) -> np.ndarray | None:
-    """The numbers that the words start with, all their digits at once. None if one is not a whole number."""
+    """Parse the integer that starts each 8-byte word, using bitwise arithmetic. None if any is not an integer."""
     ends = ~words & np.uint64(0x1010101010101010)  # digits have this bit; tabs, newlines and points do not
     bits = np.bitwise_count((ends - np.uint64(1)) & ~ends).astype(np.uint64) & ~np.uint64(7)
     terminator = (words >> bits) & np.uint64(0xFF)

@@ -10,6 +10,8 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.tabular.tables import numbered
 
+ENSEMBL_VERSION = r"(?i)^(ENS[A-Z]+\d+)\.\d+"
+"""Matches an Ensembl id with its version. Its group is the id alone."""
 FEATURE_ID = re.compile(r"ENS[A-Z]+\d{6}|cg\d{8}|hsa-|chr\w+:\d|uc\d{3}[a-z]{3}|[\w?-]+\|\d+$|\d+(_[a-z])?_at$")
 """Ids that no sample or heading would have."""
 
@@ -36,9 +38,10 @@ class Features:
     summaries: dict[str, int]
     """Where the rows of unassigned reads are."""
     replicates: tuple[np.ndarray, np.ndarray] | None
-    """Further positions that are averaged in, and the feature of each."""
+    """The positions of replicate probes, and the index of the feature that each is averaged into."""
 
     def values_of(self, row: np.ndarray) -> np.ndarray:
+        """One value per feature, from a sample's values in file order. Replicate probes are averaged."""
         if len(self.positions) == len(row):
             return row
         values = row[self.positions]
@@ -51,13 +54,14 @@ class Features:
         return values
 
     def summary_of(self, row: np.ndarray) -> dict[str, float]:
+        """A sample's unassigned reads, by the name of the row that counts them."""
         return {name: float(row[position]) for name, position in self.summaries.items()}
 
 
 def find_features(ids: pl.Series, symbols: pl.Series | None, path: Path) -> Features:
-    """Cuts Ensembl's versions, but not `_PAR_Y`. A name that repeats is numbered: `NAME#2`."""
+    """The features among `ids`. Ensembl versions are cut, but not `_PAR_Y`; a repeated name becomes `NAME#2`."""
     given = pl.col("id").str.strip_chars()
-    ensembl = given.str.to_uppercase().str.replace(r"\.\d+", "")
+    ensembl = given.str.to_uppercase().str.replace(ENSEMBL_VERSION, "$1")
     table = pl.DataFrame({"id": ids, "symbol": symbols}, dict.fromkeys(("id", "symbol"), pl.String)).with_row_index()
     table = table.with_columns(
         id=pl.when(given.str.contains(r"(?i)^ENS[A-Z]+\d+(\.\d+)?(_PAR_Y)?$")).then(ensembl).otherwise(given),
@@ -87,7 +91,7 @@ def find_features(ids: pl.Series, symbols: pl.Series | None, path: Path) -> Feat
 def _refuse_dates(names: pl.Series, path: Path) -> None:
     dates = names.filter(names.str.contains(_DATE))
     if dates.is_empty():
-        # Shown as a number, the date stands out only where numbers are not ids, as Entrez's are.
+        # A date may be saved as a day number. That can be told only if most ids are not numbers, as Entrez's are.
         numbers = names.filter(names.str.contains(r"^\d+$"))
         if len(numbers) < len(names) / 2 and numbers.str.contains(_DAY_NUMBER).all():
             dates = numbers

@@ -42,9 +42,10 @@ _BAM_ENDING = re.compile(
 
 
 def read_omics(files: list[SourceFile], column: str | None = None, samples_in: Axis | None = None) -> Matrix:
-    """A lone file may be a whole matrix; several files hold one sample each.
+    """Read a samples x features matrix, from one matrix file or from files that hold one sample each.
 
-    `column` chooses among a count file's columns, and `samples_in` says how a matrix lies.
+    `column` chooses among a count file's columns. `samples_in` gives a matrix's orientation, which is otherwise
+    guessed.
     """
     path = files[0].path
     if len(files) > 1:
@@ -73,7 +74,7 @@ def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None) -> Matrix
     features = find_features(feature_names, symbols, path)
 
     patients = _first(text, PATIENT_COLUMNS) if in_rows else None
-    if patients is not None and patients.name == "mrn":  # ids are stored and shown, so the first sample's stands in
+    if patients is not None and patients.name == "mrn":  # private: use each patient's first sample id instead
         firsts = dict(zip(reversed(patients), reversed(sample_names), strict=True)) | {"": ""}
         patients = pl.Series([firsts[number] for number in patients])
     items: list[Item] = []
@@ -99,7 +100,7 @@ def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None) -> Matrix
 
 
 def _samples_axis(table: ParsedMatrix) -> Axis:
-    """By the ids where they tell, then by the headings. Otherwise there are more features than samples."""
+    """Guess the orientation from the ids, then from the headings, or else take the shorter side for the samples."""
     down = [cell for column in table.text.head(20) if column.name not in DESCRIPTION_COLUMNS for cell in column]
     across = table.headings[:20]
     headings = set(table.text.columns)
@@ -144,7 +145,7 @@ def _feature_names(text: pl.DataFrame) -> pl.Series:
 
 
 def _sample_in(heading: str) -> str:
-    """featureCounts heads each column with the path of a BAM file."""
+    """The sample's name in a heading. featureCounts heads each column with the path of a BAM file."""
     if not _BAM_ENDING.search(heading):
         return heading
     return next(filter(None, reversed(re.split(r"[/\\]", _BAM_ENDING.sub("", heading)))), heading)

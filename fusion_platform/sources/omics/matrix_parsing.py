@@ -1,4 +1,4 @@
-"""Parses a matrix to float32, in blocks, so that its size as text never counts against memory."""
+"""Parses a matrix to float32 in blocks, so that its whole text is never in memory."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -13,10 +13,7 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
 from fusion_platform.sources.omics.regular_matrix import read_regular
 from fusion_platform.sources.tabular.cells import is_number, plain
-from fusion_platform.sources.tabular.headings import (
-    DESCRIPTION_COLUMNS,
-    NAME_COLUMNS,
-)
+from fusion_platform.sources.tabular.headings import DESCRIPTION_COLUMNS, NAME_COLUMNS
 from fusion_platform.sources.tabular.number_formats import as_numbers, holds_no_number
 from fusion_platform.sources.tabular.table_finder import FoundTable
 from fusion_platform.sources.tabular.tables import as_text, numbered, read_parquet
@@ -82,7 +79,7 @@ def _cell_kinds(cells: pl.Series) -> np.ndarray:
 
 
 def _is_wordy(counts: np.ndarray) -> np.ndarray:
-    """From the sums of `_cell_kinds`. A stray word among numbers is a mistake instead, and is reported."""
+    """Whether a row or column is text, from the sums of its `_cell_kinds`. A stray word stays an error."""
     stated, words, codes = counts
     return (words > stated / 2) | ((words > 1) & (words == codes))
 
@@ -92,6 +89,7 @@ def _parquet_place(path: Path, column: str, index: int) -> str:
 
 
 def parse_grid(grid: FoundTable) -> ParsedMatrix:
+    """Parse a text or worksheet matrix. If that fails, try again without the rows and columns that hold words."""
     first_cell = next(grid.rows(1), (0, [""]))[1][0]
     described = _text_headings(grid.header, not is_number(first_cell) and first_cell.strip() not in ("", "NA"))
     try:
@@ -107,7 +105,7 @@ def parse_grid(grid: FoundTable) -> ParsedMatrix:
 
 
 def _find_words(grid: FoundTable, described: Collection[int]) -> tuple[list[int], dict[int, str]]:
-    """The columns of words, and the names of the rows of words by line; neither if nothing else would be left."""
+    """The indices of text columns, and the names of text rows by line. Both are empty if no values would be left."""
     columns = [index for index in range(len(grid.header)) if index not in described]
     pending = ((line, grid.fit(line, cells)) for line, cells in grid.rows())
     by_column, count = np.zeros((3, len(columns)), int), 0

@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError
-from fusion_platform.sources.tabular.headings import (
-    FEATURE_COLUMNS,
-    SYMBOL_COLUMNS,
-)
+from fusion_platform.sources.omics.feature_ids import ENSEMBL_VERSION
+from fusion_platform.sources.tabular.headings import FEATURE_COLUMNS, SYMBOL_COLUMNS
 from fusion_platform.sources.tabular.tables import REPEAT_MARK, find_column, read_table
 
 _HEADINGS = (*FEATURE_COLUMNS, *SYMBOL_COLUMNS, "name", "id")
@@ -29,13 +27,14 @@ class Panel:
         return (by_id | by_symbol).fill_null(False).to_numpy()
 
     def absent_from(self, features: pl.DataFrame) -> list[str]:
+        """The panel's names that match no row of `features`."""
         known = _plain(pl.concat([features["feature"], features["symbol"]])).implode()
         names = pl.Series(self.names)
         return names.filter(~_plain(names).is_in(known)).to_list()
 
 
 def read_panel(path: Path) -> Panel:
-    """A list, down the page or on one line; or a table's column of genes, else its first."""
+    """Read names listed one per line or all on one line, or from a table's gene column or else its first."""
     table = read_table(path)
     if column := find_column(table, *_HEADINGS):
         names = table[column].cast(pl.String).drop_nulls().to_list()
@@ -49,4 +48,4 @@ def read_panel(path: Path) -> Panel:
 
 
 def _plain(names: pl.Series) -> pl.Series:
-    return names.str.to_uppercase().str.replace(r"^(ENS[A-Z]+\d+)\.\d+", "$1")
+    return names.str.to_uppercase().str.replace(ENSEMBL_VERSION, "$1")

@@ -11,11 +11,11 @@ from fusion_platform.sources.tabular.table_finder import FoundTable, holds_other
 from fusion_platform.sources.tabular.text_files import blocks_of, is_gzip
 
 _WIDEST = 5000
-"""Polars pays for every column."""
+"""Polars has a fixed cost per column, so wider files are quicker to read cell by cell."""
 
 
 def read_regular(grid: FoundTable, text_columns: dict[int, str]) -> tuple[pl.DataFrame, np.ndarray] | None:
-    """The columns of text, and the values of the others. None if anything is irregular."""
+    """The text columns, and the other columns as a float32 array of rows x columns. None if anything is irregular."""
     width = len(grid.header)
     if grid.separator is None or width > _WIDEST:
         return None
@@ -60,7 +60,7 @@ def _read(grid: FoundTable, separator: str, text_columns: dict[int, str]) -> pl.
 
 
 def _cell_count(grid: FoundTable, separator: str, table: pl.DataFrame) -> int:
-    """Of the file, by its separators."""
+    """How many cells the file's rows hold, counted by their separators."""
     in_file = sum(block.count(separator.encode()) for block in blocks_of(grid.path, grid.header_line))
     quoted = table.select(pl.col(pl.String).str.count_matches(separator, literal=True).sum()).row(0)
     return int(in_file - sum(quoted)) + len(table)

@@ -1,4 +1,4 @@
-"""What a cell's text means: a name, a number, or nothing."""
+"""Normalises the text of cells and headings, and recognises numbers and missing values."""
 
 import re
 import unicodedata
@@ -6,19 +6,37 @@ from collections.abc import Collection
 
 import polars as pl
 
+ZERO_DECIMALS = r"^(-?\d+)[.,]0+$"
+"""Matches `2.0` and `2,00`. Its group is the whole number."""
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "--", "'--", "not reported", "not available")
 _MISSING_IN_CLINIC = ("-", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "unknown", "not applicable", "n.a.", "missing")
 _BRACKETED = r"^\[(not .*|unknown|discrepancy|completed|pending)\]$"
 
 
 def folded(text: str) -> str:
-    """The spelling under which two texts are the same, whatever their letter case and spaces."""
+    """The text in lower case, Unicode-normalised and with single spaces, for comparing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def plain(name: str) -> str:
-    """The spelling under which two column names are the same."""
+    """A column name in snake case, for comparing: `Sample ID` and `sample.id` both give `sample_id`."""
     return re.sub(r"[ ._-]+", "_", folded(name))
+
+
+def squeezed(heading: str) -> str:
+    """Only a heading's letters, digits and `#`: `Patient No.` and `PATIENT (no)` both give `patientno`."""
+    return re.sub(r"[^a-z0-9#]", "", unicodedata.normalize("NFKD", heading).lower())
+
+
+def posix_path(text: str) -> str:
+    """A typed path, trimmed and with forward slashes."""
+    return text.strip().replace("\\", "/")
+
+
+def path_tails(path: str) -> list[str]:
+    """The path with ever fewer leading folders: `a/b/c`, `b/c` and `c`."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def is_number(text: str) -> bool:
@@ -26,7 +44,7 @@ def is_number(text: str) -> bool:
 
 
 def is_missing(text: pl.Expr, loosely: bool = False) -> pl.Expr:
-    """`loosely` adds the marks of clinical tables, such as `-` and `Unknown`, which elsewhere can be values."""
+    """Whether a cell is empty, `NA` or the like. `loosely` adds clinical marks such as `-` and `Unknown`."""
     word = text.str.strip_chars().str.to_lowercase()
     marks = _MISSING + _MISSING_IN_CLINIC if loosely else _MISSING
     return (word.is_in(marks) | word.str.contains(_BRACKETED)).fill_null(True)

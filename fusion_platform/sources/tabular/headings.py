@@ -1,12 +1,9 @@
 """The headings by which columns are known, in their `plain` spelling."""
 
-import re
-import unicodedata
-
 ID_COLUMNS = ("sample_id", "patient_id")
 """What a table's id columns are called once it has been read."""
 
-# Ids, from the most to the least telling.
+# Id columns, in order of preference.
 SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "sample_barcode", "bcr_sample_barcode", "sample_name")
 USUAL_PATIENT_COLUMNS = (
     *("patient_id", "patientid", "patient", "bcr_patient_barcode", "patient_barcode"),
@@ -21,11 +18,11 @@ PATIENT_COLUMNS = (
     *(f"{who}{gap}{number}{dot}" for who in _PERSONS for number in _NUMBERS for gap in ("_", "") for dot in ("", "_")),
     *("subject", "participant", "donor", "individual", "animal", "mouse", "mrn"),
 )
-"""Where headings can only be looked up, as in a matrix. A table's are also compared in their `squeezed` spelling."""
+"""The patient headings that a matrix may have. In other tables `PATIENT_HEADINGS` count too."""
 PATIENT_HEADINGS = frozenset(
     heading for who in _PERSONS for number in (*_NUMBERS, "n", "barcode") for heading in (who + number, number + who)
 )
-"""In their `squeezed` spelling, as the next are."""
+"""Rarer patient headings, in their `squeezed` spelling."""
 PRIVATE_ID_HEADINGS = frozenset(
     [
         *("mrn", "patientmrn", "patientname", "fullname"),
@@ -36,7 +33,7 @@ PRIVATE_ID_HEADINGS = frozenset(
         ),
     ]
 )
-"""They name patients too, but become the ids in reports only if the study file says so."""
+"""Also `squeezed`. These identify real people, so they are used as ids only if the study file says so."""
 FEATURE_COLUMNS = (
     *("isoform_id", "gene_id", "geneid", "ensembl_id", "ensembl_gene_id", "mirna_id", "transcript_id"),
     *("probe_id", "probe", "id_ref", "hybridization_ref", "feature_id", "feature", "gene", "genes"),
@@ -51,8 +48,3 @@ DESCRIPTION_COLUMNS = (
     *("label", "class", "target", "group", "condition", "batch", "site", "fold", "sample_type", "total"),
     *("note", "notes", "remark", "remarks", "comment", "comments"),
 )
-
-
-def squeezed(heading: str) -> str:
-    """Only its letters, digits and `#`, so that `Patient No.`, `patientNo` and `PATIENT (no)` are one heading."""
-    return re.sub(r"[^a-z0-9#]", "", unicodedata.normalize("NFKD", heading).lower())

@@ -39,7 +39,7 @@ def _ranges(path: Path, worksheet: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _part_of(book: zipfile.ZipFile, worksheet: str) -> str:
-    """The name of the worksheet's file within the workbook; empty for other formats than `.xlsx`."""
+    """The path of the worksheet's XML within the workbook's zip file; empty for formats other than `.xlsx`."""
     try:
         sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
         links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))

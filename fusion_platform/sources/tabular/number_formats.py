@@ -17,7 +17,7 @@ _ENOUGH_TO_TELL = 10
 def as_numbers(cells: pl.Series, place: Callable[[int], str] | None = None) -> pl.Series:
     """Cells as floats, with decimal commas and digit groups understood, and null for missing values.
 
-    `place` names the cell at an index. With it a word is an error; without it, null.
+    `place(index)` describes a cell for a message. If it is given, a word is an error; otherwise it becomes null.
     """
     if not cells.dtype.is_numeric():
         cells = cells.cast(pl.String)
@@ -40,6 +40,7 @@ def as_numbers(cells: pl.Series, place: Callable[[int], str] | None = None) -> p
 
 
 def holds_no_number(text: pl.Expr) -> pl.Expr:
+    """Whether a cell marks a missing value, or says `none`."""
     return is_missing(text, loosely=True) | text.str.to_lowercase().eq("none")
 
 
@@ -52,7 +53,7 @@ def _looks_grouped_by_points(first_cells: pl.Series, numbers: pl.Series) -> bool
 
 
 def _keeps_last_zero(marked: pl.Series, cells: pl.Series) -> bool:
-    """A program that writes 35 with no decimals does not write 1.2 as 1.200."""
+    """Whether `1.200` occurs beside `35`. If the mark were decimal, the program would have written `1.2`."""
     return marked.str.ends_with("0").any() and cells.str.contains(r"^[1-9]\d*$").any()
 
 
@@ -66,6 +67,7 @@ def _refuse_doubtful(cells: pl.Series, doubtful: pl.Series, place: Callable[[int
 
 
 def _with_decimal_points(cells: pl.Series, place: Callable[[int], str] | None) -> pl.Series:
+    """The cells as text with decimal points and no digit groups. The cells together decide what a comma means."""
     text = cells.str.normalize("NFKC").str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
     text = text.str.replace_all(r"[\s'\u2019]", "").zip_with(text.str.contains(_GROUPED_BY_SPACES), text)
     by_commas, by_points = text.str.contains(_GROUPED_BY_COMMAS), text.str.contains(_GROUPED_BY_POINTS)
@@ -74,7 +76,7 @@ def _with_decimal_points(cells: pl.Series, place: Callable[[int], str] | None) -
     comma_is_decimal = ((decimal & ~by_commas) | (by_points & ~floats)).any()
     comma_is_group = (by_commas & ~decimal).any()
     if not (comma_is_decimal or comma_is_group):
-        # Only the likes of 1,234. Grouped numbers come with smaller ones; three decimals are on every value.
+        # Every comma is as in 1,234. Take it as decimal if all values have one; thousands come with smaller numbers.
         comma_is_decimal = not floats.any() and int(decimal.sum()) >= _ENOUGH_TO_TELL
         comma_is_group = (floats & ~by_points & text.str.contains(".", literal=True)).any()
         comma_is_group = comma_is_group or _keeps_last_zero(text.filter(by_commas), text)

@@ -13,13 +13,12 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.read_errors import cause_of, reading
 from fusion_platform.sources.archives import check_zip
-from fusion_platform.sources.tabular.cells import is_number, plain
+from fusion_platform.sources.tabular.cells import is_number, plain, squeezed
 from fusion_platform.sources.tabular.headings import (
     FEATURE_COLUMNS,
     PATIENT_HEADINGS,
     SAMPLE_COLUMNS,
     USUAL_PATIENT_COLUMNS,
-    squeezed,
 )
 from fusion_platform.sources.tabular.merged_cells import filled_down
 from fusion_platform.sources.tabular.text_files import JOINT, Row, find_separator, joined_from, lines_of, rows_of
@@ -42,7 +41,7 @@ T = TypeVar("T")
 class FoundTable:
     path: Path
     header: list[str]
-    """A file that has no header gives its first row."""
+    """The first row, if the file has no header."""
     header_line: int
     separator: str | None
     """None for a worksheet."""
@@ -57,10 +56,11 @@ class FoundTable:
                 yield line, cells
 
     def place(self, line: int) -> str:
+        """The file and line, for a message."""
         return f"{self.path}, {'line' if self.separator else 'row'} {line}"
 
     def fit(self, line: int, cells: list[str]) -> list[str]:
-        """The cells, as many as the header has."""
+        """The cells, padded or trimmed to the header's width. A filled cell beyond it is an error."""
         width = len(self.header)
         if any(cell.strip() for cell in cells[width:]):
             raise FusionError(
@@ -70,7 +70,7 @@ class FoundTable:
         return cells[:width] + [""] * (width - len(cells))
 
     def _is_footer(self, cells: list[str]) -> bool:
-        """`Total` may also be a value, as of a resection. Its row then has an id further along."""
+        """Whether a row is a total. One that has an id in a later column is data: a resection can be `Total`."""
         if cells[0].strip().lower() not in _FOOTERS:
             return False
         ids = [cell for heading, cell in zip(self.header, cells, strict=False) if _names_ids([heading])]
@@ -78,12 +78,13 @@ class FoundTable:
 
 
 def holds_other_rows(first_cells: pl.Series) -> bool:
-    """Whether a faster reader has taken in what `Grid.rows` passes over: empty lines, comments or totals."""
+    """Whether a fast reader took in rows that `FoundTable.rows` skips: empty lines, comments or totals."""
     names = first_cells.fill_null("").str.strip_chars()
     return (names.str.contains("^#|\n") | names.str.to_lowercase().is_in(["", *_FOOTERS])).any()
 
 
 def open_grid(path: Path, worksheet: str | None = None) -> FoundTable:
+    """Find the table in a file. In a workbook, prefer the first worksheet that has an id column."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _open_workbook(path, worksheet)
     if worksheet:
@@ -164,11 +165,12 @@ def _locate(path: Path, separator: str | None, rows: Callable[[int], Iterator[Ro
 
 
 def _naming_row(head: list[Row], filled: dict[int, int]) -> Row | None:
+    """The first row near the top that holds a usual id heading, if any."""
     for line, cells in head[:_TITLE_ROWS]:
         columns = [index for index, cell in enumerate(cells[:_ID_COLUMNS_WITHIN]) if _names_ids([cell])]
         if not columns or filled[line] < min(2, max(filled.values())):
             continue
-        # Below a row that could be the header, `patient` among a few repeated words is a class, as `control` is.
+        # Under an earlier full row, `patient` in a column of a few repeated words is a class, not a heading.
         as_wide = [row for row in head if row[0] > line or filled[row[0]] >= filled[line]]
         if as_wide[0][0] == line or not all(_repeats(as_wide, column) for column in columns):
             return line, cells
@@ -181,7 +183,7 @@ def _repeats(rows: list[Row], column: int) -> bool:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    """A lone `#` heads a column of row numbers."""
+    """Whether a row starts with `#`. A lone `#` followed by other cells is the heading of row numbers instead."""
     return cells[0].startswith("#") and (cells[0] != "#" or _filled(cells) < 2)
 
 

@@ -1,4 +1,4 @@
-"""The one reader of users' tables."""
+"""Reads users' tables from text, workbooks and Parquet, and looks up their columns."""
 
 import difflib
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -27,7 +28,7 @@ _DITTOS = frozenset(
 
 
 def read_table(path: Path, worksheet: str | None = None) -> pl.DataFrame:
-    """Text and workbooks come back as text, so that `007` stays `007`; Parquet keeps its types."""
+    """Read a table. Text files and workbooks give text columns, so `007` stays `007`; Parquet keeps its types."""
     if is_parquet(path):
         return read_parquet(path, MAX_TABLE_CELLS)
     grid = open_grid(path, worksheet)
@@ -76,6 +77,7 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_parquet(path: Path, most_cells: int) -> pl.DataFrame:
+    """Read the columns that are neither nested nor binary."""
     try:
         table = pl.scan_parquet(path, glob=False)
         schema = table.collect_schema()
@@ -87,7 +89,7 @@ def read_parquet(path: Path, most_cells: int) -> pl.DataFrame:
 
 
 def numbered(names: Iterable[str], mark: str) -> list[str]:
-    """The names, each repeat with its number."""
+    """The names made unique: the second `name` becomes `name`, `mark` and 2, and so on."""
     seen: Counter[str] = Counter()
     unique = []
     for name in names:
@@ -102,7 +104,7 @@ def find_column(table: pl.DataFrame, *names: str) -> str | None:
 
 
 def find_columns(table: pl.DataFrame, names: Iterable[str]) -> list[str]:
-    """The column of each name that is there."""
+    """The actual headings of those `names` that the table has, whatever their letter case and spacing."""
     columns = _by_plain_name(tuple(table.columns))
     return [name if name in table else columns[plain(name)] for name in names if plain(name) in columns]
 
@@ -113,6 +115,7 @@ def _by_plain_name(columns: tuple[str, ...]) -> dict[str, str]:
 
 
 def require_column(table: pl.DataFrame, name: str, path: Path | str) -> str:
+    """The actual heading of the column `name`. Raises if it is absent, or repeated with other values."""
     column = find_column(table, name)
     if column is None:
         close = difflib.get_close_matches(plain(name), {plain(c): c for c in table.columns}, n=1, cutoff=0.7)
@@ -130,6 +133,11 @@ def text_column(table: pl.DataFrame, name: str, path: Path | str) -> pl.Series:
     return pl.select(pl.when(~is_missing(pl.lit(text))).then(text).alias(name)).to_series()
 
 
+def text_cells(table: pl.DataFrame, name: str | None, path: Path | str) -> list[Any]:
+    """`text_column` as a list, or None for every row if no column is named."""
+    return text_column(table, name, path).to_list() if name else [None] * len(table)
+
+
 def as_text(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String).str.strip_chars()
     # pandas stores whole numbers as floats once one is missing.
@@ -145,6 +153,6 @@ def number_columns(table: pl.DataFrame, columns: list[str], path: Path | str) ->
         name = next(filter(None, table.row(index % len(table))), "")
         return f"{path}, column {columns[index // len(table)]!r}, row of {name}"
 
-    # Read together, the columns settle what a comma means for one another.
+    # Parsed as one series, so that a comma has the same meaning in every column.
     numbers = as_numbers(pl.concat(table[column].cast(pl.String) for column in columns), place)
     return pl.DataFrame({name: numbers.slice(index * len(table), len(table)) for index, name in enumerate(columns)})

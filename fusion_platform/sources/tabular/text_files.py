@@ -16,13 +16,13 @@ from fusion_platform.core.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, che
 from fusion_platform.core.read_errors import reading
 
 Row = tuple[int, list[str]]
-"""The number of the line that it starts on, and its cells."""
+"""A row's line number, and its cells."""
 
 JOINT = "\x1f"
-"""Stands between cells that were left unsplit."""
+"""Replaces the separator between cells that are left together in one string."""
 
 _SEPARATORS = "\t;,|"
-"""Where two split the lines equally well, the later one is part of the cells: `1,5`, `TP53|7157`."""
+"""In order of preference, for ties: the later ones also occur within cells, as in `1,5` and `TP53|7157`."""
 _BLOCK_BYTES = 16 * 2**20
 
 
@@ -32,12 +32,13 @@ def is_gzip(path: Path) -> bool:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[IO[bytes] | gzip.GzipFile, IO[bytes]]]:
-    """The file's content, and the file as it is on disk."""
+    """Yield the decompressed stream, and the raw file for measuring how far it has expanded."""
     with reading(path), path.open("rb") as raw:
         yield gzip.GzipFile(fileobj=raw) if is_gzip(path) else raw, raw
 
 
 def lines_of(path: Path) -> Iterator[str]:
+    """Yield the lines of a UTF-8 file, within the limits on line length and gzip expansion."""
     with _opened(path) as (stream, raw):
         text, read, checked = io.TextIOWrapper(stream, encoding="utf-8-sig"), 0, 0
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
@@ -62,7 +63,7 @@ def blocks_of(path: Path, skip_lines: int = 0) -> Iterator[bytes]:
 
 
 def bytes_of(path: Path) -> bytes:
-    """All of a file that holds one sample."""
+    """The whole decompressed content of a file, within the size limit."""
     blocks = []
     for block in blocks_of(path):
         blocks.append(block)
@@ -81,7 +82,7 @@ def read_json_file(path: Path) -> Any:
 
 
 def rows_of(path: Path, separator: str, cut: int = -1) -> Iterator[Row]:
-    """The rows that hold anything. All cells from index `cut` on stay in one string, which is far quicker."""
+    """Yield the non-empty rows. Cells from index `cut` on stay in one string, which is far quicker."""
     lines, number, blank = lines_of(path), 0, f"{separator} \t\n\xa0"
     for line in lines:
         number += 1
@@ -105,13 +106,14 @@ def rows_of(path: Path, separator: str, cut: int = -1) -> Iterator[Row]:
 
 
 def joined_from(cut: int, cells: list[str]) -> list[str]:
+    """The cells, with those from index `cut` on joined by `JOINT`. A negative `cut` joins none."""
     return [*cells[:cut], JOINT.join(cells[cut:])] if 0 <= cut < len(cells) else cells
 
 
 def find_separator(text: str) -> str:
-    """The one that is in most lines running. Titles break the run, and so does a header above cells with commas.
+    """The separator that occurs in the longest run of consecutive lines, outside quotation marks.
 
-    Sniffers go by the number of cells instead, and so misread MAFs, titled tables and rows that end early.
+    `csv.Sniffer` goes by the number of cells instead, and so misreads MAFs, titled tables and rows that end early.
     """
     lines = re.sub(r'"[^"]*("|$)', "", text).split("\n")
 
