@@ -39,9 +39,8 @@ class FeatureStore:
             return self.sql("FROM feature_sets ORDER BY cancer_type, modality")
         if cancer_type is None:
             raise FusionError("A version belongs to a cancer type. Give both.")
-        return self.table("feature_sets", cancer_type, version).insert_column(
-            0, pl.lit(cancer_type).alias("cancer_type")
-        )
+        sets = self.table("feature_sets", cancer_type, version)
+        return sets.insert_column(0, pl.lit(cancer_type).alias("cancer_type"))
 
     def table(self, name: str, cancer_type: str, version: int | None = None) -> pl.DataFrame:
         """One of a run's published tables, such as `samples`, `files` or `predictions`."""
@@ -137,7 +136,7 @@ def _select(table: pl.LazyFrame, columns: list[str] | None, identifying: int) ->
 
 
 def _matrix_rows(matrix: StoredMatrix, members: pl.DataFrame, columns: list[str] | None) -> pl.DataFrame:
-    """Columns go by feature id or, where that is one gene's alone, by symbol."""
+    """The members' rows of a stored matrix. `columns` are feature ids, or gene symbols that only one feature has."""
     features = matrix.features().with_row_index("position")
     values = matrix.read_rows(members["item"].to_list())
     if columns is not None:
@@ -149,6 +148,6 @@ def _matrix_rows(matrix: StoredMatrix, members: pl.DataFrame, columns: list[str]
     names = features["feature"].to_list() if columns is None else columns
     if not names:
         return members.select("sample_id")
-    # Split by Polars itself: building and filling 60,000 columns one by one takes seconds.
+    # Polars splits one array column quickly; building 60,000 columns one by one takes seconds.
     rows = pl.Series(values.ravel(), nan_to_null=True).reshape((-1, len(names)))
     return rows.arr.to_struct(names).struct.unnest().insert_column(0, members["sample_id"])

@@ -56,19 +56,18 @@ def embed(
 
 
 def _embed_one(out: Path, settings: dict[str, Any], with_bar: bool, path: Path) -> dict[str, Any] | str:
-    """The embedding's facts, or why there is none."""
+    """Encode one slide and write its files. Returns the embedding's facts, or the reason why the slide is unusable."""
     from fusion_platform.core.progress import meter
     from fusion_platform.execution import watched, worker_count
     from fusion_platform.slides.embedding import embed_slide
     from fusion_platform.slides.errors import UnusableSlide
     from fusion_platform.slides.feature_files import write_features
 
-    with watched() as is_alive, meter(path.name) if with_bar else nullcontext() as bar:
+    with watched() as is_alive, meter(path.name) if with_bar else nullcontext(lambda *_: None) as bar:
 
         def progress(done: int, total: int) -> None:
             is_alive()
-            if bar:
-                bar(done, total)
+            bar(done, total)
 
         try:
             embedding = embed_slide(path, threads=worker_count(), progress=progress, **settings)

@@ -14,7 +14,7 @@ INTERRUPTED = 130
 
 @contextmanager
 def one_message() -> Iterator[None]:
-    # It logs the traceback of a Ctrl-C that comes while a connection closes.
+    # SQLAlchemy would log a traceback for a Ctrl-C that comes while a connection closes.
     logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
     with _listening() as heard_ctrl_c:
         try:
@@ -32,7 +32,7 @@ def one_message() -> Iterator[None]:
 
 @contextmanager
 def _listening() -> Iterator[Callable[[], bool]]:
-    """Not with a handler, since Dagster puts its own in place during a run."""
+    """Yield a function that says whether Ctrl-C was pressed. It uses no signal handler, since Dagster replaces ours."""
     reader, writer = socket.socketpair()
 
     def heard_ctrl_c() -> bool:

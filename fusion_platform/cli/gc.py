@@ -1,14 +1,11 @@
 import sys
 from collections import defaultdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.core.home import study_folder, writable_home
-
-if TYPE_CHECKING:
-    from fusion_platform.store.garbage import Garbage
 
 
 def gc(
@@ -22,14 +19,14 @@ def gc(
     from rich.filesize import decimal
 
     from fusion_platform.registry.overview import registered_check
-    from fusion_platform.store.garbage import find_garbage, remove
+    from fusion_platform.store.garbage import Garbage, find_garbage, remove
     from fusion_platform.store.lease import sole_use
     from fusion_platform.store.objects import Store
 
     writable_home()
     store = Store.open()
 
-    def find() -> list["Garbage"]:
+    def find() -> list[Garbage]:
         return find_garbage(store, registered_check(), [] if unfinished else _unfinished_studies())
 
     with sole_use(store):
@@ -51,7 +48,7 @@ def gc(
         print(f"Nothing was removed. `fusion gc --yes` frees these {total}.")
         return
     with sole_use(store):
-        # A study may have run while the question stood.
+        # Look again, since a study may have run while we waited for the answer.
         agreed = {item.path for item in shown}
         removed = [item for item in find() if item.path in agreed]
         remove(removed)

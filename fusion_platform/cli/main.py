@@ -1,28 +1,14 @@
 """Gathers the commands."""
 
 import atexit
-from collections.abc import Callable
 from gc import freeze, set_threshold
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from fusion_platform import __version__
-from fusion_platform.cli import (
-    check,
-    demo,
-    embed,
-    gc,
-    heatmaps,
-    init,
-    models,
-    outlines,
-    predict,
-    run,
-    sql,
-    ui,
-    variance,
-)
+from fusion_platform.cli import models
 from fusion_platform.cli.endings import one_message
 
 app = typer.Typer(
@@ -33,22 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS: list[Callable[..., None]] = [
-    demo.demo,
-    init.init,
-    check.check,
-    run.run,
-    ui.ui,
-    embed.embed,
-    predict.predict,
-    sql.sql,
-    heatmaps.heatmaps,
-    outlines.outlines,
-    variance.variance,
-    gc.gc,
-]
-for command in _COMMANDS:
-    app.command()(command)
+# Each command is the function of that name in the module of that name. The help lists them in this order.
+for name in ("demo", "init", "check", "run", "ui", "embed", "predict", "sql", "heatmaps", "outlines", "variance", "gc"):
+    app.command()(resolve_name(f"fusion_platform.cli.{name}:{name}"))
 app.add_typer(models.models, name="models")
 
 
@@ -60,7 +33,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Print the 
 
 
 def main() -> None:
-    # Imports make a million objects that live to the end. Full collections, then and at exit, walk them for nothing.
+    # Imports create a million long-lived objects, so make full garbage collections rare and skip the one at exit.
     set_threshold(700, 10, 1000)
     atexit.register(freeze)
     with one_message():

@@ -8,6 +8,7 @@ from fusion_platform.core.spreadsheets import write_csv
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], as_csv: bool = False) -> None:
+    """Print aligned columns, with numbers to the right, or CSV."""
     if as_csv:
         write_csv(sys.stdout, columns, rows)
         return

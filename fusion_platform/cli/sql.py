@@ -34,7 +34,7 @@ def sql(
 
 
 def _interruptibly(connection: Any, call: Callable[[], Any]) -> Any:
-    """DuckDB can miss Ctrl-C for as long as a query runs, so this thread stays free to hear it."""
+    """Return `call()`, run in another thread so that this one can act on Ctrl-C, which DuckDB can miss in a query."""
     running: Future[Any] = Future()  # made first, since Ctrl-C may come while the thread starts
 
     def run() -> None:
@@ -50,7 +50,7 @@ def _interruptibly(connection: Any, call: Callable[[], Any]) -> Any:
             pass
     finally:
         running.cancel()
-        while not running.done():  # an interruption between two statements is lost
+        while not running.done():  # repeated, since DuckDB ignores an interrupt between two statements
             connection.interrupt()
             wait([running], timeout=0.05)
     return running.result()

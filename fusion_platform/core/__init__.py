@@ -1,1 +1,1 @@
-"""What every layer uses: errors, files, keys and the base of all that is fitted."""
+"""What every layer uses: errors, files, keys and the base class of fitted parts."""

@@ -1,8 +1,8 @@
-"""Notices a changed bit in a file under FUSION_HOME.
+"""Detects damage, down to one changed bit, in the files under FUSION_HOME.
 
-Each file has a record at the same place under `checksums/`: a line with its SHA-256 and its status when that was last
-taken. While the status is the same, the file is not read. The record of a small file that no run may be able to make
-again also holds a spare copy. A file and its record change together, under a lock on the record.
+Each file has a record at the same relative path under `checksums/`, with its SHA-256 and its `stamp` at that time.
+While the stamp is unchanged, the file is not read again. For a small file that a run may be unable to rebuild, the
+record also holds a spare copy. A file and its record are changed together, under a lock on the record.
 """
 
 import fcntl
@@ -24,10 +24,10 @@ from fusion_platform.core.home import fusion_home
 
 FOLDER = "checksums"
 TRUSTED_SECONDS = 30 * 24 * 3600
-"""A failing disk changes no status, so every file is read again this often."""
+"""A failing disk does not change a file's stamp, so every file is read again this often."""
 LARGEST_SPARE = 8 * 2**20
 _CHECKED = ("store/", "studies/", "reports/", "mlflow/artifacts/", "encoders/")
-_NOT_CHECKED = "store/format.json"  # any other version must be free to change it
+_NOT_CHECKED = "store/format.json"  # other releases must be able to rewrite it
 _WITHOUT_SPARE = ("store/objects/", "store/catalogue.", "store/digests.", "reports/", "encoders/")
 
 
@@ -38,7 +38,7 @@ class _Entry(NamedTuple):
 
 
 def stamp(path: Path) -> list[int]:
-    """Changes whenever the file does: no tool can set the status time back."""
+    """The file's size, mtime and ctime. These change whenever it does, since no tool can set ctime back."""
     status = path.stat()
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
@@ -49,7 +49,7 @@ def sha256(path: Path) -> str:
 
 
 def put_in_place(temporary: Path, path: Path) -> None:
-    """Rename, and record the checksum. A kill on the way leaves no checksum, never a wrong one."""
+    """Rename `temporary` to `path` and record its checksum. If killed, it leaves no checksum, never a wrong one."""
     if (place := _record_path(path)) is None:
         temporary.replace(path)
         return
@@ -93,12 +93,13 @@ def recorded_in(folder: Path) -> list[Path]:
 
 
 def forget(path: Path) -> None:
-    """Drop the records of a file or folder that is removed or replaced on purpose."""
+    """Delete the records of a file or folder that is removed or replaced on purpose."""
     if place := _record_path(path):
         shutil.rmtree(place) if place.is_dir() else place.unlink(missing_ok=True)
 
 
 def move_aside(damaged: Path, remedy: str = "A run makes it again.") -> None:
+    """Move a damaged file to `store/damaged/`, and print a warning."""
     aside = fusion_home() / "store" / "damaged" / f"{damaged.parent.name}-{damaged.name}"
     aside.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileNotFoundError):  # another process has just done it
@@ -123,7 +124,7 @@ def _verify_content(path: Path, record: BinaryIO, looks_whole: Callable[[Path], 
 
 
 def _within_home(path: Path) -> tuple[Path, str]:
-    # As text, since this runs for each of thousands of files. A path from outside keeps its leading slash.
+    # Strings are faster than `relative_to` over thousands of files. A path outside the home stays absolute.
     home = fusion_home()
     return home, str(path).removeprefix(f"{home}/")
 
@@ -154,7 +155,7 @@ def _peek(place: Path) -> _Entry | None:
 
 
 def _parse(line: bytes) -> _Entry | None:
-    """The line has a checksum of its own, so that a damaged record never condemns a sound file."""
+    """A record's first line, or None if its own CRC fails, so that a damaged record never rejects a good file."""
     check, _, text = line.rstrip(b"\n").partition(b" ")
     return _Entry(*json.loads(text)) if check == b"%08x" % zlib.crc32(text) and text else None
 

@@ -8,11 +8,12 @@ BLOCK_VALUES = 120_000
 
 
 def column_blocks(values: np.ndarray, size: int = BLOCK_VALUES) -> Iterator[slice]:
+    """Yield slices of the columns of a rows x columns array, each covering about `size` values."""
     width = max(16, size // max(1, len(values)))
     for start in range(0, values.shape[1], width):
         yield slice(start, start + width)
 
 
 def some_columns(values: np.ndarray, most: int = 2000) -> np.ndarray:
-    """Evenly spaced columns: enough to tell what holds for the matrix as a whole."""
+    """At most `most` evenly spaced columns, as a quick sample of a wide matrix."""
     return values[:, :: -(-values.shape[1] // most)]

@@ -2,11 +2,11 @@ from collections.abc import Iterable
 
 
 class FusionError(Exception):
-    """A fault that the user can mend. Its message names the cause and is shown without a traceback."""
+    """An error that the user can fix. Its message names the cause and is shown without a traceback."""
 
 
 class SourceDown(OSError):
-    """The source, the network or the disk has failed. It ends the run: going on would train on what is left."""
+    """A data source, the network or the disk failed. The run ends, since it would otherwise train on partial data."""
 
 
 class Unavailable(FusionError):
@@ -18,3 +18,12 @@ def some_of(values: Iterable[str], most: int = 5) -> str:
     ordered = sorted(values)
     rest = f" and {len(ordered) - most} more" if len(ordered) > most else ""
     return ", ".join(ordered[:most]) + rest
+
+
+def causes(error: BaseException | None) -> list[BaseException]:
+    """The error and those that led to it, outermost first."""
+    chain = []
+    while error and error not in chain:  # the chain can be a cycle, since Dagster re-raises from its own wrapper
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain

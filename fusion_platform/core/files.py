@@ -1,4 +1,4 @@
-"""Writing files so that nobody ever reads half of one."""
+"""Writes files atomically, so that a reader never sees a half-written one."""
 
 import errno
 import json
@@ -12,26 +12,27 @@ from pathlib import Path
 from typing import Any
 
 from fusion_platform.core import checksums
+from fusion_platform.core.errors import causes
 
-# Native libraries pass the system's words on in errors of their own, and SQLite has its own words.
+# Native libraries report a full disk only in the text of their own errors.
 _NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 _NEXT_TO_NOTHING = 2**20
 
 
 class DiskFull(OSError):
-    pass
+    """The disk or a quota is full."""
 
 
 @contextmanager
 def naming_a_full_disk(folder: Path) -> Iterator[None]:
-    """Turn whatever a library makes of a full disk into one message."""
+    """Turn any library's error about a full disk into a `DiskFull` that names the folder."""
     try:
         yield
     except DiskFull:
         raise
     except Exception as error:
-        said = " ".join(map(str, _causes(error)))
-        # Where SQLite cannot extend its shared memory, it says only this.
+        said = " ".join(map(str, causes(error)))
+        # This is all that SQLite says when there is no room to extend its shared-memory file.
         suspected = "disk I/O error" in said and shutil.disk_usage(folder).free < _NEXT_TO_NOTHING
         if suspected or any(words in said for words in _NO_ROOM):
             raise DiskFull(f"No space is left for {folder}. Make room and run again; finished work is kept.") from error
@@ -61,7 +62,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path, default: Any = None) -> Any:
-    """One of our own records. One that is damaged is moved aside, and counts as missing."""
+    """The content of a JSON file that we wrote, or `default` if it is missing. A damaged one is moved aside."""
     try:
         return json.loads(path.read_bytes()) if checksums.verify(path) else default
     except FileNotFoundError:
@@ -72,11 +73,3 @@ def read_json(path: Path, default: Any = None) -> Any:
             path.replace(aside)
             print(f"Warning: {path} is damaged, and was moved to {aside}. A run makes it again.", file=sys.stderr)
         return default
-
-
-def _causes(error: BaseException | None) -> list[BaseException]:
-    chain = []
-    while error and error not in chain:  # Dagster raises an error again from its own wrapper, which makes a ring
-        chain.append(error)
-        error = error.__cause__ or error.__context__
-    return chain

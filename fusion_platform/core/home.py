@@ -12,7 +12,7 @@ def fusion_home() -> Path:
 
 
 def writable_home() -> Path:
-    """For commands that write there: each database would meet a read-only folder with an error of its own."""
+    """FUSION_HOME, created if need be. Raises one clear error if it is read-only, before any database fails on it."""
     home = fusion_home()
     nearest = next(folder for folder in (home, *home.parents) if os.access(folder, os.F_OK))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):

@@ -1,4 +1,4 @@
-"""A measurement, and a thing that a study leaves out."""
+"""Records of one input measurement, and of one input that a study leaves out."""
 
 from dataclasses import dataclass
 

@@ -8,7 +8,7 @@ MAX_TABLE_CELLS = 50_000_000
 MAX_MATRIX_VALUES = 1_000_000_000
 MAX_LINE_CHARACTERS = 32 * 2**20
 MAX_FILE_BYTES = 512 * 2**20
-"""Of a file that is read whole: JSON, or one sample's counts."""
+"""For files that are read whole: JSON, or one sample's counts."""
 MAX_STUDY_BYTES = 2**20
 MAX_ARCHIVE_FILES = 200_000
 MAX_EXPANSION = 100
@@ -18,6 +18,7 @@ FREE_EXPANSION_BYTES = 32 * 2**20
 
 
 def check_expansion(path: Path, packed: int, expanded: int) -> None:
+    """Refuse a compressed file that unpacks to implausibly many bytes."""
     if expanded > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
         raise FusionError(
             f"{path} expands to over {MAX_EXPANSION} times its size, which is the limit. "
@@ -26,5 +27,6 @@ def check_expansion(path: Path, packed: int, expanded: int) -> None:
 
 
 def check_count(source: Path | str, count: int, limit: int, what: str) -> None:
+    """Refuse an input that holds more than `limit` of `what`, such as cells or files."""
     if count > limit:
         raise FusionError(f"{source} holds over {limit:,} {what}, which is the limit. Keep only what the study needs.")

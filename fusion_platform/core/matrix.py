@@ -1,4 +1,4 @@
-"""Omics values, as every reader hands them on."""
+"""The omics matrix that every reader returns."""
 
 from dataclasses import dataclass, field
 
@@ -15,11 +15,11 @@ class Matrix:
     values: np.ndarray
     """Items x features, float32; NaN is missing."""
     units: str | None = None
-    """Where the format tells."""
+    """None unless the file format states them."""
     symbols: np.ndarray | None = None
     """A readable name per feature, where the format has one."""
     summaries: list[dict[str, float]] | None = None
-    """For each item, the reads that went to no feature, by the name of the row that counts them."""
+    """For each item, the counts of unassigned reads by summary row, such as `N_unmapped`."""
     left_out: list[Exclusion] = field(default_factory=list)
     """Files, rows and columns that were not used. Their `modality` is None."""
 

@@ -36,6 +36,7 @@ def meter(description: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def track(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+    """Yield the items while showing progress."""
     with meter(description) as report:
         report(0, total)
         for done, item in enumerate(items, start=1):

@@ -1,4 +1,4 @@
-"""Puts what the libraries raise on a faulty file into words."""
+"""Turns libraries' errors about a faulty file into messages for the user."""
 
 import gzip
 import zlib
@@ -23,5 +23,5 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def cause_of(error: Exception) -> str:
-    """One line. A file that is cut short often raises an error that says nothing."""
+    """The error's first line. A truncated file often raises an error with no text, so that gets one."""
     return str(error).partition("\n")[0] or "the file ends early"

@@ -1,4 +1,4 @@
-"""CSV in which users' text stays text."""
+"""Writes CSV in which a spreadsheet will not run users' text as a formula."""
 
 import csv
 from collections.abc import Iterable, Sequence

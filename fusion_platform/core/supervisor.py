@@ -19,7 +19,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.core.home import fusion_home, writable_home
 
 SECONDS_TO_STOP = 10
-# Inherited by every descendant, even one whose parent has gone.
+# Every descendant inherits this variable, so it finds even those whose parent has died.
 _MARK = "FUSION_SUPERVISOR"
 
 
@@ -27,7 +27,7 @@ _MARK = "FUSION_SUPERVISOR"
 class Server:
     name: str
     arguments: list[str]
-    """For the Python interpreter."""
+    """What follows `python` on the command line."""
     address: tuple[str, int]
     environment: dict[str, str] = field(default_factory=dict)
 
@@ -38,7 +38,7 @@ class Server:
 
 @contextmanager
 def sole_supervisor() -> Iterator[None]:
-    """Two Dagster daemons on one instance would both launch its runs."""
+    """Allow one `fusion ui` per FUSION_HOME: two Dagster daemons on one instance would both launch its runs."""
     try:
         held = FileLock(writable_home() / "ui.lock").acquire(blocking=False)
     except Timeout:
@@ -48,6 +48,7 @@ def sole_supervisor() -> Iterator[None]:
 
 
 def require_free(host: str, port: int, option: str) -> None:
+    """Raise an error that names the command-line option to change, unless the port can be listened on."""
     try:
         socket.create_server((host, port)).close()
     except OSError as error:
@@ -57,9 +58,9 @@ def require_free(host: str, port: int, option: str) -> None:
 
 
 def supervise(servers: list[Server]) -> None:
-    """Return when asked to stop; raise if a server ends by itself."""
+    """Run the servers until SIGINT, SIGTERM or SIGHUP. Raises if one of them ends by itself."""
     stop = threading.Event()
-    # Set before the children start: they would inherit a background job's deafness to SIGINT.
+    # Set before the children start: a background job ignores SIGINT, and they would inherit that.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     try:

@@ -1,4 +1,4 @@
-"""A synthetic lung cohort in the GDC's formats, with a signal that is partial in each modality."""
+"""A synthetic lung cohort in the GDC's formats, in which each modality carries part of the signal."""
 
 import hashlib
 import uuid
@@ -40,7 +40,7 @@ class Sample:
         write_svs(path, draw_slide(*self._likeness(1)), mpp=0.499)
 
     def _likeness(self, modality: int) -> tuple[dict[str, float], np.random.Generator]:
-        """How much the sample resembles each class. In each modality, one in five is a toss-up with another class."""
+        """The sample's share of each class, and its random generator. In each modality, one in five is ambiguous."""
         own = CLASSES.index(self.label)
         random = np.random.default_rng([self.number, own, modality])
         shares = np.full(len(CLASSES), 0.05)

@@ -11,7 +11,7 @@ _COLUMNS = (
 
 
 def draw_star_file(shares: dict[str, float], random: np.random.Generator) -> str:
-    """Each class raises marker genes of its own, in proportion to its share."""
+    """The text of one sample's file. Each class raises its own marker genes, in proportion to its share."""
     log_means = np.random.default_rng(0).normal(7, 2, GENES)
     log_means[: len(shares) * MARKERS_PER_CLASS] = 7 + 7 * np.repeat(list(shares.values()), MARKERS_PER_CLASS)
     counts = random.poisson(random.uniform(0.5, 2) * 2 ** (log_means + random.normal(0, 0.8, GENES)))

@@ -10,7 +10,7 @@ PATTERNS = {"LUAD": (7, 42, 22, 170, 6), "LUSC": (1, 20, 0, 420, 8), "normal": (
 
 
 def draw_slide(shares: dict[str, float], random: np.random.Generator, columns: int = 3, rows: int = 2) -> np.ndarray:
-    """Patches of tissue, each with a class's pattern drawn by `shares`, and bare glass to their right."""
+    """Height x width x 3 bytes: patches of tissue, each of a class drawn by `shares`, with glass to their right."""
     slide = Image.new("RGB", ((columns + 1) * PATCH, rows * PATCH), GLASS)
     stain = random.normal(0, 6, 3)
     for index, name in enumerate(random.choice(list(shares), columns * rows, p=list(shares.values()))):

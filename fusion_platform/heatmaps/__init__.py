@@ -1,1 +1,1 @@
-"""What a model says of each tile, laid over its slide."""
+"""A model's tile scores, laid over their slide."""

@@ -16,10 +16,10 @@ KEY_INCHES = 0.7
 
 
 def draw(heatmap: Heatmap, class_number: int, image_format: Literal["png", "jpeg"]) -> bytes:
-    """Each tile's probability of one class and, beside that, its attention."""
+    """An image file's bytes: each tile's probability of one class and, in a second panel, its attention."""
     panels = [(f"Probability of {heatmap.classes[class_number]}", heatmap.probabilities[:, class_number], "coolwarm")]
     if heatmap.attention is not None:
-        # A few tiles take nearly all of it, so the shares themselves would leave the rest one colour.
+        # Ranks, since a few tiles take nearly all the attention and the rest would be one colour.
         ranks = (rankdata(heatmap.attention) - 0.5) / len(heatmap.attention)
         panels.append(("Attention, by rank within the slide", ranks, "viridis"))
 

@@ -8,7 +8,7 @@ import numpy as np
 @dataclass(frozen=True)
 class Layout:
     coords: np.ndarray
-    """Each tile's top-left corner."""
+    """Tiles x 2: the x and y of each top-left corner."""
     size: float | None = None
     """A tile's side, where it is known."""
     in_microns: bool = False
@@ -22,7 +22,7 @@ class Layout:
         return self.coords[:, None] + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (self.size or self._spacing())
 
     def _spacing(self) -> float:
-        """The usual distance to the next tile. Not the smallest: CLAM gives each piece of tissue its own grid."""
+        """The median distance to the next tile. Not the smallest: CLAM gives each piece of tissue its own grid."""
         from scipy.spatial import KDTree
 
         corners = np.unique(self.coords, axis=0)

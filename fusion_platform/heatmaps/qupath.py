@@ -8,7 +8,7 @@ import numpy as np
 from fusion_platform.core.errors import FusionError
 from fusion_platform.heatmaps.heatmap import Heatmap
 
-# Okabe and Ito's, which colour-blind readers can tell apart.
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = [(0, 114, 178), (213, 94, 0), (0, 158, 115), (240, 228, 66), (204, 121, 167), (86, 180, 233), (230, 159, 0)]
 
 

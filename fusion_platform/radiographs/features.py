@@ -35,7 +35,7 @@ FEATURE_NAMES = (
 
 
 def tumour_features(image: np.ndarray, tumour: np.ndarray, bone: np.ndarray | None) -> np.ndarray:
-    """In the order of `FEATURE_NAMES`, from an image in 0-1. Lengths are in pixels; the last two need `bone`."""
+    """One value per `FEATURE_NAMES`, from an image in 0-1 and its masks. The last two are NaN without `bone`."""
     if tumour.sum() < SMALLEST_TUMOUR:
         raise FusionError(f"the tumour covers {tumour.sum()} pixels, too few to measure")
     if tumour[[0, 0, -1, -1], [0, -1, 0, -1]].all():
@@ -64,14 +64,14 @@ def _statistics(values: np.ndarray) -> list[float]:
 
 
 def _cooccurrence(image: np.ndarray, tumour: np.ndarray) -> list[float]:
-    """Over neighbours in four directions that both lie in the tumour. Level 0 stands for all that does not."""
+    """GLCM measures over pairs of tumour pixels in four directions. Level 0 marks the outside, and is dropped."""
     levels = (np.minimum(image * GREY_LEVELS, GREY_LEVELS - 1).astype(np.uint8) + 1) * tumour
     counts = graycomatrix(levels, [1], np.arange(4) * np.pi / 4, GREY_LEVELS + 1, symmetric=True)
     return [graycoprops(counts[1:, 1:].sum(axis=3, keepdims=True), name).item() for name in _COOCCURRENCE]
 
 
 def _distance_to_joint(tumour: np.ndarray, bone: np.ndarray) -> float:
-    """Along the bone's long axis, from the tumour to the nearer end of the bone. An end cut by the frame is none."""
+    """Pixels along the bone's long axis from the tumour to the nearer end. An end cut off by the frame is ignored."""
     points = np.argwhere(bone)
     axis = np.linalg.eigh(np.cov(points.T))[1][:, -1]
     at_frame = ((points == 0) | (points == np.subtract(bone.shape, 1))).any(axis=1)
@@ -84,7 +84,7 @@ def _distance_to_joint(tumour: np.ndarray, bone: np.ndarray) -> float:
 
 
 def _border_clarity(image: np.ndarray, tumour: np.ndarray, bone: np.ndarray) -> float:
-    """The mean slope of intensity where the tumour meets healthy bone, against the mean slope within that bone."""
+    """The mean intensity gradient where the tumour meets healthy bone, divided by that within the healthy bone."""
     healthy = bone & ~tumour
     border = find_boundaries(tumour) & ndimage.binary_dilation(healthy)
     inner = ndimage.binary_erosion(healthy, iterations=BORDER_WIDTH)

@@ -14,15 +14,15 @@ from fusion_platform.core.errors import FusionError
 
 SHADE_WEIGHT = 0.5
 BORDER_WEIGHT = 0.2
-"""Per pixel of border, in units of the object's radius, so that the balance is the same at any resolution."""
+"""The cost per pixel of border. It is multiplied by the object's radius, so that resolution does not matter."""
 REACH = 2.1
-"""An evenly filled ellipse ends two standard deviations from its centre; a few seeds understate that a little."""
+"""The object's expected radius, in standard deviations of its seeds: 2 for a filled ellipse, plus a margin."""
 ROUNDING = 0.025
 _TOTAL_CAPACITY = 2**28  # SciPy's flows are 32-bit integers
 
 
 def graph_cut(image: np.ndarray, foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """The mask that holds every foreground seed and no background seed. Seeds are whole (row, column) pairs."""
+    """A mask of the image's shape with every foreground seed and no background seed. Seeds are n x (row, column)."""
     if set(map(tuple, foreground.tolist())) & set(map(tuple, background.tolist())):
         raise FusionError("a foreground seed and a background seed lie on the same pixel")
     smooth = ndimage.gaussian_filter(image, 1)
@@ -35,8 +35,8 @@ def graph_cut(image: np.ndarray, foreground: np.ndarray, background: np.ndarray)
     spread = _spread(foreground, background)
     offsets = centres - foreground.mean(axis=0)
     deviations = np.sqrt(np.einsum("ij,ij->i", offsets @ np.linalg.inv(spread), offsets))
-    # Shade is the published likelihood term. Alone it cannot part a grey tumour from grey tissue far away,
-    # so place counts too: against what is nearest to a background seed, and for what lies among the foreground ones.
+    # The paper's likelihood term is intensity, which cannot tell a grey tumour from grey tissue far away. Two terms
+    # for position are added: a penalty near background seeds, and a reward among the foreground seeds.
     preference = areas * (
         SHADE_WEIGHT * _closer(shades[:, None], shades[inside, None], shades[outside, None], slack=0.05)
         + np.minimum(_closer(centres, foreground, background, slack=1), 0)
@@ -54,7 +54,7 @@ def graph_cut(image: np.ndarray, foreground: np.ndarray, background: np.ndarray)
 
 
 def _superpixels(image: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """Numbered from 0. Each seed starts a basin of its own, so that no superpixel is held by both sides."""
+    """A label image, numbered from 0. Each seed starts its own basin, so no superpixel has seeds of both kinds."""
     gradient = sobel(image)
     markers = label(local_minima(gradient, connectivity=1), connectivity=1)
     markers[tuple(seeds.T)] = markers.max() + 1 + np.arange(len(seeds))
@@ -65,19 +65,19 @@ def _spread(foreground: np.ndarray, background: np.ndarray) -> np.ndarray:
     """The seeds' covariance, widened so that one seed, or a line of them, still stands for an area."""
     covariance = np.cov(foreground.T) if len(foreground) > 1 else np.zeros((2, 2))
     room = KDTree(background).query(foreground)[0].min()
-    # A lone seed reaches half way to the background; each further one soon makes that guess needless.
+    # A single seed is assumed to reach half way to the background. That assumption fades with more seeds.
     widening = (room / 4) ** 2 / len(foreground) ** 2 + ROUNDING * np.trace(covariance) + 0.25
     return covariance + widening * np.eye(2)
 
 
 def _closer(values: np.ndarray, foreground: np.ndarray, background: np.ndarray, slack: float) -> np.ndarray:
-    """From 1, at a foreground example, to -1, at a background one."""
+    """For each row of `values`, a score from 1, at a foreground example, to -1, at a background one."""
     near, far = (KDTree(examples).query(values)[0] for examples in (foreground, background))
     return (far - near) / (far + near + slack)
 
 
 def _borders(regions: np.ndarray, shades: np.ndarray, near: np.ndarray) -> csr_array:
-    """The cost of parting two superpixels: their shared length, less where their shades differ."""
+    """Superpixels x superpixels: the cost of a cut, which is their shared length, lower where intensities differ."""
     first = np.concatenate([regions[:-1].ravel(), regions[:, :-1].ravel()])
     second = np.concatenate([regions[1:].ravel(), regions[:, 1:].ravel()])
     first, second = first[first != second], second[first != second]
@@ -91,7 +91,7 @@ def _source_side(preference: np.ndarray, borders: csr_array, inside: np.ndarray,
     """Which nodes the minimum cut leaves with the foreground."""
     count, links = len(preference), borders.tocoo()
     source, sink, nodes = count, count + 1, np.arange(count)
-    # A tie stronger than all of a node's borders together is never cut, so it need be no stronger.
+    # An edge to the source or sink that outweighs all of a node's borders is never cut, so capacities are capped there.
     unbreakable = borders.sum(axis=1) * 1.01 + borders.data.mean()
     ties = np.clip(preference, -unbreakable, unbreakable)
     ties[inside], ties[outside] = unbreakable[inside], -unbreakable[outside]

@@ -29,7 +29,7 @@ class Radiograph:
     """Millimetres between rows and between columns, where the file says."""
 
     def working_shape(self, size: int, mm_per_pixel: float | None) -> tuple[int, int]:
-        """Square pixels: `mm_per_pixel` wide if that is given, and otherwise `size` along the longer side."""
+        """Rows and columns with square pixels: `mm_per_pixel` wide if given, or else `size` along the longer side."""
         if mm_per_pixel and not self.spacing:
             raise FusionError("the image states no pixel spacing, which mm_per_pixel needs")
         extent = np.multiply(self.pixels.shape, self.spacing or 1)
@@ -50,6 +50,7 @@ class Radiograph:
 
 
 def decode_radiograph(data: bytes) -> Radiograph:
+    """Read the bytes of a DICOM, PNG, JPEG, TIFF or BMP file."""
     try:
         return _from_dicom(data) if data[128:132] == b"DICM" else Radiograph(_from_picture(data))
     except _UNREADABLE as error:
@@ -57,7 +58,7 @@ def decode_radiograph(data: bytes) -> Radiograph:
 
 
 def decode_mask(data: bytes) -> np.ndarray:
-    """A picture's bright pixels, be they 1 or 255. Halfway is the limit, so that a JPEG's ripples do not count."""
+    """A boolean mask of the pixels above half the maximum, so that 0/1, 0/255 and JPEG masks all work."""
     try:
         pixels = _from_picture(data, on_black=True)
     except _UNREADABLE as error:

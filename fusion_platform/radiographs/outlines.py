@@ -1,4 +1,4 @@
-"""From a radiograph and what its user marked on it to the tumour's features, and a picture to check them by."""
+"""Outlines a tumour from a user's mask or seed points, and gives its features and a picture to check it by."""
 
 import io
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class Seeds:
 
 
 Marking = np.ndarray | Seeds
-"""A mask, or the points to cut one from."""
+"""A mask, or the seed points from which a graph cut makes one."""
 
 
 @dataclass(frozen=True)
 class Outlined:
-    """Everything at the working scale."""
+    """The image and its masks, all rows x columns at the working scale."""
 
     image: np.ndarray
     tumour: np.ndarray
@@ -47,6 +47,7 @@ class Outlined:
         return tumour_features(self.image, self.tumour, self.bone)
 
     def overlay(self, file_format: str) -> bytes:
+        """An image file's bytes: the radiograph with its outlines and seeds drawn on."""
         pixels = np.repeat((self.image * 255).astype(np.uint8)[..., None], 3, axis=2)
         for mask, colour in ((self.bone, BONE), (self.tumour, TUMOUR)):
             if mask is not None:
@@ -62,6 +63,7 @@ class Outlined:
 def outline(
     radiograph: Radiograph, tumour: Marking, bone: Marking | None, size: int, mm_per_pixel: float | None
 ) -> Outlined:
+    """Bring the radiograph to the working scale, and turn each marking into a mask there."""
     original = radiograph.pixels.shape
     image = radiograph.standardised(radiograph.working_shape(size, mm_per_pixel))
 

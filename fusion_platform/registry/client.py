@@ -10,11 +10,11 @@ import mlflow
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 
-from fusion_platform.core.errors import FusionError, SourceDown
+from fusion_platform.core.errors import FusionError, SourceDown, causes
 from fusion_platform.registry.local_database import check_their_database, prepare_local_database
 from fusion_platform.store import registry_settings as settings
 
-# MLflow is set up through the environment alone. A user's own value of any of these stands.
+# MLflow reads these only from the environment. A value that the user has set is kept.
 _SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -28,19 +28,19 @@ _one_at_a_time = threading.RLock()
 
 
 class RegistryDown(FusionError, SourceDown):
-    """No fault of the study's, so a refresh tries again."""
+    """MLflow is at fault and not the study, so an automatic refresh tries again."""
 
 
 @contextmanager
 def connect() -> Iterator[mlflow.MlflowClient]:
-    """The caller's own MLflow settings are as they were afterwards."""
+    """Yield a client for a reachable MLflow. The caller's own MLflow settings are restored afterwards."""
     with _one_at_a_time, _without_chatter(), _defaults({"MLFLOW_TRACKING_URI": settings.tracking_uri()}):
         prepare_local_database()
-        # MLflow remembers where a run's files are by its id alone, which a copy of the registry shares.
+        # MLflow caches a run's artifact location by run id, which is the same in a copy of the registry.
         getattr(mlflow.tracking._tracking_service.utils, "_artifact_repos_cache", {}).clear()
         try:
             if not settings.is_local() and settings.tracking_uri().startswith(_DATABASES):
-                check_their_database()  # also since no setting shortens MLflow's two minutes of trying a database
+                check_their_database()  # this also fails at once where MLflow would retry for two minutes
             with _defaults(_FIRST_CONTACT):
                 client = mlflow.MlflowClient(settings.tracking_uri())
                 client.search_registered_models(max_results=1)
@@ -54,12 +54,6 @@ def connect() -> Iterator[mlflow.MlflowClient]:
                 yield client
         except (MlflowException, DBAPIError) as error:
             raise RegistryDown(f"MLflow at {settings.shown_uri()} failed ({_cause(error)}). Try again.") from error
-
-
-def create_local_database() -> None:
-    """Or bring it up to date, without connecting."""
-    with _without_chatter():
-        prepare_local_database()
 
 
 @contextmanager
@@ -85,8 +79,7 @@ def _without_chatter() -> Iterator[None]:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error says it best, and without the request's address, which may hold a password."""
-    while inner := error.__cause__ or error.__context__:
-        error = inner
+    """The innermost error's text, without the tracking URI's password."""
+    error = causes(error)[-1]
     text = " ".join(str(error).replace(settings.tracking_uri().rstrip("/"), settings.shown_uri()).split())
     return text[:200] or type(error).__name__

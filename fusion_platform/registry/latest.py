@@ -1,4 +1,4 @@
-"""Which version a study's last run registered, so that the next can tell if it has gone. Light to import."""
+"""Remembers the version that a study last registered, so that the next run notices its deletion. Fast to import."""
 
 from pathlib import Path
 
@@ -9,17 +9,18 @@ from fusion_platform.store import registry_settings as settings
 
 
 def remember_version(cancer_type: str, number: int, source: str) -> Path:
-    """The record is among the report stage's outputs, so that stage runs again without it."""
+    """Write the record and return its path. It counts as an output of the run, so deleting it forces a rerun."""
     write_json(_record(cancer_type), {"version": number, "source": source})
     return _record(cancer_type)
 
 
 def doubt_version(cancer_type: str) -> None:
-    """Make the next run read all of the version's files."""
+    """Delete the record, so that the next run checks all of the version's files."""
     _record(cancer_type).unlink(missing_ok=True)
 
 
 def is_still_registered(cancer_type: str, ask_server: bool) -> bool:
+    """False if the remembered version is deleted or damaged. A remote registry is asked only with `ask_server`."""
     latest = read_json(_record(cancer_type))
     if latest is None:
         return True

@@ -23,7 +23,7 @@ from fusion_platform.store.registry_paths import follow_home
 
 
 def prepare_local_database() -> None:
-    """Does nothing where MLFLOW_TRACKING_URI names another server or database, which is its owner's to migrate."""
+    """Create or migrate our own database. Does nothing if MLFLOW_TRACKING_URI names another."""
     if not settings.is_local():
         return
     database = settings.local_database()
@@ -43,7 +43,7 @@ def prepare_local_database() -> None:
 
 
 def check_their_database() -> None:
-    """MLflow would migrate an older database in place as it connects, and the MLflow of its other users then fail."""
+    """Refuse a user's database with another schema. MLflow would migrate it on connecting, and break it for others."""
     uri = sqlalchemy.make_url(settings.tracking_uri())
     if uri.get_backend_name() == "sqlite" and not Path(uri.database or "").is_file():
         return
@@ -57,7 +57,7 @@ def check_their_database() -> None:
 
 
 def _is_known_to_fit(database: Path) -> bool:
-    """Spares each connection the reading of all MLflow's migrations."""
+    """Whether this MLflow has checked this schema before, which saves loading its migrations on each connection."""
     fitted = read_json(database.with_name("schema.json"))
     return _exists(database) and fitted == [mlflow.__version__, _revision(database)]
 
@@ -100,7 +100,7 @@ def _migrate(database: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """SQLite's own copy respects its locks, and those who have the target open see the new content."""
+    """Copy by SQLite's backup, which respects locks and shows the new content to open connections."""
     with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
         reader.backup(writer)
 
@@ -116,7 +116,7 @@ def _migrations() -> ScriptDirectory:
 
 
 def _close_connections() -> None:
-    """MLflow keeps them open for the life of the process, even to a database that has been deleted."""
+    """Close MLflow's pooled connections, which it otherwise keeps open even to a deleted database."""
     from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
 

@@ -22,7 +22,7 @@ WHERE model_versions.name = :name AND current_stage <> 'Deleted_Internal' AND ve
     SELECT :number UNION SELECT version FROM registered_model_aliases WHERE name = :name AND alias = :alias
 )
 """
-_ESSENTIAL = ("about.json", "parts.skops")
+ESSENTIAL_FILES = ("about.json", "parts.skops")
 _LEFT_BY_LOADING = {"__pycache__", "registered_model_meta"}
 
 
@@ -43,7 +43,7 @@ class LocalVersion:
     def damaged_files(self) -> list[str]:
         """The model's files that are missing or changed, once those with a spare copy have been restored."""
         present = [path for path in self.folder.rglob("*") if path.is_file() and not _is_left_by_loading(path)]
-        expected = {*present, *checksums.recorded_in(self.folder), *(self.bundle / name for name in _ESSENTIAL)}
+        expected = {*present, *checksums.recorded_in(self.folder), *(self.bundle / name for name in ESSENTIAL_FILES)}
         return sorted(path.name for path in expected if not checksums.verify(path))
 
     def has_held_out(self) -> bool:
@@ -58,7 +58,7 @@ class LocalVersion:
 
 
 def local_version(cancer_type: str, version: int | str) -> LocalVersion | None:
-    """None if anything is unusual, MLflow's tables included. Its client then finds the version or the fault."""
+    """Look up a version by number or alias. None if anything is unusual, so that the caller asks MLflow instead."""
     if not settings.is_local():
         return None
     number = str(version) if str(version).isdecimal() else None

@@ -7,18 +7,18 @@ from fusion_platform.core.errors import FusionError, some_of
 
 
 class DamagedModel(FusionError):
-    pass
+    """A registered model's files are missing or changed."""
 
 
 def write_manifest(folder: Path, name: str) -> None:
-    """List every file that is below the folder now."""
+    """Write `<name>.sha256`, with the checksum of every file now below the folder."""
     files = sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     lines = [f"{sha256(path)}  {path.relative_to(folder).as_posix()}\n" for path in files]
     (folder / f"{name}.sha256").write_text("".join(lines), encoding="utf-8")
 
 
 def check_manifests(folder: Path) -> None:
-    """Raises if a listed file is missing or changed. Models of the first release list none."""
+    """Raise `DamagedModel` if a file listed in the folder's manifests is missing or changed. There may be none."""
     damaged = []
     for manifest in folder.glob("*.sha256"):
         for line in manifest.read_text(encoding="utf-8", errors="replace").splitlines():

@@ -10,7 +10,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from fusion_platform.registry.client import RegistryDown, connect
-from fusion_platform.registry.local_models import local_version
+from fusion_platform.registry.local_models import ESSENTIAL_FILES, local_version
 from fusion_platform.registry.manifests import DamagedModel, check_manifests
 from fusion_platform.registry.versions import Versions
 from fusion_platform.store import registry_settings as settings
@@ -24,9 +24,9 @@ def is_on_server(cancer_type: str, number: int, source: str) -> bool:
         with connect() as client:
             versions = Versions(client, cancer_type)
             version = next((each for each in versions.all() if int(each.version) == number), None)
-            run = _run(versions, version) if version and version.source == source else None
-            is_logged = version and run and _is_active(run) and _model(versions, version)
-            return bool(version and is_logged and _has_files(versions, version))
+            if version is None or version.source != source or not (run := _run(versions, version)):
+                return False
+            return _is_active(run) and _model(versions, version) is not None and _has_files(versions, version)
     except RegistryDown:
         return True
 
@@ -47,6 +47,7 @@ def restore_run(versions: Versions, version: ModelVersion) -> bool:
 
 
 def has_sound_files(versions: Versions, version: ModelVersion) -> bool:
+    """Whether all of a version's files are there and match their checksums. A remote model is downloaded for this."""
     from mlflow.artifacts import download_artifacts
 
     local = local_version(versions.cancer_type, version.version)
@@ -92,4 +93,4 @@ def _has_files(versions: Versions, version: ModelVersion) -> bool:
     client = versions.client
     files = client.list_logged_model_artifacts(model_id(version), settings.BUNDLE_FOLDER)
     files += client.list_artifacts(str(version.run_id))
-    return {"about.json", "parts.skops", settings.HELD_OUT} <= {Path(file.path).name for file in files}
+    return {*ESSENTIAL_FILES, settings.HELD_OUT} <= {Path(file.path).name for file in files}

@@ -6,11 +6,11 @@ from fusion_platform.store import registry_settings as settings
 
 
 def mlflow_servers(host: str, port: int) -> list[Server]:
-    """None where MLFLOW_TRACKING_URI names a server already."""
+    """The MLflow server to start, or an empty list if MLFLOW_TRACKING_URI names one already."""
     if settings.tracking_uri().startswith("http"):
         return []
     require_free(host, port, "--mlflow-port")
-    # Before the server can race a run to create our database, or migrate anyone's without a backup.
+    # Connect first: the server would race a run to create our database, and migrate any database without a backup.
     with connect():
         pass
     arguments = ["-m", "mlflow", "server", "--host", host, "--port", str(port), "--workers", "1"]

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from fusion_platform.slides.survey import KEPT, Survey
 
 LONGEST_SIDE = 1024
-PEN, FOLD, KEPT_TILE = (255, 214, 0), (0, 229, 255), (0, 110, 40)
+BLANK, PEN, FOLD, KEPT_TILE = (150, 150, 150), (255, 214, 0), (0, 229, 255), (0, 110, 40)
 LEGEND = "green squares are kept tiles, yellow is pen, cyan is a fold, and grey is blank"
 
 
@@ -19,11 +19,8 @@ def thumbnail(surveyed: Survey) -> Image.Image:
 
 def with_masks(plain: Image.Image, surveyed: Survey, extent: int) -> Image.Image:
     picture, masks = plain.copy(), surveyed.masks
-    for mask, colour, opacity in (
-        (~masks.tissue & ~masks.pen, (150, 150, 150), 70),
-        (masks.pen, PEN, 150),
-        (masks.fold, FOLD, 170),
-    ):
+    blank = ~masks.tissue & ~masks.pen
+    for mask, colour, opacity in ((blank, BLANK, 70), (masks.pen, PEN, 150), (masks.fold, FOLD, 170)):
         shade = Image.fromarray(mask * np.uint8(opacity)).resize(plain.size, Image.Resampling.BOX)
         picture.paste(colour, mask=shade)
     side = surveyed.cell * plain.width / surveyed.overview.width

@@ -23,7 +23,7 @@ def write_bag(
     columns: Mapping[str, Any] | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """`columns` adds to or replaces `tile`, `x` and `y`, with one value for all tiles or an array."""
+    """Write tiles x dimensions `features`. `columns` adds to or replaces `tile`, `x` and `y`: scalars or arrays."""
     x, y = (None, None) if coords is None else coords.T
     given = {"tile": np.arange(len(features)), "x": x, "y": y, **(columns or {})}
     tiles = pl.DataFrame({"features": features}).with_columns(pl.lit(v).alias(name) for name, v in given.items())
@@ -51,7 +51,7 @@ class StoredBag:
 
 
 def _cache() -> Any:
-    # Passes over a cohort are cyclic: evicting the least recently used would never hit once the cache is full.
+    # Random eviction: training cycles through the cohort, so a full least-recently-used cache would never hit.
     return cached(RRCache(CACHE_BYTES, getsizeof=lambda array: array.nbytes), lock=Lock())
 
 

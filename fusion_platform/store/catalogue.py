@@ -18,7 +18,7 @@ _OFFLINE: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_
 
 
 def connect(store: Store, query: str = "") -> duckdb.DuckDBPyConnection:
-    """Warns if the `query` to come names a view that has lost rows."""
+    """A read-only connection. Warns if `query` names a view whose files are partly damaged or missing."""
     connection = duckdb.connect(refresh(store), read_only=True, config=_OFFLINE)
     for view in set(re.findall(r"\w+", query.lower())) & {folder.name for folder in store.root.glob("tables/*")}:
         for lost in (path for path in checksums.recorded_in(store.root / "tables" / view) if not path.exists()):
@@ -31,7 +31,7 @@ def connect(store: Store, query: str = "") -> duckdb.DuckDBPyConnection:
 
 
 def refresh(store: Store) -> Path:
-    """Build the catalogue anew if it is missing, its views or tables may have changed, or the store has moved."""
+    """The catalogue's path. It is rebuilt if it is missing, its views or tables may have changed, or it has moved."""
     for folder in ("tables/*", "current", "champion_predictions"):
         for table in store.root.glob(f"{folder}/*.parquet"):
             store.has(table)  # one damaged file would break every query on its table

@@ -1,4 +1,4 @@
-"""The MD5 of source files, which is what GDC manifests state, remembered while a file is unchanged."""
+"""MD5 checksums of source files, as in GDC manifests, cached while a file is unchanged."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ new_md5 = partial(hashlib.md5, usedforsecurity=False)
 
 
 def digests(store: Store, paths: Sequence[Path]) -> list[str]:
+    """Each file's MD5, in order. Raises if a file is still being written."""
     memory = store.root / "digests.json"
     known = read_json(memory, {})
     changed = [path for path in paths if known.get(str(path), [None])[0] != stamp(path)]
@@ -27,7 +28,7 @@ def digests(store: Store, paths: Sequence[Path]) -> list[str]:
 
 
 def being_written(paths: Sequence[Path]) -> list[Path]:
-    """Those that one of this user's processes holds open as a copy does. Only Linux tells.
+    """The paths that one of this user's processes has open for writing only, as a copy does. Works on Linux only.
 
     A spreadsheet that is open for editing is not among them, since it is open for reading too.
     """

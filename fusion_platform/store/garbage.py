@@ -29,7 +29,10 @@ class Garbage:
 
 
 def find_garbage(store: Store, is_registered: IsRegistered, unfinished: list[str]) -> list[Garbage]:
-    """What an unfinished study has made is listed nowhere, so all that is newer than its last good run is kept."""
+    """The files and folders that can be removed.
+
+    No table lists the work of the `unfinished` studies, so everything newer than their last good run is kept.
+    """
     live = _rows(store, "current") + list(filter(is_registered, _versions(store)))
     live_runs = {f"{run['cancer_type']}.{run['run_key']}" for run in live} | {"_empty._"}
     wanted = {store.root / path for run in live for path in _column(store, run, "stored_files", "path")}
@@ -61,10 +64,10 @@ def find_garbage(store: Store, is_registered: IsRegistered, unfinished: list[str
 
 
 def remove(garbage: list[Garbage]) -> None:
-    # A version goes from the catalogue before its files do.
+    # Rows of `versions` go first, so that the catalogue never lists a version whose files are gone.
     for item in sorted(garbage, key=lambda item: item.path.parent.name != "versions"):
         if item.path.is_dir() and not item.path.is_symlink():
-            # Out of sight first: a folder that is there counts as whole.
+            # Renamed first, since a half-deleted folder under its own name would count as complete.
             shutil.rmtree(item.path.rename(item.path.with_name(f".{item.path.name}.partial")))
         else:
             item.path.unlink(missing_ok=True)
@@ -72,7 +75,7 @@ def remove(garbage: list[Garbage]) -> None:
 
 
 def _unused_checksums(store: Store, live_runs: set[str]) -> Iterator[Path]:
-    """Those of files that are gone, but for a live run's tables and a model's files, which they show to be missing."""
+    """Checksum records of files that are gone. Those of live runs and models are kept, to report missing files."""
     home = fusion_home()
     records = home / checksums.FOLDER
     files = (checksums.recorded_in(home / folder) for folder in ("store", "reports"))
@@ -83,7 +86,7 @@ def _unused_checksums(store: Store, live_runs: set[str]) -> Iterator[Path]:
 
 
 def _unlisted_since(store: Store, cancer_type: str) -> float:
-    """Single assets can publish a run too, and their earlier work is then older than it."""
+    """The time from which a study may have made files that no run lists, single assets' work included."""
     run, mark = runs.current_run(store, cancer_type), piecemeal_mark(cancer_type)
     published = run["published_at"].timestamp() if run else 0
     return min(published, mark.stat().st_mtime) if mark.exists() else published
@@ -95,7 +98,7 @@ def _rows(store: Store, folder: str) -> list[dict[str, Any]]:
 
 
 def _versions(store: Store) -> list[dict[str, Any]]:
-    """Also the runs without a row, which a kill just after registration or a truncated file leaves."""
+    """The rows of `versions`, plus a stand-in for each run whose row was lost to a kill or a truncated file."""
     rows = {(row["cancer_type"], row["run_key"]): row for row in _rows(store, "tables/versions")}
     for path in store.root.glob("tables/stored_files/*.parquet"):
         cancer_type, run_key = path.stem.split(".")
@@ -127,12 +130,12 @@ def _unlisted_downloads(store: Store, live: list[dict[str, Any]]) -> Iterator[Pa
 
 
 def _key(path: Path) -> str:
-    """Empty for a temporary file."""
+    """The key in an object's file name; empty for a temporary file."""
     return path.name.partition(".")[0]
 
 
 def _is_report(path: Path) -> bool:
-    """A folder named by a run's key, and not something that a person has put beside those."""
+    """Whether it is a folder named by a run's key, and not something that a user has put there."""
     return path.is_dir() and re.fullmatch(r"[0-9a-f]{12,32}", path.name) is not None
 
 

@@ -1,4 +1,4 @@
-"""Keeps `fusion gc` and running studies apart. A lock goes with its process, however that ends."""
+"""File locks that keep `fusion gc` and running studies apart. They are freed if their process dies."""
 
 import fcntl
 import os
@@ -21,20 +21,17 @@ def lease(store: Store, holder: object) -> None:
 
 @contextmanager
 def sole_use(store: Store) -> Iterator[None]:
-    """Refuses while there is a lease. A study that starts meanwhile waits."""
-    descriptor = _open_lock(store)
-    try:
+    """Lock the store for removing files. Raises if there is a lease; a study that starts meanwhile waits."""
+    with os.fdopen(_open_lock(store)) as lock:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise FusionError("A study is running, so nothing was removed. Try again when it has finished.") from None
         yield
-    finally:
-        os.close(descriptor)
 
 
 def piecemeal_mark(cancer_type: str) -> Path:
-    """Dates from the first asset that was materialized singly since the last whole run. No stage lists such work."""
+    """A file whose mtime is when an asset was first materialized on its own since the study's last whole run."""
     return study_folder(cancer_type) / "piecemeal.json"
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from fusion_platform.core import checksums
 from fusion_platform.core.files import atomic
 from fusion_platform.core.items import Exclusion, Item
-from fusion_platform.core.matrix import Matrix
+from fusion_platform.core.matrix import Matrix, as_names
 from fusion_platform.store.objects import Store
 
 _VALUES_PER_ROW_GROUP = 4_000_000
@@ -69,11 +69,12 @@ class StoredMatrix:
         return _names(self.features_path)
 
     def rows(self, names: list[str]) -> np.ndarray:
+        """Items x features for the named items. The whole matrix is cached for later calls."""
         positions, values = _load(self.values_path)
         return values[[positions[name] for name in names]]
 
     def read_rows(self, names: list[str]) -> np.ndarray:
-        """As `rows`, for a single read: it decodes no others, and keeps nothing."""
+        """As `rows`, for a single read: it decodes only these items, and caches nothing."""
         rows = pl.scan_parquet(self.values_path, glob=False).select("name", "values")
         found = rows.filter(pl.col("name").is_in(names)).collect()
         positions = {name: row for row, name in enumerate(found["name"])}
@@ -89,7 +90,7 @@ def _item_rows(matrix: Matrix) -> pl.DataFrame:
         pl.Series("unassigned", unassigned, pl.Float64, strict=False),
         pl.Series("values", matrix.values),
     )
-    # Only measurements have units. A patient with no clinical value known is still a patient.
+    # An empty row is unusable only in omics, which have units. A patient with no known clinical value is kept.
     no_values = pl.lit(matrix.units is not None) & (pl.col("missing") == 1)
     no_reads = pl.lit(matrix.units == "counts") & (pl.col("total") == 0)
     reason = pl.when(no_values).then(pl.lit("it has no values")).when(no_reads).then(pl.lit("it has no reads"))
@@ -104,7 +105,7 @@ def _features(path: Path) -> pl.DataFrame:
 
 @lru_cache(maxsize=8)
 def _names(path: Path) -> np.ndarray:
-    return _features(path)["feature"].to_numpy().astype(str)
+    return as_names(_features(path)["feature"])
 
 
 @lru_cache(maxsize=4)

@@ -25,6 +25,7 @@ class Store:
 
     @classmethod
     def open(cls) -> "Store":
+        """The store in FUSION_HOME, created if need be. Raises if its format is newer than this release reads."""
         root = fusion_home() / "store"
         marker = read_json(root / "format.json")
         if not isinstance(marker, dict) or not isinstance(marker.get("version"), int):
@@ -41,7 +42,7 @@ class Store:
         return self.root / "objects" / kind / f"{key}{suffix}"
 
     def resolve(self, names: Iterable[str]) -> list[Path]:
-        """Paths that were recorded from the root. The first release's absolute ones may lie in another home."""
+        """Full paths for names relative to the root. Absolute ones are dropped: they may lie in another home."""
         return [Path(os.path.normpath(f"{self.root}/{name}")) for name in names if not name.startswith("/")]
 
     def has(self, path: Path) -> bool:
@@ -54,7 +55,7 @@ class Store:
         return sound
 
     def ensure(self, path: Path, write: Callable[[Path], object]) -> Path:
-        """Call `write` with a temporary name, unless the file is there."""
+        """Return `path`. If the file is missing or damaged, first call `write` to make it under a temporary name."""
         if not self.has(path):
             with atomic(path) as temporary:
                 write(temporary)
@@ -62,7 +63,7 @@ class Store:
 
 
 def _looks_whole(path: Path) -> bool:
-    """For a file that has no checksum yet, as those of the first release."""
+    """A quick test for truncation, for a file that has no checksum yet."""
     size = path.stat().st_size
     if path.suffix in (".skops", ".pt"):
         return zipfile.is_zipfile(path)

@@ -17,13 +17,13 @@ _LOCATIONS = (
 
 
 def moved_here(location: str) -> str:
-    """An artifact's location in some FUSION_HOME, as it is in the present one. Other locations stay."""
+    """Translate an artifact's location in any FUSION_HOME to the present one. Other locations are returned as is."""
     match = _IN_ANY_HOME.match(location)
     return settings.local_artifacts().as_uri() + location[match.end() :] if match else location
 
 
 def follow_home() -> None:
-    """Rewrite the locations under the artifact folders that our experiments had before, in one transaction."""
+    """Point the local MLflow database's artifact locations at the present home, in one transaction."""
     here = settings.local_artifacts().as_uri()
     with closing(sqlite3.connect(f"{settings.local_database().as_uri()}?mode=rw", 30, uri=True)) as database, database:
         ours = "SELECT DISTINCT artifact_location FROM experiments WHERE name LIKE ? || '%'"

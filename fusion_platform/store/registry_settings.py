@@ -1,4 +1,4 @@
-"""Where MLflow keeps things, and what models are called. Light to import."""
+"""Where MLflow keeps things, and what models are called. Fast to import."""
 
 import os
 import re
@@ -10,10 +10,10 @@ CHAMPION = "champion"
 CHALLENGER = "challenger"
 MODEL_PREFIX = "fusion-"
 FAILED_CHECKS = "fusion.failed_checks"
-"""A version's tag."""
+"""The tag that lists a version's failed checks."""
 BUNDLE = "bundle"
 BUNDLE_FOLDER = f"artifacts/{BUNDLE}"
-"""Where MLflow puts it, within the model's folder."""
+"""Where MLflow puts the bundle, within the model's folder."""
 HELD_OUT = "held_out.parquet"
 """An artifact of the run, never of the model, since it names patients."""
 
@@ -31,6 +31,7 @@ def local_artifacts() -> Path:
 
 
 def is_local() -> bool:
+    """Whether MLflow uses our own database in FUSION_HOME."""
     return os.environ.get("MLFLOW_TRACKING_URI") in (None, "", local_uri())
 
 
@@ -43,7 +44,7 @@ def tracking_uri() -> str:
 
 
 def shown_uri() -> str:
-    """Without a user name or password."""
+    """The tracking URI without a user name or password."""
     return re.sub(r"//.*@", "//", tracking_uri()).rstrip("/") if not is_local() else local_uri()
 
 

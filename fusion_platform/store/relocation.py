@@ -1,4 +1,4 @@
-"""Points what a moved or copied FUSION_HOME has recorded at its new place, so that it never uses the old one."""
+"""Updates the paths recorded in a moved or copied FUSION_HOME, so that it never uses the old location."""
 
 import os
 import sqlite3
@@ -15,7 +15,7 @@ from fusion_platform.store.registry_paths import follow_home
 
 
 def settle_in() -> None:
-    """Cheap unless the home has moved. The new place is noted last, so work that is cut short is taken up again."""
+    """Update the recorded paths if the home has moved. The new location is saved last, so an interruption is safe."""
     home = fusion_home()
     note = home / "store" / "location.json"
     if read_json(note) == str(home) or not os.access(note.parent, os.W_OK):
@@ -24,13 +24,13 @@ def settle_in() -> None:
         if (noted := read_json(note)) == str(home):
             return
         rows = [*home.glob("store/current/[!_]*.parquet"), *home.glob("store/tables/versions/[!_]*.parquet")]
-        # The first release noted no place, but each run's row has its report's path.
+        # A home without location.json shows where it was by the report path in each run's row.
         earlier = {Path(noted)} if noted else set(filter(None, map(_home_of, rows)))
         for old in earlier - {home}:
             _move_studies(old, home)
         for path in rows:
             _move_row(path, home)
-        with suppress(sqlite3.Error):  # there may be no database; whoever connects to a faulty one says so
+        with suppress(sqlite3.Error):  # there may be no database, and a faulty one is reported on connecting
             follow_home()
         write_json(note, str(home))
 
@@ -62,7 +62,7 @@ def _move_row(path: Path, home: Path) -> None:
 
 
 def _move_studies(old: Path, home: Path) -> None:
-    """Study files and data folders follow where they came along: inside the home, or beside it."""
+    """Update the paths of study files and data folders that moved with the home, inside it or beside it."""
 
     def followed(value: str, within: Path) -> str:
         if not Path(value).is_relative_to(within):

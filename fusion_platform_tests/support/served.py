@@ -93,11 +93,11 @@ def registry_home(home, tmp_path_factory):
 
 @cache
 def _empty_registry(folder):
-    from fusion_platform.registry.client import create_local_database
+    from fusion_platform.registry.local_database import prepare_local_database
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSION_HOME", str(folder))
-        create_local_database()
+        prepare_local_database()
     return folder / "mlflow"
 
 
