@@ -25,7 +25,7 @@ Answer = tuple[tuple[float, float], np.ndarray]
 
 def ours(train: np.ndarray, y: np.ndarray, patients: np.ndarray, test: np.ndarray) -> Answer:
     svm = Svm().fit(train, y, patients)
-    return (svm.cost_, svm.gamma_), svm.predict_proba(test)
+    return (svm.cost_, svm.gamma_), svm.predict(test)
 
 
 def theirs(train: np.ndarray, y: np.ndarray, patients: np.ndarray, test: np.ndarray) -> Answer:
@@ -33,7 +33,7 @@ def theirs(train: np.ndarray, y: np.ndarray, patients: np.ndarray, test: np.ndar
     search = GridSearchCV(SVC(probability=True, random_state=0), {"C": GRID, "gamma": GRID}, cv=splits)
     with warnings.catch_warnings(category=FutureWarning, action="ignore"):  # `probability` is deprecated
         search.fit(scaler.transform(train), y)
-    return (search.best_params_["C"], search.best_params_["gamma"]), search.predict_proba(scaler.transform(test))
+    return (search.best_params_["C"], search.best_params_["gamma"]), search.predict(scaler.transform(test))
 
 
 def main(folds: int = 10) -> None:

@@ -10,14 +10,14 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from fusion_platform.fusion.methods import RULES
-from fusion_platform.learners.bags.pooling import BAG_LEARNERS
+from fusion_platform.learners.selection.rankings import SELECTIONS
 from fusion_platform.learners.tabular.methods import LEARNERS, REDUCTIONS
-from fusion_platform.omics.methods import NORMALIZATIONS, SELECTIONS
+from fusion_platform.omics.methods import NORMALIZATIONS
+from fusion_platform.outcomes.classes.outcome import Classes
 from fusion_platform.study.fields import Choice, Section
-from fusion_platform.study.schema import ModalitySpec, Study
+from fusion_platform.study.kinds.tables import TableSpec
+from fusion_platform.study.schema import Study
 from fusion_platform.study.source import SourceSpec
-from fusion_platform.study.table_kinds import TableSpec
 
 PAGE = Path(__file__).with_name("study-file.md")
 INTRODUCTION = """# Study file reference
@@ -30,8 +30,8 @@ METHODS = {
     "Selections": SELECTIONS,
     "Reductions": REDUCTIONS,
     "Learners for tables": LEARNERS,
-    "Learners for slides and embeddings": BAG_LEARNERS,
-    "Fusion rules": RULES,
+    "Learners for slides and embeddings": Classes.bag_learners,
+    "Fusion rules": Classes.rules,
 }
 
 
@@ -39,8 +39,7 @@ def page() -> str:
     parts = [INTRODUCTION, *_section("Top level", Study, {"modalities"})]
     parts += _section("`[modalities.NAME]`, of any kind", SourceSpec, set())
     parts += _section("Expression, methylation, clinical and radiographs", TableSpec, set(SourceSpec.model_fields))
-    for spec in get_args(get_args(ModalitySpec)[0]):
-        [kind] = get_args(spec.model_fields["kind"].annotation)
+    for kind, spec in sorted(SourceSpec.kinds.items()):
         shared = TableSpec if issubclass(spec, TableSpec) else SourceSpec
         parts += _section(f'`kind = "{kind}"`', spec, set(shared.model_fields))
     for title, table in METHODS.items():

@@ -37,8 +37,8 @@ def check(
     writable_home()
     study_file = load_study(study)
     check_claim(study_file)
-    build_rules(study_file.study)
     preview = Preview(study_file)
+    build_rules(preview)
     ingest.poll(preview.study)
     if waiting := ingest.mafs_missing(preview.study):
         print(f"The labels come from {waiting:,} MAF files, which the first run downloads. The files so far:")

@@ -27,7 +27,10 @@ def list_versions(
 
     rows = overview.summaries(cancer_type)
     if rows or csv:
-        print_table(overview.Summary._fields, rows, csv)
+        first = ["cancer_type", "version", "alias", "registered_utc", "data", "samples"]
+        metrics = sorted({name for row in rows for name in row} - {*first, "reason"}) or ["auc"]
+        columns = [*first, *metrics, "reason"]
+        print_table(columns, ([row.get(name) for name in columns] for row in rows), csv)
     else:
         print("No model is registered yet. `fusion run STUDY` registers one.")
 
@@ -42,7 +45,7 @@ def show(cancer_type: CancerType, version: Version = "champion") -> None:
 
 @models.command()
 def compare(cancer_type: CancerType, version: Version = "challenger", against: Version = "champion") -> None:
-    """Two versions' held-out AUC.
+    """Two versions' held-out AUC, or their outcome's main metric.
 
     It is taken on the patients that they share, and by the second one's labels.
     """
@@ -51,17 +54,17 @@ def compare(cancer_type: CancerType, version: Version = "challenger", against: V
 
     with versions_of(cancer_type) as versions:
         pair = [versions.contender(versions.find(wanted)) for wanted in (version, against)]
-    found = promotion.compare(pair[0].held_out, pair[1].held_out)
+    found = promotion.compare(*pair)
     print_table(
-        ("version", "patients", "shared", "auc_on_shared"),
+        ("version", "patients", "shared", f"{pair[1].outcome.primary}_on_shared"),
         (
-            (one.version, one.held_out["patient_id"].n_unique(), found.patients, auc)
-            for one, auc in zip(pair, found.aucs or (None, None), strict=True)
+            (one.version, one.held_out["patient_id"].n_unique(), found.patients, figure)
+            for one, figure in zip(pair, found.figures or (None, None), strict=True)
         ),
     )
     print(f"\nSamples whose label differs: {found.changed_labels}.")
-    if not found.same_classes:
-        print("The two have different classes, so their AUCs cannot be compared.")
+    if not found.same_outcome:
+        print("The two have different classes or outcomes, so they cannot be compared.")
 
 
 @models.command()

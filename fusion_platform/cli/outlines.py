@@ -17,7 +17,7 @@ def outlines(study: StudyPath, out: OutFolder) -> None:
         if out.resolve().is_relative_to(modality.spec.path):
             raise FusionError(f"{out} lies among the radiographs, where the pictures would be taken for more of them.")
         features, folder = run.features(modality.name), out / modality.name
-        for name, overlay in features.details["overlays"].items():
+        for name, overlay in features.details.items():
             target = folder / f"{name}.outline.jpg"
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(overlay, target)

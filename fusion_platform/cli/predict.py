@@ -78,5 +78,5 @@ def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
 def _print(answers: "pd.DataFrame", as_csv: bool) -> None:
     details = ("score_", "far_", "set_aside", "synthetic", "blocked")
     shown = [name for name in answers if as_csv or name == "far_from_training" or not name.startswith(details)]
-    table = answers.assign(conformal_set=answers["conformal_set"].str.join("|"))[shown]
-    print_table(shown, (list(row.values()) for row in table.to_dict("records")), as_csv)
+    rows = (row.values() for row in answers[shown].to_dict("records"))
+    print_table(shown, (["|".join(cell) if isinstance(cell, list) else cell for cell in row] for row in rows), as_csv)

@@ -9,19 +9,16 @@ from fusion_platform.store.registry_settings import model_name
 
 _RESULTS = """
 SELECT model,
-    any_value(value) FILTER (metric = 'samples')::INTEGER AS samples,
-    any_value(value) FILTER (metric = 'errors')::INTEGER AS errors,
-    any_value(value) FILTER (metric = 'accuracy') AS accuracy,
-    any_value(value) FILTER (metric = 'macro_f1') AS macro_f1,
-    any_value(value) FILTER (metric = 'weighted_f1') AS weighted_f1,
-    any_value(value) FILTER (metric = 'auc') AS auc,
-    any_value(format('{:.3f}-{:.3f}', low, high)) FILTER (metric = 'auc') AS "95% interval"
+    {figures},
+    any_value(printf('%.3f-%.3f', low, high)) FILTER (metric = $3) AS "95% interval"
 FROM metrics
 WHERE cancer_type = $1 AND scheme = $2 AND fold = 'pooled' AND (scheme = 'cv' OR NOT contains(model, ':'))
 GROUP BY model
 ORDER BY starts_with(model, 'fused'), model
 """
-_STUDY = "SELECT synthetic, model_version, promotion, promotion_reason, report FROM studies WHERE cancer_type = $1"
+_STUDY = (
+    "SELECT synthetic, model_version, promotion, promotion_reason, report, headline FROM studies WHERE cancer_type = $1"
+)
 _FAILED = "SELECT name, blocking, finding FROM checks WHERE cancer_type = $1 AND NOT passed"
 _LEFT_OUT = "SELECT count(*) FROM exclusions WHERE cancer_type = $1"
 _SCHEMES = {"cv": "Held-out results", "site": "With whole sites held out", "external": "External cohort"}
@@ -30,9 +27,11 @@ _SCHEMES = {"cv": "Held-out results", "site": "With whole sites held out", "exte
 def print_summary(key: str, note: str | None) -> None:
     """Raises, after printing, if a blocking check found a fault in the data."""
     with connect(Store.open()) as catalogue:
-        [(synthetic, version, promotion, reason, report)] = catalogue.execute(_STUDY, [key]).fetchall()
+        [(synthetic, version, promotion, reason, report, headline)] = catalogue.execute(_STUDY, [key]).fetchall()
+        metrics = headline.split()
+        query = _RESULTS.format(figures=", ".join(map(_figure, metrics)))
         for scheme, heading in _SCHEMES.items():
-            if rows := catalogue.execute(_RESULTS, [key, scheme]).fetchall():
+            if rows := catalogue.execute(query, [key, scheme, metrics[-1]]).fetchall():
                 print(f"\n{heading} (synthetic data):" if synthetic else f"\n{heading}:")
                 print_table([column for column, *_ in catalogue.description], rows)
         failed = catalogue.execute(_FAILED, [key]).fetchall()
@@ -49,3 +48,8 @@ def print_summary(key: str, note: str | None) -> None:
     print(f"\nModel:  models:/{model_name(key)}/{version} ({promotion}). {reason}\nReport: {report}", flush=True)
     if blocked := [finding for name, blocking, finding in failed if blocking and name not in RESULT_QUESTIONS]:
         raise FusionError("The audit blocks this model. " + " ".join(blocked))
+
+
+def _figure(metric: str) -> str:
+    whole = "::INTEGER" * (metric in ("samples", "errors"))
+    return f"any_value(value) FILTER (metric = '{metric}'){whole} AS {metric}"

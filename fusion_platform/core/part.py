@@ -42,6 +42,11 @@ def _full_name(part: type) -> str:
     return f"{part.__module__}.{part.__qualname__}"
 
 
+def located(package: str, **parts: str) -> dict[str, str]:
+    """A table for `build`, from `module:Class` within one of our packages. An underscore in a name becomes a hyphen."""
+    return {name.replace("_", "-"): f"fusion_platform.{package}.{place}" for name, place in parts.items()}
+
+
 def build(table: Mapping[str, str], method: str, settings: Mapping[str, Any], where: str, seed: int = 0) -> Any:
     """Make the part that `table` names as `module:Class`, checking `settings` against its constructor's types."""
     if method not in table:

@@ -11,7 +11,7 @@ from typing import Any
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.part import Part
 
-PART_PACKAGES = ("modalities", "learners", "omics", "fusion", "serving")
+PART_PACKAGES = ("modalities", "learners", "omics", "fusion", "outcomes", "serving")
 # What skops does not trust by itself, and our learners need.
 TRUSTED_TYPES = ["sklearn.tree._tree.Tree"]
 _PART = "__part__"
@@ -79,11 +79,11 @@ def _find_part(name: str) -> type[Part]:
 def part_modules() -> Iterator[str]:
     """The modules that may define parts, at any depth. Those named `*_torch` import PyTorch, and define none."""
     for name in PART_PACKAGES:
-        yield from _modules_in(f"fusion_platform.{name}")
+        yield from modules_in(f"fusion_platform.{name}")
 
 
-def _modules_in(package: str) -> Iterator[str]:
+def modules_in(package: str) -> Iterator[str]:
     yield package
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
         if not module.name.endswith("_torch"):
-            yield from _modules_in(module.name) if module.ispkg else [module.name]
+            yield from modules_in(module.name) if module.ispkg else [module.name]

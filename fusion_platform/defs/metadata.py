@@ -33,7 +33,7 @@ def plot(png: bytes) -> dg.MetadataValue:
 def bar_chart(rows: list[dict[str, Any]]) -> dg.MetadataValue:
     import polars as pl
 
-    from fusion_platform.report import plots
+    from fusion_platform.evaluation import plots
 
     return plot(plots.draw(plots.bars, pl.DataFrame(rows), image_format="png"))
 

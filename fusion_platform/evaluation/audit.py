@@ -44,18 +44,20 @@ COHORT_QUESTIONS = {
     "class_size": Question("Every class large enough for the splits", "patients", "at least", 5, blocking=True),
     "label_as_feature": Question("No feature is the label", "agreement with the label", "at most", 0.95, blocking=True),
     "files_set_aside": Question("Few files set aside", "share of a modality's files", "at most", 0.1),
-    "site_alone": Question("Site does not give the label away", "AUC", "at most", 0.7),
-    "preparation_alone": Question("Slide preparation does not give the label away", "AUC", "at most", 0.7),
-    "batch_alone": Question("Batch does not give the label away", "AUC", "at most", 0.7),
-    "missing_alone": Question("Missing modalities do not give the label away", "AUC", "at most", 0.7),
-    "depth_alone": Question("Sequencing depth does not give the label away", "AUC", "at most", 0.7),
+    "site_alone": Question("Site does not give the label away", "{metric}", "at most", 0.7),
+    "preparation_alone": Question("Slide preparation does not give the label away", "{metric}", "at most", 0.7),
+    "batch_alone": Question("Batch does not give the label away", "{metric}", "at most", 0.7),
+    "missing_alone": Question("Missing modalities do not give the label away", "{metric}", "at most", 0.7),
+    "depth_alone": Question("Sequencing depth does not give the label away", "{metric}", "at most", 0.7),
 }
 RESULT_QUESTIONS = {
     "above_chance": Question("The model is clearly above chance", "p", "at most", LEVEL, blocking=True),
-    "site_chance": Question("It is above chance with sites held out", "lower limit of the AUC", "above", 0.5, True),
+    "site_chance": Question(
+        "It is above chance with sites held out", "lower limit of the {metric}", "above", 0.5, True
+    ),
     "beyond_shortcuts": Question("It is more than a site or batch effect", "p", "at most", LEVEL, blocking=True),
-    "site_drop": Question("Results hold with sites held out", "drop in AUC", "at most", 0.05),
-    "fusion_gain": Question("Fusion beats its best part", "lower limit of the AUC gain", "above", 0),
+    "site_drop": Question("Results hold with sites held out", "drop in {metric}", "at most", 0.05),
+    "fusion_gain": Question("Fusion beats its best part", "lower limit of the {metric} gain", "above", 0),
 }
 """A blocking one that fails is a negative result. That keeps the model from promotion, but is no error."""
 QUESTIONS = COHORT_QUESTIONS | RESULT_QUESTIONS

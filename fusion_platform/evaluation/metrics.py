@@ -28,16 +28,21 @@ def f1(matrices: np.ndarray, average: str) -> np.ndarray:
 def class_aucs(
     y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, strata: np.ndarray | None = None
 ) -> np.ndarray:
-    """Draws x classes: each class against the rest. With `strata`, only samples of one stratum are compared."""
-    strata = np.zeros(len(y), int) if strata is None else np.unique(strata, return_inverse=True)[1]
+    """Draws x classes: each class against the rest. Probabilities that differ only by rounding are tied."""
+    return aucs(y[:, None] == np.arange(probabilities.shape[1]), np.round(probabilities, 12), weights, strata)
+
+
+def aucs(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
+    """Draws x columns, from two arrays of samples x columns. With `strata`, only one stratum's samples are compared."""
+    strata = np.zeros(len(scores), int) if strata is None else np.unique(strata, return_inverse=True)[1]
     areas = []
-    for number, scores in enumerate(np.round(probabilities, 12).T):
-        order = np.lexsort((scores, strata))
+    for is_positive, column in zip(positive.T, scores.T, strict=True):
+        order = np.lexsort((column, strata))
         new_stratum = np.diff(strata[order], prepend=-1) > 0
-        ties = np.flatnonzero(new_stratum | (np.diff(scores[order], prepend=-np.inf) != 0))
-        ranked, own = weights.T[order], (y[order] == number)[:, None]
+        ties = np.flatnonzero(new_stratum | (np.diff(column[order], prepend=-np.inf) != 0))
+        ranked, own = weights.T[order], is_positive[order, None]
         positives, negatives = ranked * own, ranked * ~own
-        if len(ties) < len(y):
+        if len(ties) < len(order):
             positives, negatives = np.add.reduceat(positives, ties), np.add.reduceat(negatives, ties)
         wins = (positives * (negatives.cumsum(axis=0) - negatives / 2)).sum(axis=0)
         # Those wins include every negative of an earlier stratum.
@@ -49,13 +54,13 @@ def class_aucs(
     return np.column_stack(areas)
 
 
-def mean_over_classes(figures: np.ndarray) -> np.ndarray:
+def mean_over_columns(figures: np.ndarray) -> np.ndarray:
     return ratio(np.nansum(figures, axis=1), (~np.isnan(figures)).sum(axis=1))
 
 
 def auc(y: np.ndarray, probabilities: np.ndarray, strata: np.ndarray | None = None) -> float:
     """One class against the rest, averaged over the classes present. NaN with only one."""
-    return float(mean_over_classes(class_aucs(y, probabilities, np.ones((1, len(y))), strata))[0])
+    return float(mean_over_columns(class_aucs(y, probabilities, np.ones((1, len(y))), strata))[0])
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -2,10 +2,8 @@
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeClassifier
 
 from fusion_platform.core.column_blocks import column_blocks
-from fusion_platform.evaluation.metrics import class_aucs
 
 FEWEST_SAMPLES = 20
 """With fewer, some variable matches the label by chance."""
@@ -17,17 +15,12 @@ _MOST_FROM_A_CUT = 0.78
 """Cutting one hump of values in two explains up to three quarters of their variance. More takes two humps."""
 
 
-def aucs_from_groups(groups: np.ndarray, y: np.ndarray, splits: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Each class's held-out AUC, from nothing but how common the class is in a sample's group in training."""
-    numbers, classes = np.unique(groups, return_inverse=True)[1], y.max() + 1
-    evidence = []
-    for train, test in splits:
-        counts = np.zeros((numbers.max() + 1, classes))
-        np.add.at(counts, (numbers[train], y[train]), 1)
-        prior = counts.sum(axis=0) / counts.sum()
-        evidence.append(((counts + prior) / (counts.sum(axis=1, keepdims=True) + 1) - prior)[numbers[test]])
-    tested = np.concatenate([y[test] for _, test in splits])
-    return class_aucs(tested, np.concatenate(evidence), np.ones((1, len(tested))))[0]
+def scores_from_fact(fact: np.ndarray, indicators: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Samples x columns, from nothing but the mean indicators of the `train` samples that share a sample's `fact`."""
+    numbers = np.unique(fact, return_inverse=True)[1]
+    sums, overall = np.zeros((numbers.max() + 1, indicators.shape[1])), indicators[train].mean(axis=0)
+    np.add.at(sums, numbers[train], indicators[train])
+    return ((sums + overall) / (np.bincount(numbers[train], minlength=len(sums))[:, None] + 1) - overall)[numbers]
 
 
 def variance_explained(values: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -104,6 +97,8 @@ def errors_removed(variable: np.ndarray, y: np.ndarray) -> float:
         if explained > _MOST_FROM_A_CUT:
             return explained
     if variable.dtype.kind == "f":
+        from sklearn.tree import DecisionTreeClassifier  # slow to import, and serving has no use for it
+
         leaves = len(counts) + int(np.isnan(variable).any())
         called = DecisionTreeClassifier(max_leaf_nodes=leaves).fit(variable[:, None], y).predict(variable[:, None])
     else:

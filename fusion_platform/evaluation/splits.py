@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -39,15 +41,24 @@ def inner_splits(y: np.ndarray, patients: np.ndarray, count: int, seed: int) -> 
             yield train, test
 
 
-def hold_out(labels: Iterable[object], patients: Iterable[str], share: float, seed: str) -> set[str]:
-    """That share of the patients with each combination of labels. New patients barely change who is chosen."""
+def hold_out(
+    labels: Iterable[object],
+    patients: Iterable[str],
+    share: float,
+    shuffle: Callable[[list[str]], Any],
+    fewest: int = 0,
+) -> set[str]:
+    """That share of the patients with each combination of labels, in the order of `shuffle`. One is always left."""
     return {
         patient
         for found in _members(labels, patients)
-        for patient in sorted(found, key=lambda name: _lot(seed, name))[
-            : min(round(share * len(found)), len(found) - 1)
-        ]
+        for patient in shuffle(found)[: min(max(round(share * len(found)), fewest), len(found) - 1)]
     }
+
+
+def by_lot(seed: object) -> Callable[[list[str]], list[str]]:
+    """A shuffle in which new patients barely change who comes first."""
+    return partial(sorted, key=partial(_lot, seed))
 
 
 def counterweights(
@@ -95,7 +106,7 @@ def _members(labels: Iterable[object], patients: Iterable[str]) -> list[list[str
     members = defaultdict(list)
     for patient, stratum in sorted(_strata(labels, patients).items()):
         members[stratum].append(patient)
-    return list(members.values())
+    return [members[stratum] for stratum in sorted(members)]
 
 
 def _lot(seed: object, name: str) -> bytes:

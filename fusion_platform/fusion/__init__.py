@@ -1,1 +1,1 @@
-"""Rules that combine the modalities' class probabilities."""
+"""Rules that combine the modalities' scores or features."""

@@ -1,11 +1,13 @@
 """Early fusion: one classifier on the modalities' joined features."""
 
-from typing import Annotated, Any
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from fusion_platform.fusion.rule import MeanRule, starting_point, with_prior
+from fusion_platform.fusion.probabilities import MeanRule, starting_point, with_prior
+from fusion_platform.learners.tabular.forest import Forest
+from fusion_platform.learners.tabular.reduction import Pca, Reduced
 
 
 class EarlyRule(MeanRule):
@@ -13,6 +15,9 @@ class EarlyRule(MeanRule):
 
     Filling in a missing modality's features would let the forest learn from its absence.
     """
+
+    needs = "features"
+    in_words = "a random forest on principal components of the joined features, or by their mean where one was missing"
 
     def __init__(
         self,
@@ -26,22 +31,15 @@ class EarlyRule(MeanRule):
         self.folds = folds
         self.seed = seed
 
-    def level_joint(self, joint: np.ndarray, y: np.ndarray) -> None:
-        """As `level`, from the joint model's scores of the samples that have every modality."""
-        self.joint_typical_ = starting_point(joint, y, self.prior_)
+    def level(self, scores: np.ndarray, has: np.ndarray, y: np.ndarray, joint: np.ndarray | None = None) -> Self:
+        super().level(scores, has, y)
+        if joint is not None:
+            self.joint_typical_ = starting_point(joint[self.joins(has)], y[self.joins(has)], self.prior_)
+        return self
 
-    def levelled_joint(self, joint: np.ndarray) -> np.ndarray:
-        return joint if self.typical_ is None else with_prior(joint, self.joint_typical_, self.prior_)
-
-    def joint_learner(self) -> Any:
+    def joint_learner(self, widths: list[int]) -> Reduced:
         """Scaling, PCA with its size chosen on inner folds, and a random forest."""
-        from fusion_platform.learners.tabular.forest import Forest
-        from fusion_platform.learners.tabular.reduction import Pca, Reduced
-
         return Reduced(Pca(self.components, self.folds), Forest(self.trees, seed=self.seed), self.seed)
 
-
-def joint_scores(learner: Any, values: np.ndarray, class_count: int) -> np.ndarray:
-    scores = np.zeros((len(values), class_count))
-    scores[:, learner.classes_] = learner.predict_proba(values)
-    return scores
+    def _levelled_joint(self, joint: np.ndarray) -> np.ndarray:
+        return joint if self.typical_ is None else with_prior(joint, self.joint_typical_, self.prior_)

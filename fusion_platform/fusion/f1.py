@@ -6,13 +6,15 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from fusion_platform.evaluation.metrics import confusions, decide, f1
-from fusion_platform.fusion.rule import Rule, equal_weights, is_scored, with_prior
+from fusion_platform.fusion.probabilities import MeanRule, with_prior
+from fusion_platform.fusion.rule import equal_weights, is_scored
 
 
-class F1Rule(Rule):
+class F1Rule(MeanRule):
     """Weighs each modality by its mean F1 over stratified resamples of the training set, scored in-sample."""
 
-    learns_from = "in-sample"
+    needs = "in-sample scores"
+    in_words = "a mean weighted by each modality's F1 on resamples of the training samples"
 
     def __init__(
         self,

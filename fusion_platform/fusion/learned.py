@@ -7,14 +7,16 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.bootstrap import estimate, patient_weights
-from fusion_platform.evaluation.metrics import class_aucs, mean_over_classes
-from fusion_platform.fusion.rule import Rule, equal_weights
+from fusion_platform.evaluation.metrics import class_aucs, mean_over_columns
+from fusion_platform.fusion.probabilities import MeanRule
+from fusion_platform.fusion.rule import equal_weights
 
 
-class ConvexRule(Rule):
+class ConvexRule(MeanRule):
     """The weighted mean with the least log loss."""
 
-    learns_from = "out-of-fold"
+    needs = "out-of-fold scores"
+    in_words = "the weighted mean with the least log loss on out-of-fold training scores"
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
         def loss(weights: np.ndarray) -> float:
@@ -28,6 +30,9 @@ class ConvexRule(Rule):
 class AutoRule(ConvexRule):
     """The plain mean, unless the convex weights give a clearly higher AUC: the gain's 95% interval lies above zero."""
 
+    may_be_the_mean = True
+    in_words = "their plain mean, unless weights fitted on out-of-fold training scores gave a clearly higher AUC there"
+
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
 
@@ -36,14 +41,14 @@ class AutoRule(ConvexRule):
             return equal_weights(scores)
         choices = [equal_weights(scores), super()._weigh(scores, y, patients)]
         draws = patient_weights(patients, 200, self.seed)
-        plain, learned = (mean_over_classes(class_aucs(y, self._fuse(scores, w), draws)) for w in choices)
+        plain, learned = (mean_over_columns(class_aucs(y, self._fuse(scores, w), draws)) for w in choices)
         return choices[(estimate(learned - plain)["low"] or 0) > 0]
 
 
-class Stacker(Rule):
+class Stacker(MeanRule):
     """A regression on the modalities' scores. Its weights are each modality's share of the coefficients."""
 
-    learns_from = "out-of-fold"
+    needs = "out-of-fold scores"
 
     def _filled(self, scores: np.ndarray) -> np.ndarray:
         """A missing modality repeats the mean of those present, so that its absence is not a feature."""
@@ -53,6 +58,8 @@ class Stacker(Rule):
 
 class LinearStacker(Stacker):
     """Stacked generalisation by linear regression: one coefficient per modality."""
+
+    in_words = "linear regression on out-of-fold training scores"
 
     def _combine(self, scores: np.ndarray) -> np.ndarray:
         fitted = self.prior_ + np.tensordot(self.coefficients_, self._filled(scores) - self.means_, axes=1)
@@ -71,6 +78,8 @@ class LinearStacker(Stacker):
 
 class LogisticStacker(Stacker):
     """Logistic regression on every modality's probability of every class."""
+
+    in_words = "logistic regression on out-of-fold training scores"
 
     def _combine(self, scores: np.ndarray) -> np.ndarray:
         features = np.hstack(list(self._filled(scores)))

@@ -1,7 +1,6 @@
-"""Weighted averaging of class probabilities.
+"""What every fusion rule offers.
 
-`scores` is modalities x samples x classes. A sample that lacks a modality has NaN in every class there, and a class
-that a modality never saw is NaN in every sample.
+`scores` is modalities x samples x columns, NaN where a sample lacks the modality. `has` is modalities x samples.
 """
 
 from typing import ClassVar, Literal, Self
@@ -9,102 +8,68 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from fusion_platform.core.part import Part
+from fusion_platform.learners.base import Learner
 
 
 class Rule(Part):
-    """Subclasses decide the weights."""
+    """The plain mean of the modalities that a sample has. Subclasses decide other weights, or combine otherwise."""
 
-    learns_from: ClassVar[Literal["nothing", "in-sample", "out-of-fold"]] = "nothing"
-    """Which scores of the training samples `fit` is given. For "nothing" they are all NaN."""
+    needs: ClassVar[Literal["nothing", "in-sample scores", "out-of-fold scores", "features"]] = "nothing"
+    """What it learns from. A rule that needs features has a `joint_learner`, whose scores it is then given."""
+    may_be_the_mean: ClassVar[bool] = False
+    """Whether the plain mean takes its place where there are no sound scores to learn from."""
+    in_words: ClassVar[str] = "their plain mean"
+    """Ends the sentence "The modalities were fused by"."""
 
-    typical_: np.ndarray | None = None
-    """Modalities x classes: each one's `starting_point`. None where all training samples had every modality."""
-
-    def level(self, scores: np.ndarray, has: np.ndarray, y: np.ndarray) -> Self:
-        """Before `fit`, learn what each modality says when it has no evidence. `has` is modalities x samples.
-
-        A modality starts from the class shares of the patients who have it. Unless all are moved to one starting point,
-        having a modality counts as evidence for the class that mostly has it.
-        """
-        self.prior_ = class_shares(y, scores.shape[2])
-        if not has.all():
-            self.typical_ = np.stack(
-                [starting_point(own[rows], y[rows], self.prior_) for own, rows in zip(scores, has, strict=True)]
-            )
+    def level(self, scores: np.ndarray, has: np.ndarray, y: np.ndarray, joint: np.ndarray | None = None) -> Self:
+        """Before `fit`, learn from all training samples what keeps having a modality from being evidence."""
         return self
 
     def fit(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
-        if self.typical_ is None:
-            self.prior_ = class_shares(y, scores.shape[2])
         self.weights_ = self._weigh(self._levelled(scores), y, patients)
         return self
 
-    def predict_proba(self, scores: np.ndarray) -> np.ndarray:
-        return self._combine(self._levelled(scores))
+    def combine(self, scores: np.ndarray, joint: np.ndarray | None = None) -> np.ndarray:
+        """Samples x columns. The joint learner's scores are taken where they are not NaN."""
+        combined = self._combine(self._levelled(scores))
+        return combined if joint is None else np.where(np.isnan(joint), combined, self._levelled_joint(joint))
 
     def shares(self, scores: np.ndarray) -> np.ndarray:
         """Modalities x samples: the weights, shared out among the modalities that a sample has."""
         return _shares(scores, self.weights_)
 
-    def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    def joint_learner(self, widths: list[int]) -> Learner:
+        """For the modalities' features side by side, of these widths, with NaN where a sample lacks one."""
         raise NotImplementedError
 
+    def joins(self, has: np.ndarray) -> np.ndarray:
+        """A mask of the samples that the joint learner takes."""
+        return np.asarray(has.all(axis=0))
+
+    def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        return equal_weights(scores)
+
     def _levelled(self, scores: np.ndarray) -> np.ndarray:
-        return scores if self.typical_ is None else with_prior(scores, self.typical_[:, None], self.prior_)
+        return scores
+
+    def _levelled_joint(self, joint: np.ndarray) -> np.ndarray:
+        return joint
 
     def _combine(self, scores: np.ndarray) -> np.ndarray:
         return self._fuse(scores, self.weights_)
 
     def _fuse(self, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return _average(self._completed(scores, weights), weights)
-
-    def _completed(self, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Fill in the classes that a modality never saw, so that it says nothing about them.
-
-        They get their probability from the sample's modalities that know every class, or else from the training
-        prior. The modality shares out the rest.
-        """
-        known = ~np.isnan(scores)
-        consensus = _average(np.where(known.all(axis=2, keepdims=True), scores, np.nan), weights)
-        consensus = np.where(np.isnan(consensus), self.prior_, consensus)
-        remainder = 1 - (consensus * ~known).sum(axis=2, keepdims=True)
-        return np.where(known.any(axis=2, keepdims=True), np.where(known, scores * remainder, consensus), np.nan)
+        return average(scores, weights)
 
 
-class MeanRule(Rule):
-    """The plain mean of the modalities that a sample has."""
-
-    def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
-        return equal_weights(scores)
-
-
-def class_shares(y: np.ndarray, classes: int) -> np.ndarray:
-    return np.bincount(y, minlength=classes) / max(len(y), 1)
-
-
-def starting_point(probabilities: np.ndarray, y: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """The class shares that a model's answers start from, by its scores of samples with the classes `y`.
-
-    Moved from there to `prior`, the answers average `prior` in a cohort of that mix. With no scores, those of `y`.
-    """
-    scored = is_scored(probabilities)
-    if not scored.any():
-        return class_shares(y, len(prior))
-    given, y = np.nan_to_num(probabilities[scored]), y[scored]
-    weights, own = prior[y] / np.bincount(y)[y], given.mean(axis=0)
-    wanted = np.bincount(y, weights, len(prior)) * (own > 0)
-    # The mean answer is the solution for timid answers. Bold ones, such as a forest's, need these few more steps.
-    for _ in range(10):
-        reached = weights @ with_prior(given, own, prior)
-        own = own * np.divide(reached, wanted, out=np.ones(len(own)), where=wanted > 0)
-        own /= own.sum()
-    return np.where(own > 0, own, np.nan)
-
-
-def with_prior(probabilities: np.ndarray, own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """By Bayes' rule, what a model that starts from the class shares `own` would say if it started from `wanted`."""
-    moved = probabilities * np.where(own > 0, (wanted + 1e-9) / (own + 1e-9), 1)
-    return moved / np.nansum(moved, axis=-1, keepdims=True).clip(1e-300)
+def side_by_side(parts: list[np.ndarray], has: np.ndarray) -> np.ndarray:
+    """Samples x all features, from each modality's features of the samples that have it."""
+    joined = np.full((has.shape[1], sum(part.shape[1] for part in parts)), np.nan, np.result_type(*parts))
+    for block, part, rows in zip(
+        np.hsplit(joined, np.cumsum([p.shape[1] for p in parts])[:-1]), parts, has, strict=True
+    ):
+        block[rows] = part
+    return joined
 
 
 def equal_weights(scores: np.ndarray) -> np.ndarray:
@@ -112,7 +77,7 @@ def equal_weights(scores: np.ndarray) -> np.ndarray:
 
 
 def is_scored(scores: np.ndarray) -> np.ndarray:
-    """Whether there is any probability along the last axis."""
+    """Whether there is any score along the last axis."""
     return np.asarray(~np.isnan(scores).all(axis=-1))
 
 
@@ -123,6 +88,6 @@ def _shares(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return present / present.sum(axis=0)
 
 
-def _average(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def average(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Over the modalities present; NaN for a sample with none."""
     return (np.where(np.isnan(scores), 0, scores) * _shares(scores, weights)[:, :, None]).sum(axis=0)

@@ -4,29 +4,29 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import clone
 
-from fusion_platform.evaluation.splits import inner_splits
+from fusion_platform.evaluation.metrics import aucs, mean_over_columns
+from fusion_platform.learners.base import Context
 
 Space = Mapping[str, tuple[int, int] | tuple[float, float] | list[Any]]
 """For each setting a positive range, searched on a logarithmic scale, or a list of choices."""
 
 
 def tune(
-    learner: Any, space: Space, values: Any, y: np.ndarray, patients: np.ndarray, trials: int, folds: int, seed: int
+    learner: Any, space: Space, values: Any, y: np.ndarray, context: Context, trials: int, folds: int, seed: int
 ) -> dict[str, Any]:
     """The settings with the best mean AUC. `values` is a matrix, or a list such as of bags.
 
     None are returned where the patients are too few to hold any out.
     """
-    splits = scorable_splits(y, patients, folds, seed)
+    splits = scorable_splits(context, folds, seed)
 
     def score(settings: dict[str, Any]) -> float:
         scores = []
         for train, test in splits:
-            model = clone(learner).set_params(**settings).fit(_rows(values, train), y[train], patients[train])
-            scores.append(mean_auc(model.predict_proba(_rows(values, test)), y[test], model.classes_))
+            model = clone(learner).set_params(**settings).fit(_rows(values, train), y[train], context.of(train))
+            scores.append(mean_auc(model.predict(_rows(values, test)), y[test], model.classes_))
         return float(np.mean(scores))
 
     return maximise(score, space, trials, seed) if splits else {}
@@ -54,18 +54,16 @@ def maximise(score: Callable[[dict[str, Any]], float], space: Space, trials: int
     return study.best_params
 
 
-def scorable_splits(y: np.ndarray, patients: np.ndarray, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def scorable_splits(context: Context, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The inner splits whose held-out side has an AUC."""
-    return [(train, test) for train, test in inner_splits(y, patients, folds, seed) if len(set(y[test])) > 1]
+    return [(train, test) for train, test in context.splits(folds, seed) if len(set(context.groups[test])) > 1]
 
 
 def mean_auc(scores: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """One class against the rest, averaged over those in `y`, for any number of models: ... x samples x classes."""
-    members = y[:, None] == classes
-    present = members.any(axis=0)
-    members, ranks = members[:, present], rankdata(scores[..., present], axis=-2)
-    sizes = members.sum(axis=0)
-    return (((ranks * members).sum(axis=-2) - sizes * (sizes + 1) / 2) / (sizes * (len(y) - sizes))).mean(axis=-1)
+    columns = np.moveaxis(scores, -2, 0).reshape(len(y), -1)
+    areas = aucs(np.tile(y[:, None] == classes, columns.shape[1] // len(classes)), columns, np.ones((1, len(y))))
+    return mean_over_columns(areas.reshape(-1, len(classes))).reshape(scores.shape[:-2])
 
 
 def _rows(values: np.ndarray | Sequence[Any], rows: np.ndarray) -> Any:

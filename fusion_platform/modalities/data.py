@@ -4,16 +4,19 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.keys import code_key, key_of
+from fusion_platform.learners.base import Context
+from fusion_platform.outcomes.base import Outcome
 from fusion_platform.sources.source_files import SourceFile
 
 FINAL = "final"
 """The fold that trains on all patients, and whose model is registered."""
+Details = TypeVar("Details")
 
 
 def item_of(file: SourceFile) -> Item:
@@ -22,7 +25,7 @@ def item_of(file: SourceFile) -> Item:
 
 
 @dataclass(frozen=True)
-class FeatureSet:
+class FeatureSet(Generic[Details]):
     """A modality's stored, label-free features."""
 
     key: str
@@ -30,8 +33,8 @@ class FeatureSet:
     dimensions: int
     outputs: list[Path]
     """Every file that it is stored in."""
-    left_out: list[Exclusion] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
+    left_out: list[Exclusion]
+    details: Details
     """Whatever else the kind needs to read it back."""
 
 
@@ -42,37 +45,48 @@ class Samples:
     ids: list[str]
     items: list[list[str]]
     y: np.ndarray
-    """Class numbers, in the study's order of classes."""
+    """As the outcome's `targets` gives it."""
     patients: np.ndarray
     """Who each sample is from. Patient ids that the data shows to be one person are one id here."""
+    sites: np.ndarray
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def context(self, outcome: Outcome) -> Context:
+        return Context(self.patients, outcome.group_numbers(self.y), self.sites)
 
     def of_patients(self, patients: Container[str]) -> "Samples":
         return self.where(np.array([patient in patients for patient in self.patients.tolist()], dtype=bool))
 
     def where(self, chosen: np.ndarray) -> "Samples":
         rows = np.flatnonzero(chosen)
-        return Samples([self.ids[r] for r in rows], [self.items[r] for r in rows], self.y[rows], self.patients[rows])
+        ids, items = [self.ids[row] for row in rows], [self.items[row] for row in rows]
+        return Samples(ids, items, self.y[rows], self.patients[rows], self.sites[rows])
 
 
 @dataclass(frozen=True)
-class Fold:
+class Fold(Generic[Details]):
     """One modality's side of one split. Whatever learns is given `train` only."""
 
     scheme: str
     name: str
-    classes: list[str]
-    features: FeatureSet
+    outcome: Outcome
+    features: FeatureSet[Details]
     train: Samples
     test: Samples
     unlabelled: list[str] = field(default_factory=list)
     """Items of patients who have no label, for methods that want a reference set."""
 
     @cached_property
+    def context(self) -> Context:
+        return self.train.context(self.outcome)
+
+    @cached_property
     def training_key(self) -> str:
-        return key_of(code_key(), self.features.key, self.classes, self.train, self.unlabelled)
+        return key_of(
+            code_key(), self.features.key, self.outcome.name, self.outcome.columns, self.train, self.unlabelled
+        )
 
 
 @dataclass(frozen=True)

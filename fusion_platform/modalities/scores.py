@@ -12,9 +12,11 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.keys import key_of
-from fusion_platform.modalities.base import Modality, ModalityModel, Side
+from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FINAL, FeatureSet, Fold, Samples
 from fusion_platform.modalities.label_columns import NAMED_LIKE_OUTCOME, READ_BY_LABELS, LabelColumns
+from fusion_platform.modalities.model import ModalityModel
+from fusion_platform.modalities.training import Side, Trainer
 from fusion_platform.sources.labels.outcome_names import OUTCOME
 from fusion_platform.sources.scores import read_scores
 from fusion_platform.sources.source_files import SourceFile
@@ -53,11 +55,58 @@ class ScoresModel(ModalityModel):
     def example(self) -> dict[str, float]:
         return dict.fromkeys(self.names, 1 / len(self.names))
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         return values
 
 
+class ScoresTrainer(Trainer):
+    def settings(self, variant: str) -> Any:
+        return None
+
+    def is_tied_to_folds(self, features: FeatureSet) -> bool:
+        return pl.read_parquet(features.outputs[0], columns=["fold"], glob=False)["fold"].is_not_null().any()
+
+    def scores(self, fold: Fold, variant: str, side: Side) -> Step:
+        # Which rows are read depends on the fold's name, which no trained modality's scores do.
+        step = super().scores(fold, variant, side)
+        return self.step("scores", key_of(step.path.stem, fold.name), ".parquet", fold, step.write)
+
+    def fit(self, fold: Fold, variant: str) -> ScoresModel:
+        names = fold.features.details
+        if unknown := set(names) - set(fold.outcome.columns):
+            raise FusionError(f"{self.spec.path} has columns that are no class of the study: {some_of(unknown)}.")
+        return ScoresModel(names, np.array([fold.outcome.columns.index(name) for name in names]))
+
+    def _rows_of_fold(self, rows: pl.DataFrame, fold: Fold) -> pl.DataFrame:
+        if fold.name == FINAL or fold.scheme == "external":
+            if seen := set(_rows(fold.features, fold.test).filter(part="train")["sample_id"]):
+                raise FusionError(f"{self.spec.path}: that model trained on {some_of(seen, 3)} of the external cohort.")
+            # The other model has no final fold. The mean over its folds stands in: in-sample, to weigh the modality.
+            in_sample = rows.filter(part="train")
+            return in_sample if len(in_sample) else rows
+        this_fold = pl.col("fold").cast(pl.String) == fold.name
+        held_out = _rows(fold.features, fold.test).filter(this_fold, part="test")["sample_id"]
+        if misplaced := {items[0] for items in fold.test.items} - set(held_out):
+            raise FusionError(
+                f"{self.spec.path} has no held-out score in this fold for {some_of(misplaced, 3)}. "
+                "Set evaluation.folds to the fold file that the other model was trained with."
+            )
+        return rows.filter(this_fold)
+
+    def predict(self, fold: Fold, variant: str, samples: Samples) -> np.ndarray:
+        model, rows = self.fit(fold, variant), _rows(fold.features, samples)
+        if rows["fold"].count():
+            rows = self._rows_of_fold(rows, fold)
+        return model.score(_by_sample(rows, samples, model.names), len(fold.outcome.columns))
+
+    def in_words(self, features: FeatureSet) -> str:
+        return "given as the scores of a model that was trained elsewhere"
+
+
 class GivenScores(Modality):
+    """The `details` of its features are the names of the scores' columns."""
+
+    trainer_type, has_features = ScoresTrainer, False
     family = "omics"
     suffixes = (".csv", ".tsv", ".parquet")
 
@@ -85,50 +134,17 @@ class GivenScores(Modality):
             Exclusion(self.name, f"column {name}", READ_BY_LABELS if labels.reads(name) else NAMED_LIKE_OUTCOME)
             for name in json.loads(pl.read_parquet_metadata(path)["left_out"])
         ]
-        return FeatureSet(key, items, table.width - 3, [path], left_out, {"classes": table.columns[3:]})
+        return FeatureSet(key, items, table.width - 3, [path], left_out, table.columns[3:])
 
     def load(self, features: FeatureSet, samples: Samples) -> np.ndarray:
         """Averaged over the folds, where the scores came with any."""
-        return _by_sample(_rows(features, samples), samples, features.details["classes"])
+        return _by_sample(_rows(features, samples), samples, features.details)
 
-    def settings(self, variant: str) -> Any:
-        return None
-
-    def is_tied_to_folds(self, features: FeatureSet) -> bool:
-        return pl.read_parquet(features.outputs[0], columns=["fold"], glob=False)["fold"].is_not_null().any()
-
-    def scores(self, fold: Fold, variant: str, side: Side) -> Step:
-        # Which rows are read depends on the fold's name, which no trained modality's scores do.
-        step = super().scores(fold, variant, side)
-        return self.step("scores", key_of(step.path.stem, fold.name), ".parquet", fold, step.write)
-
-    def fit(self, fold: Fold, variant: str) -> ScoresModel:
-        names = fold.features.details["classes"]
-        if unknown := set(names) - set(fold.classes):
-            raise FusionError(f"{self.spec.path} has columns that are no class of the study: {some_of(unknown)}.")
-        return ScoresModel(names, np.array([fold.classes.index(name) for name in names]))
-
-    def predict(self, fold: Fold, variant: str, samples: Samples) -> np.ndarray:
-        model, rows = self.fit(fold, variant), _rows(fold.features, samples)
-        if rows["fold"].count():
-            rows = self._rows_of_fold(rows, fold)
-        return model.score(_by_sample(rows, samples, model.names), len(fold.classes))
-
-    def _rows_of_fold(self, rows: pl.DataFrame, fold: Fold) -> pl.DataFrame:
-        if fold.name == FINAL or fold.scheme == "external":
-            if seen := set(_rows(fold.features, fold.test).filter(part="train")["sample_id"]):
-                raise FusionError(f"{self.spec.path}: that model trained on {some_of(seen, 3)} of the external cohort.")
-            # The other model has no final fold. The mean over its folds stands in: in-sample, to weigh the modality.
-            in_sample = rows.filter(part="train")
-            return in_sample if len(in_sample) else rows
-        this_fold = pl.col("fold").cast(pl.String) == fold.name
-        held_out = _rows(fold.features, fold.test).filter(this_fold, part="test")["sample_id"]
-        if misplaced := {items[0] for items in fold.test.items} - set(held_out):
-            raise FusionError(
-                f"{self.spec.path} has no held-out score in this fold for {some_of(misplaced, 3)}. "
-                "Set evaluation.folds to the fold file that the other model was trained with."
-            )
-        return rows.filter(this_fold)
+    def values_for(self, model: ModalityModel, features: FeatureSet, files: list[SourceFile], samples: Samples) -> Any:
+        if not isinstance(model, ScoresModel):
+            return super().values_for(model, features, files, samples)
+        scores = model.read(files[0].path)
+        return model.prepare([scores[items[0]] for items in samples.items])
 
 
 def _rows(features: FeatureSet, samples: Samples) -> pl.DataFrame:

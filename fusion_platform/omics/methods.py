@@ -1,4 +1,4 @@
-"""The normalisations and feature rankings that a study can name."""
+"""The normalisations that a study can name."""
 
 NORMALIZATIONS = {
     "tmm": "fusion_platform.omics.counts:Tmm",
@@ -12,11 +12,3 @@ NORMALIZATIONS = {
 # Logarithms tame the outliers of counts and linear values. Z-scores may have been taken on any scale, often a linear
 # one, so only their order can be trusted.
 NORMALIZATION_FOR_UNITS = {"counts": "tmm", "linear": "log", "log2": "none", "zscore": "ranks", "discrete": "none"}
-
-SELECTIONS = {
-    "limma-mrmr": "fusion_platform.learners.selection.rankings:LimmaMrmr",
-    "limma": "fusion_platform.learners.selection.rankings:Limma",
-    "mrmr": "fusion_platform.learners.selection.rankings:Mrmr",
-    "mrmr-f": "fusion_platform.learners.selection.rankings:CorrelationMrmr",
-    "f-test": "fusion_platform.learners.selection.rankings:FTest",
-}

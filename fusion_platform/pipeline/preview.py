@@ -3,33 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Exclusion
-from fusion_platform.modalities.data import FeatureSet, item_of
+from fusion_platform.modalities.data import FeatureSet
 from fusion_platform.pipeline.cohort import ingest
 from fusion_platform.pipeline.cohort.assembly import Cohort
 from fusion_platform.pipeline.cohort.splitting import Split
+from fusion_platform.pipeline.cohort.stage import CohortStage
 from fusion_platform.pipeline.feasibility import check_trainable
-from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.gdc.offer import GdcOffer
-from fusion_platform.sources.source_files import Listing, SourceFile
-from fusion_platform.study.loading import StudyFile
-from fusion_platform.study.schema import Study
+from fusion_platform.sources.source_files import Listing
 
 
-@runtime_checkable
-class _Previews(Protocol):
-    def preview(self, files: list[SourceFile]) -> FeatureSet:
-        """The items that `extract` would give, by a quick look at the files that are on disk."""
-
-
-class Preview(StudyRun):
+class Preview(CohortStage):
     """Tables, counts and embeddings on disk are read, and stored for the run. Other files are taken as listed."""
-
-    remembers_folds = False
 
     @cached_property
     def unread(self) -> set[str]:
@@ -37,23 +25,19 @@ class Preview(StudyRun):
         return {
             name
             for name, listing in self.manifest.items()
-            if self.study.modalities[name].kind == "slides"
-            or any(file.remote and not file.remote.is_here() for file in listing.files)
+            if self.modalities[name].streams or any(file.remote and not file.remote.is_here() for file in listing.files)
         }
 
     @cached_property
     def files(self) -> dict[str, Listing]:
         at_hand = {name: listing for name, listing in self.manifest.items() if name not in self.unread}
         modalities = {name: self.modalities[name] for name in at_hand}
-        return self.manifest | ingest.files(self.study, modalities, at_hand)
+        return self.manifest | ingest.files(self.study, modalities, at_hand, self.before_downloading)
 
     def features(self, name: str) -> FeatureSet:
         if name in self.unread and name not in self._features:
-            modality, files = self.modalities[name], self.files[name].files
-            items = [item_of(file) for file in files]
-            found = modality.preview(files) if isinstance(modality, _Previews) else FeatureSet("", items, 0, [])
-            self._features[name] = found
-            if not found.items:
+            self._features[name] = self.modalities[name].preview(self.files[name].files)
+            if not self._features[name].items:
                 raise FusionError(f"modalities.{name} has no usable data.")
         return super().features(name)
 
@@ -84,8 +68,3 @@ class Preview(StudyRun):
         """By the steps that have finished, for a study whose cohort cannot be made."""
         done = [vars(self).get("labels"), *vars(self).get("files", {}).values(), *self._features.values()]
         return [exclusion for step in done if step for exclusion in step.left_out]
-
-
-def rehearse(study: Study) -> list[Split]:
-    """Raise what `fusion check` would, so that nothing is downloaded for a study that cannot work."""
-    return Preview(StudyFile(Path(), "", {}, study)).splits

@@ -1,142 +1,19 @@
-"""A study's cohort stage. Each part is worked out when first asked for, from the store where it is there already."""
+"""One run of a study, on which training, the report and the registry build."""
 
 from functools import cached_property
 
-from fusion_platform.core.errors import FusionError
-from fusion_platform.core.items import Exclusion
-from fusion_platform.modalities.base import Family, Modality
-from fusion_platform.modalities.data import FeatureSet, Fold
-from fusion_platform.modalities.kinds import make_modality
-from fusion_platform.pipeline.cohort import ingest
-from fusion_platform.pipeline.cohort.assembly import Cohort, assemble
-from fusion_platform.pipeline.cohort.people import with_people
-from fusion_platform.pipeline.cohort.splitting import Split, inner_splits_of, make_splits
-from fusion_platform.sources.identity.joining import Offer
-from fusion_platform.sources.labels.reading import Labels
-from fusion_platform.sources.source_files import Listing
-from fusion_platform.store.lease import lease
-from fusion_platform.store.objects import Store
-from fusion_platform.study.loading import StudyFile
+from fusion_platform.modalities.pictures import Pictures
+from fusion_platform.pipeline.cohort.stage import CohortStage
+from fusion_platform.pipeline.preview import Preview
 
 
-class StudyRun:
+class StudyRun(CohortStage):
     remembers_folds = True
 
-    def __init__(self, study_file: StudyFile) -> None:
-        self.study_file = study_file
-        self.study = study_file.study
-        self.store = Store.open()
-        lease(self.store, self)
-        self.modalities = {
-            name: make_modality(name, spec, self.store, self.study.seed) for name, spec in self.study.modalities.items()
-        }
-        self._features: dict[str, FeatureSet] = {}
-        self._folds: dict[tuple[str, Split], Fold] = {}
-        self._inner: dict[Split, list[Split]] = {}
-
-    def of_family(self, *families: Family) -> list[Modality]:
-        return [modality for modality in self.modalities.values() if modality.family in families]
+    def before_downloading(self) -> None:
+        """Raise what `fusion check` would, so that nothing is downloaded for a study that cannot work."""
+        _ = Preview(self.study_file).splits
 
     @cached_property
-    def labels(self) -> Labels:
-        return ingest.labels(self.study)
-
-    @cached_property
-    def manifest(self) -> dict[str, Listing]:
-        return {name: ingest.manifest(modality, self.study) for name, modality in self.modalities.items()}
-
-    @cached_property
-    def files(self) -> dict[str, Listing]:
-        return ingest.files(self.study, self.modalities, self.manifest)
-
-    def features(self, name: str) -> FeatureSet:
-        if name not in self._features:
-            listing = self.files[name]
-            features = self.modalities[name].extract(listing.files) if listing.files else None
-            if not features or not features.items:
-                faults = features.left_out if features and features.left_out else listing.left_out
-                example = f" {faults[-1].item}: {faults[-1].reason}" if faults else ""
-                raise FusionError(f"modalities.{name} has no usable data.{example}")
-            self._features[name] = features
-        return self._features[name]
-
-    @cached_property
-    def offers(self) -> dict[str, Offer]:
-        return {
-            name: Offer(
-                self.features(name).items,
-                m.pools,
-                m.describes_patient,
-                self.files[name].files,
-                m.spec.sheet,
-                tuple(getattr(m.spec, key, None) for key in ("worksheet", "sample_column", "patient_column")),
-            )
-            for name, m in self.modalities.items()
-        }
-
-    @cached_property
-    def cohort(self) -> Cohort:
-        # A preview has no features, and so no key, for files that it has not read.
-        read = [
-            (modality, self.features(name)) for name, modality in self.modalities.items() if self.features(name).key
-        ]
-        return with_people(assemble(self.study, self.labels, self.offers), read)
-
-    @property
-    def exclusions(self) -> list[Exclusion]:
-        unusable = [
-            exclusion
-            for name in self.modalities
-            for exclusion in self.files[name].left_out + self.features(name).left_out
-        ]
-        return self.cohort.shortfalls() + unusable + self.cohort.left_out
-
-    @cached_property
-    def trained(self) -> dict[str, Modality]:
-        """The modalities that are not set aside for too few patients."""
-        enough = {name: m for name, m in self.modalities.items() if self.cohort.learnable(name).sum() >= 2}
-        if not enough:
-            reasons = (f"{shortfall.modality} has {shortfall.reason}." for shortfall in self.cohort.shortfalls())
-            raise FusionError(f"No modality can be trained. {' '.join(reasons)}")
-        return enough
-
-    @cached_property
-    def tied_to_folds(self) -> set[str]:
-        return {name for name, modality in self.trained.items() if modality.is_tied_to_folds(self.features(name))}
-
-    @property
-    def holds_sites_out(self) -> bool:
-        """Whether it does so wherever the sites allow."""
-        return self.study.evaluation.folds == "site" or (self.study.evaluation.by_site and not self.tied_to_folds)
-
-    @cached_property
-    def splits(self) -> list[Split]:
-        return make_splits(self.study, self.cohort, self.holds_sites_out, self.remembers_folds)
-
-    @property
-    def own_splits(self) -> list[Split]:
-        """Those of the scheme `cv`, with the final one last."""
-        return [split for split in self.splits if split.scheme == "cv"]
-
-    def inner_splits(self, split: Split) -> list[Split]:
-        if split not in self._inner:
-            self._inner[split] = inner_splits_of(split, self.splits, self.study, self.cohort)
-        return self._inner[split]
-
-    def fold(self, name: str, split: Split) -> Fold:
-        if (name, split) not in self._folds:
-            train, test = self.cohort.samples(name, split.train), self.cohort.samples(name, split.test)
-            train = train.where(self.cohort.learnable(name)[train.y])
-            self._folds[name, split] = Fold(
-                split.scheme, split.name, self.cohort.classes, self.features(name), train, test, self._unlabelled[name]
-            )
-        return self._folds[name, split]
-
-    @cached_property
-    def _unlabelled(self) -> dict[str, list[str]]:
-        return {name: self.cohort.unlabelled(name) for name in self.modalities}
-
-    def folds(self, name: str, splits: list[Split]) -> list[Fold]:
-        """The modality's folds, less any that left it a single class: it is then missing from that split."""
-        folds = [self.fold(name, split) for split in splits] if name in self.trained else []
-        return [fold for fold in folds if len(set(fold.train.y)) > 1]
+    def pictures(self) -> dict[str, Pictures]:
+        return {name: (t.modality.pictures_type or Pictures)(t) for name, t in self.trainers.items()}

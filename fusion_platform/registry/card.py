@@ -10,9 +10,8 @@ import polars as pl
 
 from fusion_platform import __version__
 from fusion_platform.core.part import Part
-from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.evaluation.estimates import COUNTS, FUSED, POOLED
 from fusion_platform.pipeline.results.tables import Results
-from fusion_platform.pipeline.training.compared_models import FUSED
 from fusion_platform.serving.bundle import Bundle
 
 _TEMPLATE = Path(__file__).with_name("card.md.jinja")
@@ -38,13 +37,14 @@ def model_card(results: Results, bundle: Bundle, fingerprint: str) -> str:
     template = jinja2.Template(_TEMPLATE.read_text(encoding="utf-8"), trim_blocks=True, keep_trailing_newline=True)
     return template.render(
         study=run.study,
-        classes=bundle.model.classes,
-        samples=Counter(row.label for row in run.cohort.rows if row.patient_id in final.train),
+        outcome=run.outcome,
+        purpose=run.outcome.card(bundle.model.decision),
+        metrics=[metric for metric in run.outcome.headline if metric not in COUNTS],
+        samples=Counter(run.cohort.of_patients(final.train)["group"]),
         patients=len(final.train),
         modalities=modalities,
         rule=type(bundle.model.rule).__name__,
         figures=figures,
-        decision=bundle.model.decision,
         blocked=bundle.blocked,
         checks=results.checks,
         keepers=row_keepers(bundle),

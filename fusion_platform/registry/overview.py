@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.progress import console
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.versions import (
+    METRIC,
     RUN_KEY,
     SYNTHETIC,
     Versions,
@@ -21,15 +22,7 @@ from fusion_platform.store import registry_settings as settings
 _TIME = "%Y-%m-%d %H:%M"
 
 
-class Summary(NamedTuple):
-    cancer_type: str
-    version: int
-    alias: str
-    registered_utc: str
-    data: str
-    samples: int | None
-    auc: float | None
-    reason: str
+Summary = dict[str, Any]
 
 
 def summaries(cancer_type: str | None) -> list[Summary]:
@@ -63,15 +56,16 @@ def registered_check() -> Callable[[dict[str, Any]], bool]:
 def _summaries(versions: Versions) -> list[Summary]:
     aliases = versions.aliases()
     return [
-        Summary(
-            versions.cancer_type,
-            int(version.version),
-            " ".join(alias for alias, number in aliases.items() if number == int(version.version)),
-            f"{datetime.fromtimestamp(version.creation_timestamp / 1000, UTC):{_TIME}}",
-            "synthetic" if version.tags.get(SYNTHETIC) == "true" else "real",
-            int(version.tags["fusion.samples"]) if "fusion.samples" in version.tags else None,
-            float(version.tags["fusion.auc"]) if "fusion.auc" in version.tags else None,
-            reason_of(version),
-        )
+        {
+            "cancer_type": versions.cancer_type,
+            "version": int(version.version),
+            "alias": " ".join(alias for alias, number in aliases.items() if number == int(version.version)),
+            "registered_utc": f"{datetime.fromtimestamp(version.creation_timestamp / 1000, UTC):{_TIME}}",
+            "data": "synthetic" if tags.get(SYNTHETIC) == "true" else "real",
+            "samples": int(tags["fusion.samples"]) if "fusion.samples" in tags else None,
+            metric: float(tags[f"fusion.{metric}"]) if f"fusion.{metric}" in tags else None,
+            "reason": reason_of(version),
+        }
         for version in versions.all()
+        for tags, metric in [(version.tags, version.tags.get(METRIC, "auc"))]
     ]

@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+import numpy as np
+import pandas as pd
 from mlflow.models import Model, ModelSignature
 from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 from fusion_platform import __version__
 from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle, Intake
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
+from fusion_platform.serving.fused_model import Answers
 from fusion_platform.store.registry_settings import BUNDLE
 
 DISTRIBUTION = "fusion-platform"
@@ -59,25 +63,23 @@ def save_model(bundle: Bundle, card: str, identity: Model, scratch: Path) -> Pat
 
 
 def _signature(bundle: Bundle) -> ModelSignature:
-    classes, modalities = bundle.model.classes, bundle.model.modalities
-    inputs = [ColSpec(DataType.string, "sample_id", required=False)]
-    inputs += [ColSpec(AnyType(), name, required=False) for name in modalities]
-    answer: dict[str, Any] = {"predicted": DataType.string} | {
-        f"probability_{name}": DataType.double for name in classes
-    }
-    answer |= {"conformal_set": Array(DataType.string), "far_from_training": DataType.boolean}
-    for modality in modalities:
-        answer |= {f"score_{modality}_{name}": DataType.double for name in classes}
-        answer |= {f"weight_{modality}": DataType.double, f"far_{modality}": DataType.boolean}
+    """The answer's columns are read from the table of a made-up answer."""
+    modalities, columns = len(bundle.model.modalities), len(bundle.model.classes)
+    scores = np.full((modalities, 1, columns), 1 / columns)
+    made_up = Scored(Answers(scores[0], scores, scores[:, :, 0]), np.zeros((modalities, 1)))
     outputs = [
-        ColSpec(DataType.string, "sample_id"),
-        *(ColSpec(kind, name, required=False) for name, kind in answer.items()),
-        ColSpec(DataType.string, "set_aside", required=False),
-        ColSpec(DataType.long, "model_version"),
-        ColSpec(DataType.boolean, "synthetic"),
-        ColSpec(DataType.string, "blocked", required=False),
+        ColSpec(_type_of(column), str(name), required=name in ("sample_id", "model_version", "synthetic"))
+        for name, column in answer_table(bundle, [""], [made_up]).items()
     ]
+    inputs = [ColSpec(DataType.string, "sample_id", required=False)]
+    inputs += [ColSpec(AnyType(), name, required=False) for name in bundle.model.modalities]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
+
+
+def _type_of(column: pd.Series) -> Any:
+    if isinstance(column[0], list):
+        return Array(DataType.string)
+    return {"f": DataType.double, "i": DataType.long, "b": DataType.boolean}.get(column.dtype.kind, DataType.string)
 
 
 def _requirements() -> list[str]:

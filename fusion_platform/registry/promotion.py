@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from fusion_platform.evaluation.audit import RESULT_QUESTIONS
-from fusion_platform.evaluation.metrics import auc
+from fusion_platform.outcomes.base import Outcome, find_outcome
 from fusion_platform.study.registry import RegistrySpec
 
 
@@ -17,8 +18,13 @@ class Contender:
     held_out: pl.DataFrame
     """Each sample's `sample_id`, `patient_id` and `label`, and if it was scored a `probability` per `class`.
 
-    `person` says which samples stayed in one fold, and `stratum` which an AUC compares. Format 1 has neither.
+    `person` says which samples stayed in one fold, and `stratum` which are compared. Format 1 has neither.
     """
+    outcome_name: str
+
+    @property
+    def outcome(self) -> Outcome:
+        return find_outcome(self.outcome_name).of(sorted(set(self.held_out["label"])))
 
 
 @dataclass(frozen=True)
@@ -26,15 +32,15 @@ class Comparison:
     patients: int
     """Those that both versions scored."""
     changed_labels: int
-    same_classes: bool
-    aucs: tuple[float, float] | None
-    """The challenger's and the champion's, on those patients and by the champion's labels."""
+    same_outcome: bool
+    figures: tuple[float, float] | None
+    """The challenger's and the champion's primary metric, on those patients and by the champion's labels."""
     regrouped: float = 0
     """The share of those samples whose person, as the challenger knows, the champion took for several patients."""
 
     @property
     def leak(self) -> float:
-        """The most that this can have added to the champion's AUC: the share of pairs with such a sample."""
+        """The most that this can have added to the champion's figure: the share of pairs with such a sample."""
         return 1 - (1 - self.regrouped) ** 2
 
 
@@ -59,22 +65,21 @@ def judge(challenger: Contender, champion: Contender | None, failed_checks: list
     return verdict
 
 
-def compare(challenger: pl.DataFrame, champion: pl.DataFrame) -> Comparison:
-    new, old = _keyed(challenger, champion)
+def compare(challenger: Contender, champion: Contender) -> Comparison:
+    new, old = _keyed(challenger.held_out, champion.held_out)
     labels = old.select("key", "label").unique().join(new.select("key", new_label="label").unique(), on="key")
     changed = labels.filter(pl.col("label") != pl.col("new_label")).height
-    classes = sorted(set(old["label"]))
-    same_classes = set(new["label"]) == set(classes)
+    outcome = champion.outcome
+    same_outcome = (challenger.outcome_name, challenger.outcome.columns) == (outcome.name, outcome.columns)
 
     shared = old.drop_nulls("probability").join(new.drop_nulls("probability"), on="key", how="semi")
     shared = shared.select("key", "patient_id", "label").unique()
     patients = shared["patient_id"].n_unique()
-    if not same_classes or shared["label"].n_unique() < 2:
-        return Comparison(patients, changed, same_classes, None)
-    y = shared["label"].cast(pl.Enum(classes)).to_physical().to_numpy()
+    if not same_outcome or shared["label"].n_unique() < 2:
+        return Comparison(patients, changed, same_outcome, None)
     within_folds = "stratum" in new and "stratum" in old
-    ours, theirs = (_auc(table, shared.with_columns(y=y), classes, within_folds) for table in (new, old))
-    return Comparison(patients, changed, same_classes, (ours, theirs), _regrouped(new, old))
+    ours, theirs = (_primary(outcome, table, shared, within_folds) for table in (new, old))
+    return Comparison(patients, changed, same_outcome, (ours, theirs), _regrouped(new, old))
 
 
 def _regrouped(new: pl.DataFrame, old: pl.DataFrame) -> float:
@@ -90,29 +95,31 @@ def _was_a_leak(challenger: Contender, champion: Contender, failed_checks: list[
     is_sound = set(failed_checks) <= set(RESULT_QUESTIONS) and challenger.synthetic <= champion.synthetic
     if "above_chance" not in failed_checks or not is_sound:
         return False
-    found = compare(challenger.held_out, champion.held_out)
-    return bool(found.aucs and not found.changed_labels and tolerance < found.aucs[1] - found.aucs[0] <= found.leak)
+    found = compare(challenger, champion)
+    return bool(
+        found.figures and not found.changed_labels and tolerance < found.figures[1] - found.figures[0] <= found.leak
+    )
 
 
 def _against(challenger: Contender, champion: Contender, tolerance: float) -> Verdict:
-    found, other = compare(challenger.held_out, champion.held_out), f"version {champion.version}"
+    found, other = compare(challenger, champion), f"version {champion.version}"
     approval = "so it needs a person's approval."
     if challenger.synthetic and not champion.synthetic:
         return Verdict(False, f"It was trained on synthetic data and {other} was not, {approval}")
-    if not found.same_classes:
-        return Verdict(False, f"Its classes differ from those of {other}, {approval}")
-    figures = ""
-    if found.aucs:
+    if not found.same_outcome:
+        return Verdict(False, f"It predicts other classes, or another outcome, than {other}, {approval}")
+    figures, heading = "", champion.outcome.headings[champion.outcome.primary]
+    if found.figures:
         figures = (
-            f"Its held-out AUC is {found.aucs[0]:.4f} against {found.aucs[1]:.4f} for {other}, "
+            f"Its held-out {heading} is {found.figures[0]:.4f} against {found.figures[1]:.4f} for {other}, "
             f"on the {found.patients} patients that they share"
         )
     if found.changed_labels:
         changed = f"The labels of {found.changed_labels} of the samples differ from those of {other}, {approval}"
         return Verdict(False, f"{changed} {figures} and by the earlier labels." if figures else changed)
-    if not found.aucs:
+    if not found.figures:
         return Verdict(False, f"It shares too few held-out patients with {other} to be compared, {approval}")
-    if found.aucs[0] < found.aucs[1] - tolerance - found.leak - 1e-12:
+    if found.figures[0] < found.figures[1] - tolerance - found.leak - 1e-12:
         return Verdict(False, f"{figures}: more than {tolerance + found.leak:.3g} lower.")
     if found.regrouped:
         wrong = f"{found.regrouped:.0%} of the samples were under the wrong patients in {other}, which flattered it"
@@ -134,10 +141,12 @@ def _keyed(*tables: pl.DataFrame) -> list[pl.DataFrame]:
     return [table.with_columns(key=key) for table in tables]
 
 
-def _auc(table: pl.DataFrame, samples: pl.DataFrame, classes: list[str], within_folds: bool) -> float:
-    """A version's AUC on `samples`, by their `y`. Pooled, a sample that was scored repeatedly counts once."""
-    columns = {f"of {name}": pl.col("probability").filter(pl.col("class") == name).mean() for name in classes}
+def _primary(outcome: Outcome, table: pl.DataFrame, samples: pl.DataFrame, within_folds: bool) -> float:
+    """A version's figure on `samples`, by their `label`. Pooled, a sample that was scored repeatedly counts once."""
+    scores = [pl.col("probability").filter(pl.col("class") == name).mean().fill_null(0) for name in outcome.columns]
     scored = table.drop_nulls("probability").group_by("key", stratum=pl.col("stratum") if within_folds else pl.lit(0))
-    rows = samples.select("key", "y").join(scored.agg(**columns), on="key").fill_null(0)
-    area = auc(rows["y"].to_numpy(), rows.select(list(columns)).to_numpy(), rows["stratum"].to_numpy())
-    return _auc(table, samples, classes, False) if within_folds and math.isnan(area) else area
+    columns = {str(number): score for number, score in enumerate(scores)}
+    rows = samples.select("key", "label").join(scored.agg(**columns), on="key")
+    rows = rows.with_columns(y=outcome.targets(rows["label"]), scores=pl.concat_arr(list(columns)))
+    figure = float(outcome.primary_draws(rows, np.ones((1, len(rows))))[0])
+    return _primary(outcome, table, samples, False) if within_folds and math.isnan(figure) else figure

@@ -14,15 +14,15 @@ from mlflow.models import Model
 
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
-from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.evaluation.estimates import FUSED, POOLED
 from fusion_platform.pipeline.results.tables import Results
-from fusion_platform.pipeline.training.compared_models import FUSED
+from fusion_platform.pipeline.training.compared_models import main_rule
 from fusion_platform.registry import repair
 from fusion_platform.registry.card import model_card
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.manifests import write_manifest
 from fusion_platform.registry.packaging import make_bundle, save_model
-from fusion_platform.registry.versions import FINGERPRINT, HELD_OUT, RUN_KEY, SYNTHETIC, Versions
+from fusion_platform.registry.versions import FINGERPRINT, HELD_OUT, METRIC, OUTCOME, RUN_KEY, SYNTHETIC, Versions
 from fusion_platform.serving.bundle import VERSION_FILE, Bundle
 from fusion_platform.store import registry_settings as settings
 
@@ -119,15 +119,14 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
     client.set_terminated(run_id)
 
     fused = results.metrics.filter(scheme="cv", model=FUSED, fold=POOLED).row(0, named=True)
-    figures = {
-        f"fusion.{name}": f"{fused[name]:g}" for name in ("samples", "accuracy", "auc") if fused[name] is not None
-    }
+    outcome = results.run.outcome
+    figures = {f"fusion.{name}": f"{fused[name]:g}" for name in outcome.headline if fused[name] is not None}
     # One request makes the version with its key, so there is never a version that the next run would not find.
     return client.create_model_version(
         versions.name,
         model.model_uri,
         run_id,
-        tags | figures,
+        tags | figures | {OUTCOME: outcome.name, METRIC: outcome.primary},
         description=card[:_LONGEST_DESCRIPTION],
         model_id=model.model_id,
     )
@@ -161,7 +160,7 @@ def _experiment(client: mlflow.MlflowClient, name: str) -> str:
 
 def _log_figures(client: mlflow.MlflowClient, results: Results, experiment: str, run_id: str, model_id: str) -> None:
     study, pooled = results.run.study, results.metrics.filter(fold=POOLED)
-    params = {"modalities": ", ".join(study.modalities), "fusion": study.fusion.rule.method, "seed": study.seed}
+    params = {"modalities": ", ".join(study.modalities), "fusion": main_rule(results.run).method, "seed": study.seed}
     client.log_batch(
         run_id,
         _metrics(pooled.filter(model=FUSED), model_id) + _metrics(pooled.filter(pl.col("model") != FUSED)),

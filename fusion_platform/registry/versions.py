@@ -25,6 +25,8 @@ from fusion_platform.study.registry import RegistrySpec
 RUN_KEY = "fusion.run_key"
 SYNTHETIC = "fusion.synthetic"
 FINGERPRINT = "fusion.data_fingerprint"
+OUTCOME, METRIC = "fusion.outcome", "fusion.metric"
+"""Versions of format 1 have neither. They predict a class, and their metric is `auc`."""
 _REASON = "fusion.reason"
 _EVENT = "fusion.event."
 _REPLACED = "fusion.replaced"
@@ -90,7 +92,9 @@ class Versions:
             raise FusionError(f"Version {version.version} of {self.cancer_type} has lost its held-out predictions.")
         with tempfile.TemporaryDirectory() as scratch:
             held_out = pl.read_parquet(Path(self.client.download_artifacts(str(version.run_id), HELD_OUT, scratch)))
-        return Contender(int(version.version), version.tags.get(SYNTHETIC) == "true", held_out)
+        return Contender(
+            int(version.version), version.tags.get(SYNTHETIC) == "true", held_out, version.tags.get(OUTCOME, "class")
+        )
 
     def consider(self, number: int, failed_checks: list[str], spec: RegistrySpec) -> None:
         """Judge a run's version, once: running the same study again never undoes what a person has decided."""

@@ -9,10 +9,11 @@ import polars as pl
 
 from fusion_platform import __version__
 from fusion_platform.core.keys import code_key
+from fusion_platform.evaluation.blocks import Block, CodeBlock, Links, Table, with_interval
 from fusion_platform.evaluation.signatures import stability
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.results.tables import Results
-from fusion_platform.report.page import Block, CodeBlock, Image, Links, Table, with_interval
+from fusion_platform.report.page import image_of
 from fusion_platform.report.slide_pages import slide_pages
 
 MOST_PICTURES = 9
@@ -51,7 +52,7 @@ def cohort(results: Results) -> list[Block]:
         *(f"{found.modality}, {found.item}: {found.reason}." for found in run.cohort.shortfalls()),
         *(f"Units of {name}: {taken}." for name, taken in units.items() if taken),
         Table("cohort_flow", "From files to samples.", flow),
-        Table("cohort", "Samples by class.", pl.DataFrame(run.cohort.counts())),
+        Table("cohort", f"Samples by {run.outcome.group_word}.", pl.DataFrame(run.cohort.counts())),
         Table("same_person", "Samples that are kept in one fold because they are so alike.", alike, folded=True),
         Table("exclusions", "Everything that was left out, and why.", exclusions, most=2000, folded=True),
     ]
@@ -102,17 +103,14 @@ def features(results: Results) -> list[Block]:
     return blocks
 
 
-def doubtful_samples(results: Results) -> list[Block]:
-    caption = "Held-out samples on which all modalities contradict the label, which is worth checking, or disagree."
-    return [Table("doubtful_samples", caption, results.evaluation.doubtful, most=25)]
-
-
 def pictures(results: Results) -> list[Block]:
     run = results.run
     blocks: list[Block] = [
-        Image.of(picture)
-        for name, modality in run.trained.items()
-        for picture in islice(modality.pictures(run.features(name), run.folds(name, run.own_splits)), MOST_PICTURES)
+        image_of(picture)
+        for name in run.trained
+        for picture in islice(
+            run.pictures[name].few(run.features(name), run.folds(name, run.own_splits)), MOST_PICTURES
+        )
     ]
     if pages := slide_pages(results):
         blocks += ["Every slide's pictures are in files beside this one:", Links({p.file: p.title for p in pages})]
@@ -140,9 +138,9 @@ def provenance(results: Results) -> list[Block]:
 
 
 def _signature_cost(results: Results, name: str) -> str:
-    paired = results.comparisons.filter(model=f"{name}:signature", against=name, metric="accuracy")
+    paired = results.comparisons.filter(model=f"{name}:signature", against=name, metric=results.run.outcome.primary)
     if paired.is_empty():
         return ""
     difference, low, high = paired.select("difference", "low", "high").row(0)
     change = with_interval(difference, low, high, "+.3f")
-    return f"Using the signature in place of all features changes this modality's accuracy by {change}. "
+    return f"With the signature alone, this modality's {results.evaluation.heading} moves by {change}. "

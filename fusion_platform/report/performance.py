@@ -1,89 +1,47 @@
 """The sections on how well the models do."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
-from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.evaluation import plots
+from fusion_platform.evaluation.blocks import Block, Image, Table, with_interval
+from fusion_platform.evaluation.estimates import COUNTS, POOLED
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.results.cohort_checks import site_word
+from fusion_platform.pipeline.results.prospective import prospective_summary
 from fusion_platform.pipeline.results.tables import Results
-from fusion_platform.pipeline.training.compared_models import FUSED
-from fusion_platform.report import plots
-from fusion_platform.report.page import Block, Image, Table, with_interval
-from fusion_platform.workflows.champion import prospective_summary
-
-HEADINGS = {
-    "samples": "Samples",
-    "errors": "Errors",
-    "accuracy": "Accuracy",
-    "macro_f1": "Macro F1",
-    "weighted_f1": "Weighted F1",
-    "auc": "AUC",
-    "brier": "Brier score",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "coverage": "Coverage",
-    "set_size": "Mean set size",
-}
-_MAIN = ("samples", "errors", "accuracy", "macro_f1", "weighted_f1", "auc")
-_OF_A_CLASS = ("samples", "sensitivity", "specificity", "ppv", "npv", "auc")
 
 
 def held_out(results: Results) -> list[Block]:
-    pooled, classes = results.figures.filter(fold=POOLED), results.run.cohort.classes
-    main = pooled.filter(pl.col("model").is_in(list(main_models(results))))
-    by_class = _by_class(results).filter(pl.col("model").is_in(list(main_models(results))))
-    areas = main.filter(metric="auc").drop_nulls("value")
-    names = {"cv": "the study's splits", "site": f"{site_word(results.run)}s held out", "external": "external cohort"}
-    schemes = {scheme: name for scheme, name in names.items() if scheme in areas["scheme"]}
+    caption = "Held-out results, pooled, with 95% intervals. A modality is scored on the samples that have it."
+    return [_by_model(results, "results", caption, _main_figures(results).filter(scheme="cv")), _over_folds(results)]
+
+
+def elsewhere(results: Results) -> list[Block]:
+    """With sites held out, in an external cohort, and on patients who arrived later."""
+    main, sites = _main_figures(results), f"{site_word(results.run)}s held out"
+    captions = {"site": f"With whole {sites}.", "external": "The external cohort, scored by the final model."}
     blocks: list[Block] = [
-        _table(
-            "results",
-            "Held-out results, pooled, with 95% intervals. A modality is scored on the samples that have it.",
-            main.filter(scheme="cv"),
-            ["model"],
-            _MAIN,
-        ),
-        _over_folds(results),
-        _table("classes", "Each class against the rest.", by_class, ["model", "class"], _OF_A_CLASS),
-        Image(
-            "ROC curves of each class against the rest, with the AUC.", plots.draw(plots.roc, *curve_inputs(results))
-        ),
-        Image(
-            "Confusion matrices, shaded by the share of the true class.",
-            plots.draw(plots.confusion, main_models(results), classes),
-        ),
+        _by_model(results, f"results_{scheme}", caption, main.filter(scheme=scheme))
+        for scheme, caption in captions.items()
     ]
-    others = {"site": f"With whole {names['site']}.", "external": "The external cohort, scored by the final model."}
-    for scheme, caption in others.items():
-        blocks.append(_table(f"results_{scheme}", caption, main.filter(scheme=scheme), ["model"], _MAIN))
-    if len(schemes) > 1:
-        blocks.append(
-            Image(
-                "AUC with its 95% interval, by how patients are held out.", plots.draw(plots.intervals, areas, schemes)
-            )
-        )
-    caption = (
-        "Prospective test: each champion scored the patients who arrived after it, before the study was retrained."
-    )
-    return [
-        *blocks,
-        Table("prospective", caption, prospective_summary(results.run.store, results.run.study.cancer_type)),
-    ]
+    primary, heading = main.filter(metric=results.run.outcome.primary).drop_nulls("value"), results.evaluation.heading
+    names = {"cv": "the study's splits", "site": sites, "external": "external cohort"}
+    if len(schemes := {scheme: name for scheme, name in names.items() if scheme in primary["scheme"]}) > 1:
+        caption = f"{heading} with its 95% interval, by how patients are held out."
+        blocks.append(Image(caption, plots.draw(plots.intervals, primary, schemes, heading)))
+    caption = "Prospective test: each champion scored the patients who arrived after it, before any retraining."
+    return [*blocks, Table("prospective", caption, prospective_summary(results.run))]
 
 
 def fusion(results: Results) -> list[Block]:
     others = results.figures.filter(~pl.col("model").is_in(list(results.run.trained)), scheme="cv", fold=POOLED)
-    paired = results.comparisons
+    paired, outcome = results.comparisons, results.run.outcome
     shown = paired.filter(scheme="cv")
     texts = [with_interval(row["difference"], row["low"], row["high"], "+.3f") for row in shown.iter_rows(named=True)]
     shown = shown.with_columns(text=pl.Series(texts, dtype=pl.String))
     display = shown.group_by(Model="model", Against="against", Samples="samples", maintain_order=True).agg(
         pl.col(column).filter(pl.col("metric") == metric).first().alias(heading)
-        for metric, name in (("auc", "AUC"), ("accuracy", "Accuracy"))
+        for metric, name in ((metric, outcome.headings[metric]) for metric in outcome.compared[:2])
         for column, heading in (("text", f"{name} difference"), ("p", f"p, {name}"))
     )
     weights = results.tables["fusion_weights"].collect().filter(scheme="cv")
@@ -109,13 +67,12 @@ def fusion(results: Results) -> list[Block]:
             paired,
             display,
         ),
-        _table(
+        _by_model(
+            results,
             "candidates",
             "Every candidate. A name such as a+b fuses those modalities only; a name after a modality "
             "is a variant of it.",
             others,
-            ["model"],
-            _MAIN,
         ),
         Table(
             "fusion_weights",
@@ -128,80 +85,36 @@ def fusion(results: Results) -> list[Block]:
     ]
 
 
-def certainty(results: Results) -> list[Block]:
-    main = results.figures.filter(pl.col("model").is_in(list(main_models(results))), scheme="cv", fold=POOLED)
-    blocks: list[Block] = [
-        Image(
-            "Calibration, in five bins of predicted probability.", plots.draw(plots.calibration, *curve_inputs(results))
-        ),
-        _table("calibration", "Brier score, from 0 (best) to 1.", main, ["model"], ("samples", "brier")),
-    ]
-    if level := results.run.study.evaluation.coverage:
-        fused = results.evaluation.figures.filter(model=FUSED, fold=POOLED).with_columns(
-            pl.col("class").fill_null("(all)")
-        )
-        sizes = results.evaluation.rows(FUSED)["in_set"].arr.sum().alias("size").value_counts().sort("size")
-        counted = ", ".join(f"{count} hold {size} class{'es' * (size > 1)}" for size, count in sizes.iter_rows())
-        blocks += [
-            f"The model also answers with a set of classes, meant to hold the true one for {level:.0%} of each class's "
-            f"samples. Of the held-out sets, {counted}. A class with too few training samples is never ruled out.",
-            _table(
-                "conformal_sets", "Conformal sets.", fused, ["scheme", "class"], ("samples", "coverage", "set_size")
-            ),
-        ]
-    return blocks
-
-
 def subgroups(results: Results) -> list[Block]:
-    figures, metrics = results.evaluation.subgroups, ("samples", "errors", "accuracy", "auc")
-    sites = pl.col("grouping") == "site"
+    evaluation, outcome = results.evaluation, results.run.outcome
+    metrics, sites = (*outcome.headline[:3], outcome.primary), pl.col("grouping") == "site"
+    caption = "The fused model by the modalities that a sample has, and by subgroup. Some figures need two labels."
+    by_site = f"The fused model by {site_word(results.run)}."
     return [
-        _table(
-            "subgroups",
-            "The fused model by the modalities that a sample has, and by subgroup. An AUC needs two classes.",
-            figures.filter(~sites),
-            ["grouping", "subgroup"],
-            metrics,
-        ),
-        _table(
-            "sites",
-            f"The fused model by {site_word(results.run)}.",
-            figures.filter(sites),
-            ["subgroup"],
-            metrics,
-            folded=True,
-        ),
+        evaluation.table("subgroups", caption, evaluation.subgroups.filter(~sites), ["grouping", "subgroup"], metrics),
+        evaluation.table("sites", by_site, evaluation.subgroups.filter(sites), ["subgroup"], metrics, folded=True),
     ]
 
 
-def main_models(results: Results) -> plots.Models:
-    singles = list(results.run.trained) if len(results.run.trained) > 1 else []
-    return {model: results.evaluation.rows(model) for model in (*singles, FUSED)}
+def _main_figures(results: Results) -> pl.DataFrame:
+    return results.figures.filter(pl.col("model").is_in(list(results.evaluation.main_models)), fold=POOLED)
 
 
-def curve_inputs(results: Results) -> tuple[plots.Models, list[str], int]:
-    classes = results.run.cohort.classes
-    return main_models(results), classes, classes.index(results.run.study.evaluation.positive or classes[-1])
-
-
-def _by_class(results: Results) -> pl.DataFrame:
-    figures = results.evaluation.figures.drop_nulls("class").filter(scheme="cv", fold=POOLED)
-    return figures.filter(pl.col("value").filter(pl.col("metric") == "samples").first().over("model", "class") > 0)
+def _by_model(results: Results, name: str, caption: str, figures: pl.DataFrame) -> Table:
+    return results.evaluation.table(name, caption, figures, ["model"], results.run.outcome.headline)
 
 
 def _over_folds(results: Results) -> Table:
     folds = results.figures.filter(pl.col("fold") != POOLED, scheme="cv").drop("low", "high")
     spread = (
-        folds.filter(
-            pl.col("model").is_in(list(main_models(results))), pl.col("metric").is_in(_MAIN[2:] + _OF_A_CLASS[1:])
-        )
+        folds.filter(pl.col("model").is_in(list(results.evaluation.main_models)), ~pl.col("metric").is_in(COUNTS))
         .drop_nulls()
         .group_by("model", "metric", maintain_order=True)
         .agg(mean=pl.col("value").mean(), sd=pl.col("value").std().fill_null(0))
     )
     rows: dict[str, dict[str, str]] = {}
     for model, metric, mean, sd in spread.iter_rows():
-        rows.setdefault(model, {"Model": model})[HEADINGS[metric]] = f"{mean:.3f} ({sd:.3f})"
+        rows.setdefault(model, {"Model": model})[results.run.outcome.headings[metric]] = f"{mean:.3f} ({sd:.3f})"
     return Table("folds", "Mean (SD) over the splits.", folds, pl.DataFrame(list(rows.values())))
 
 
@@ -212,15 +125,3 @@ def _training_times(results: Results) -> Table:
         pl.col("chosen").filter(pl.col("fold") == FINAL).first().alias("Chosen on all patients"),
     )
     return Table("training_times", "Training time of one fit, and what inner folds chose.", times, display, folded=True)
-
-
-def _table(
-    name: str, caption: str, figures: pl.DataFrame, keys: list[str], metrics: Sequence[str], folded: bool = False
-) -> Table:
-    """A row for each value of `keys`, and a column per metric."""
-    figures = figures.filter(pl.col("metric").is_in(metrics))
-    rows: dict[tuple[str, ...], dict[str, str]] = {}
-    for *key, metric, value, low, high in figures.select(*keys, "metric", "value", "low", "high").iter_rows():
-        row = rows.setdefault(tuple(key), dict(zip(map(str.capitalize, keys), key, strict=True)))
-        row[HEADINGS[metric]] = with_interval(value, low, high, ".0f" if metric in ("samples", "errors") else ".3f")
-    return Table(name, caption, figures, pl.DataFrame(list(rows.values()), infer_schema_length=None), 200, folded)

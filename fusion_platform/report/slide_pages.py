@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fusion_platform.modalities.data import Picture
-from fusion_platform.modalities.tiles.modality import BagModality, slide_id
 from fusion_platform.pipeline.results.tables import Results
-from fusion_platform.report.page import Image, render
+from fusion_platform.report.page import image_of, render
 from fusion_platform.study.schema import Study
 
 SLIDES_PER_PAGE = 50
@@ -24,7 +23,7 @@ class SlidePage:
         return f"{self.modality}: {self.slides[0][0]} to {self.slides[-1][0]}"
 
     def write(self, study: Study, path: Path) -> None:
-        slides = [(name, list(map(Image.of, pictures))) for name, pictures in self.slides]
+        slides = [(name, list(map(image_of, pictures))) for name, pictures in self.slides]
         path.write_text(render("slides.html", study=study, title=self.title, slides=slides), encoding="utf-8")
 
 
@@ -32,14 +31,8 @@ def slide_pages(results: Results) -> list[SlidePage]:
     """In the order of the slides' ids, so that a page's title says which it has."""
     run = results.run
     pages: list[SlidePage] = []
-    for name, modality in run.modalities.items():
-        if isinstance(modality, BagModality):
-            masks = modality.masks(run.features(name))
-            heatmaps = modality.heatmaps(modality.held_out(run.folds(name, run.splits)))
-            slides = [
-                (slide_id(item), [found[item] for found in (masks, heatmaps) if item in found])
-                for item in sorted(masks | heatmaps, key=slide_id)
-            ]
-            for start in range(0, len(slides), SLIDES_PER_PAGE):
-                pages.append(SlidePage(f"slides-{len(pages) + 1}.html", name, slides[start : start + SLIDES_PER_PAGE]))
+    for name, pictures in run.pictures.items():
+        slides = pictures.of_slides(run.features(name), run.folds(name, run.splits))
+        for start in range(0, len(slides), SLIDES_PER_PAGE):
+            pages.append(SlidePage(f"slides-{len(pages) + 1}.html", name, slides[start : start + SLIDES_PER_PAGE]))
     return pages

@@ -1,5 +1,6 @@
 """Puts the report together, and writes it with its tables and its pages of slides beside it."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -8,25 +9,28 @@ import polars as pl
 from fusion_platform.core.files import atomic
 from fusion_platform.core.home import fusion_home
 from fusion_platform.core.spreadsheets import write_csv
+from fusion_platform.evaluation.blocks import Block, Table
 from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.report import evidence, performance
 from fusion_platform.report.methods import methods
-from fusion_platform.report.page import Page, Table
+from fusion_platform.report.page import Page
 from fusion_platform.report.slide_pages import slide_pages
 from fusion_platform.report.verdict import verdict
 
-SECTIONS = {
+SECTIONS: dict[str, Callable[[Results], list[Block]] | None] = {
     "Cohort": evidence.cohort,
     "Results": performance.held_out,
+    "Other sites and new patients": performance.elsewhere,
     "Fusion": performance.fusion,
-    "Calibration": performance.certainty,
+    "Calibration": None,
     "Subgroups": performance.subgroups,
     "Signatures and features": evidence.features,
-    "Doubtful samples": evidence.doubtful_samples,
+    "Doubtful samples": None,
     "Images": evidence.pictures,
     "Methods": methods,
     "Provenance": evidence.provenance,
 }
+"""The outcome adds its own blocks to any of them."""
 
 
 def report(results: Results) -> Path:
@@ -48,9 +52,13 @@ def report(results: Results) -> Path:
 
 def _page(results: Results) -> Page:
     study = results.run.study
-    page = Page(study.title or study.cancer_type, study.synthetic, verdict(results), study.note, results.checks)
+    heading, own = results.evaluation.heading, results.run.outcome.blocks(results.evaluation)
+    page = Page(
+        study.title or study.cancer_type, study.synthetic, verdict(results), study.note, results.checks, heading
+    )
     for title, section in SECTIONS.items():
-        if blocks := [block for block in section(results) if not (isinstance(block, Table) and block.shown.is_empty())]:
+        blocks = (section(results) if section else []) + own.get(title, [])
+        if blocks := [block for block in blocks if not (isinstance(block, Table) and block.shown.is_empty())]:
             page.sections[title] = blocks
     return page
 

@@ -29,11 +29,7 @@ def answer_table(
     if faults:
         numbers = count()
         places = [-1 if row in faults else next(numbers) for row in rows]
-        sets: list[list[str]] = [[] if place < 0 else columns["conformal_set"][place] for place in places]
-        columns = {
-            name: sets if name == "conformal_set" else pd.array(column).take(places, allow_fill=True)
-            for name, column in columns.items()
-        }
+        columns = {name: _with_gaps(column, places) for name, column in columns.items()}
     about = {
         "set_aside": pd.array([faults.get(row) for row in rows], "string"),
         "model_version": pd.array([bundle.version] * len(rows), "Int64"),
@@ -47,13 +43,9 @@ def _columns(bundle: Bundle, batches: Sequence[Scored]) -> dict[str, Any]:
     def joined(field: str, sample_axis: int = 0) -> np.ndarray:
         return np.concatenate([getattr(batch.answers, field) for batch in batches], sample_axis)
 
-    classes, far = np.array(bundle.model.classes, dtype=object), np.hstack([batch.far for batch in batches])
-    columns = {
-        "predicted": classes[joined("predicted")].tolist(),
-        **{f"probability_{name}": column for name, column in zip(classes, joined("probabilities").T, strict=True)},
-        "conformal_set": [classes[members].tolist() for members in joined("sets")],
-        "far_from_training": (far == 1).any(axis=0),
-    }
+    model, far = bundle.model, np.hstack([batch.far for batch in batches])
+    classes = model.classes
+    columns = model.outcome.answer(model.decision, joined("fused")) | {"far_from_training": (far == 1).any(axis=0)}
     layers = zip(bundle.model.modalities, joined("scores", 1), joined("weights", 1), far, strict=True)
     for modality, scores, weights, flags in layers:
         for name, column in zip(classes, scores.T, strict=True):
@@ -61,3 +53,10 @@ def _columns(bundle: Bundle, batches: Sequence[Scored]) -> dict[str, Any]:
         columns[f"weight_{modality}"] = np.nan_to_num(weights)
         columns[f"far_{modality}"] = pd.arrays.BooleanArray(flags == 1, np.isnan(flags))
     return columns
+
+
+def _with_gaps(column: Any, places: list[int]) -> Any:
+    """A place of -1 is a gap, which in a column of lists is an empty one."""
+    if isinstance(column[0], list):
+        return [[] if place < 0 else column[place] for place in places]
+    return pd.array(column).take(places, allow_fill=True)

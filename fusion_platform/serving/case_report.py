@@ -27,14 +27,23 @@ class CaseReports:
         self._names: set[str] = set()
 
     def write(self, case: Case, answer: dict[str, Any]) -> None:
-        number = self.predictor.classes.index(answer["predicted"])
+        outcome = self.predictor.bundle.model.outcome
+        brief, sentence, number = outcome.in_words(answer)
         pictures = {
             name: base64.b64encode(picture).decode()
             for name, raw in case.inputs.items()
             if (picture := self.predictor.bundle.model.modalities[name].picture(raw, number))
         }
         page = self._template.render(
-            model=self.predictor, given=list(case.inputs), answer=answer, pictures=pictures, now=datetime.now(UTC)
+            model=self.predictor,
+            given=list(case.inputs),
+            answer=answer,
+            outcome=outcome,
+            brief=brief,
+            sentence=sentence,
+            pictured=outcome.columns[number],
+            pictures=pictures,
+            now=datetime.now(UTC),
         )
         with atomic(self.target if self._is_file else self.target / self._file_name(case)) as temporary:
             temporary.write_text(page, encoding="utf-8")

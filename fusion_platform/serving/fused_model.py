@@ -6,60 +6,62 @@ from typing import Any
 import numpy as np
 
 from fusion_platform.core.part import Part
-from fusion_platform.fusion.decision import Decision
-from fusion_platform.fusion.early import EarlyRule, joint_scores
-from fusion_platform.fusion.rule import Rule, is_scored
+from fusion_platform.fusion.rule import Rule, is_scored, side_by_side
+from fusion_platform.outcomes.base import Calls, Outcome, find_outcome
+
+Given = dict[str, tuple[list[int], Any]]
+"""By modality, the rows of the samples that have it, in rising order, and their prepared values."""
 
 
 @dataclass(frozen=True)
 class Answers:
-    probabilities: np.ndarray
-    """Samples x classes."""
-    predicted: np.ndarray
-    """Class numbers."""
-    sets: np.ndarray
-    """Samples x classes: whether the class is in the sample's conformal set."""
+    fused: np.ndarray
+    """Samples x the outcome's columns."""
     scores: np.ndarray
-    """Modalities x samples x classes; NaN where a sample lacks the modality, or the modality never saw the class."""
+    """Modalities x samples x columns; NaN where a sample lacks the modality, or the modality never saw the class."""
     weights: np.ndarray
     """Modalities x samples: each modality's share of the answer."""
 
 
 class FusedModel(Part):
-    """Each modality's fitted model, by name, the rule that fuses them in that order, and how a class is called."""
+    """Each modality's fitted model, by name, the rule that fuses them in that order, and the outcome's decision."""
+
+    outcome_name = "class"
+    """For a model of format 1, which stores none."""
 
     def __init__(
         self,
         classes: list[str],
         modalities: dict[str, Any],
         rule: Rule,
-        decision: Decision,
-        joint: Any = None,
+        decision: Calls,
+        joint: Any,
+        outcome_name: str,
     ) -> None:
+        """`classes` are the outcome's columns."""
         self.classes = classes
         self.modalities = modalities
         self.rule = rule
         self.decision = decision
         self.joint = joint
+        self.outcome_name = outcome_name
 
-    def answer(self, given: dict[str, tuple[list[int], Any]], count: int) -> Answers:
-        """`given` has, by modality, which of the `count` samples have it and their prepared values."""
+    @property
+    def outcome(self) -> Outcome:
+        return find_outcome(self.outcome_name)(self.classes)
+
+    def answer(self, given: Given, count: int) -> Answers:
         scores = np.full((len(self.modalities), count, len(self.classes)), np.nan)
         for layer, (name, model) in zip(scores, self.modalities.items(), strict=True):
             if name in given:
                 rows, values = given[name]
                 layer[rows] = model.score(values, len(self.classes))
-        fused = self.rule.predict_proba(scores)
-        complete = is_scored(scores).all(axis=0)
-        if self.joint and isinstance(self.rule, EarlyRule) and complete.any():
-            joint = joint_scores(self.joint, self._joined(given, np.flatnonzero(complete)), len(self.classes))
-            fused[complete] = self.rule.levelled_joint(joint)
-        return Answers(fused, self.decision.predict(fused), self.decision.sets(fused), scores, self.rule.shares(scores))
+        joint = self._joint_scores(given, is_scored(scores)) if self.joint else None
+        return Answers(self.rule.combine(scores, joint), scores, self.rule.shares(scores))
 
-    def _joined(self, given: dict[str, tuple[list[int], Any]], wanted: np.ndarray) -> np.ndarray:
-        parts = []
-        for name, model in self.modalities.items():
-            rows, values = given[name]
-            positions = {row: position for position, row in enumerate(rows)}
-            parts.append(model.represent(values)[[positions[row] for row in wanted]])
-        return np.hstack(parts)
+    def _joint_scores(self, given: Given, has: np.ndarray) -> np.ndarray:
+        joint, joined = np.full((has.shape[1], len(self.classes)), np.nan), self.rule.joins(has)
+        if joined.any():
+            parts = [model.represent(given[name][1])[joined[given[name][0]]] for name, model in self.modalities.items()]
+            joint[joined] = self.joint.scores(side_by_side(parts, has[:, joined]), len(self.classes), unseen=0)
+        return joint

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Exclusion
-from fusion_platform.modalities.base import Unread
+from fusion_platform.modalities.model import Unread
 from fusion_platform.serving.bundle import Intake
 from fusion_platform.serving.matching import Found, Gathered, Served, as_one, by_sample, match_samples
 from fusion_platform.serving.reading import blamed_on

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.progress import console, track
-from fusion_platform.modalities.base import Unread
+from fusion_platform.modalities.model import Unread
 from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.reading import Case, Locate, Reader, anywhere, blamed_on, is_absent
@@ -108,7 +108,7 @@ class Predictor:
     def _score(self, cases: Sequence[Case]) -> Scored:
         given = self._prepared(cases)
         answers = self.bundle.model.answer(given, len(cases))
-        gaps = np.isnan(answers.probabilities).any(axis=1)
+        gaps = np.isnan(answers.fused).any(axis=1)
         if unanswered := [case.sample_id for case, gap in zip(cases, gaps, strict=True) if gap]:
             raise FusionError(f"The model cannot answer for sample {some_of(unanswered)} from the input given.")
         return Scored(answers, self._far(given, len(cases)))

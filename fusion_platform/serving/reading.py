@@ -12,7 +12,7 @@ import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key
-from fusion_platform.modalities.base import ModalityModel, Unread, loaded
+from fusion_platform.modalities.model import ModalityModel, Unread, loaded
 from fusion_platform.sources.identity.barcodes import id_key, is_tumour, parse_barcode, patient_in
 
 INPUT_ROOT = "FUSION_INPUT_ROOT"

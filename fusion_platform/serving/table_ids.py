@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from fusion_platform.core.errors import FusionError
-from fusion_platform.modalities.base import ModalityModel
+from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.sources.identity.barcodes import id_key
 from fusion_platform.sources.identity.patient_cells import named_patients
 from fusion_platform.sources.tabular.cells import plain

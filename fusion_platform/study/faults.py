@@ -9,6 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from fusion_platform.study.schema import Study
+from fusion_platform.study.source import SourceSpec
 
 _TOML_HINTS = {
     "[\u2018\u2019\u201c\u201d]": 'Use straight quotation marks: "like this".',
@@ -94,7 +95,9 @@ def _advice_on_key(place: list[str], kind: str | None) -> str:
 
 
 def _models_in(annotation: Any) -> Iterator[Any]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if annotation is SourceSpec:
+        yield from SourceSpec.kinds.values()
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
         yield from _models_in(argument)

@@ -5,12 +5,9 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
-
-if TYPE_CHECKING:
-    from fusion_platform.study.labels import LabelsSpec
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|([A-Za-z_]\w*))")
 
@@ -73,13 +70,6 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
-    _labels: "LabelsSpec | None" = None
-    _subset: str | None = None
-
-    def note_labels(self, labels: "LabelsSpec", subset: str | None) -> None:
-        """The study tells each modality's table where its labels come from, so that they do not become features."""
-        self._labels, self._subset = labels, subset
-
 
 class Choice(Section):
     """A method with its settings: `"svm"`, or `{ method = "svm", folds = 3 }`. `part.build` checks the settings."""
@@ -96,3 +86,15 @@ class Choice(Section):
     @property
     def settings(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
+
+
+def in_words(value: Any) -> str:
+    """A setting, or a dumped table of them, as a report's methods give it."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(in_words, value))
+    if not isinstance(value, dict):
+        return "yes" if value is True else value.name if isinstance(value, Path) else str(value)
+    given = {key: item for key, item in value.items() if item not in (None, (), [], {})}
+    name = str(given.pop("method", None) or given.pop("name", ""))
+    rest = ", ".join(f"{key} = {in_words(item)}" for key, item in given.items())
+    return f"{name} [{rest}]".strip() if rest else name

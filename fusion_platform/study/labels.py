@@ -63,6 +63,9 @@ class LabelsSpec(Section):
     projects: Words | None = None
     """Use only the patients of these projects, such as `TCGA-KIRC`."""
 
+    outcome: Word = "class"
+    """What is predicted."""
+
     rule: Rule = "column"
     """Where the class comes from."""
 

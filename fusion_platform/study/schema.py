@@ -1,27 +1,47 @@
 """The study file."""
 
+import importlib
+import pkgutil
 import re
-from typing import Annotated, Self
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from fusion_platform.study.bag_kinds import EmbeddingsSpec
+from fusion_platform.study import kinds
 from fusion_platform.study.evaluation import EvaluationSpec, FusionSpec
 from fusion_platform.study.fields import Section
 from fusion_platform.study.labels import LabelsSpec
-from fusion_platform.study.patient_kinds import ClinicalSpec, RadiographsSpec
 from fusion_platform.study.registry import RegistrySpec
-from fusion_platform.study.slides import SlidesSpec
-from fusion_platform.study.source import GdcSpec
-from fusion_platform.study.table_kinds import ExpressionSpec, MethylationSpec, ScoresSpec
+from fusion_platform.study.source import GdcSpec, SourceSpec
 
 KEY_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
 _ADD_GDC = 'add a [gdc] table with projects = ["TCGA-..."]'
 
-ModalitySpec = Annotated[
-    ExpressionSpec | MethylationSpec | SlidesSpec | EmbeddingsSpec | ClinicalSpec | RadiographsSpec | ScoresSpec,
-    Field(discriminator="kind"),
-]
+for _module in pkgutil.iter_modules(kinds.__path__, f"{kinds.__name__}."):
+    importlib.import_module(_module.name)
+
+
+def _of_its_kind(value: Any, info: ValidationInfo) -> Any:
+    return _any_of(*SourceSpec.kinds.values()).validate_python(value, context=info.context)
+
+
+@cache
+def _any_of(*specs: Any) -> TypeAdapter[Any]:
+    by_kind: Any = Annotated[reduce(or_, specs), Field(discriminator="kind")]
+    return TypeAdapter(by_kind)
+
+
+ModalitySpec = Annotated[SerializeAsAny[SourceSpec], BeforeValidator(_of_its_kind)]
 
 
 class Study(Section):

@@ -1,10 +1,12 @@
 """Where a study's data comes from: the user's own files, or the GDC."""
 
-from typing import Annotated, Literal, Self
+import pkgutil
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, StringConstraints, field_validator, model_validator
 
 from fusion_platform.study.fields import Section, StudyPath
+from fusion_platform.study.labels import LabelsSpec
 
 GDC_API = "https://api.gdc.cancer.gov"
 GdcData = Literal[
@@ -18,12 +20,6 @@ GdcData = Literal[
     "methylation_epic_v2",
     "clinical",
 ]
-GDC_DATA_BY_KIND: dict[str, tuple[GdcData, ...]] = {
-    "expression": ("star_counts", "mirna"),
-    "slides": ("frozen_slides", "diagnostic_slides"),
-    "methylation": ("methylation_27", "methylation_450", "methylation_epic", "methylation_epic_v2"),
-    "clinical": ("clinical",),
-}
 ProjectId = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, min_length=1)]
 
 
@@ -64,6 +60,12 @@ class GdcSpec(Section):
 
 
 class SourceSpec(Section):
+    kinds: ClassVar[dict[str, type["SourceSpec"]]] = {}
+    """Every subclass that fixes its `kind`."""
+    modality: ClassVar[Any]
+    """The kind's `Modality`, or `module:Class` so that reading a study file imports nothing heavy."""
+    gdc_data: ClassVar[tuple[GdcData, ...]] = ()
+
     kind: str
     """The kind of data."""
 
@@ -79,9 +81,23 @@ class SourceSpec(Section):
     pattern: str | None = None
     """Use only the files whose names match, such as `*-DX*`."""
 
+    _labels: LabelsSpec | None = None
+    _subset: str | None = None
+
+    def note_labels(self, labels: LabelsSpec, subset: str | None) -> None:
+        """The study tells each modality's table where its labels come from, so that they do not become features."""
+        self._labels, self._subset = labels, subset
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        cls.kinds.update(dict.fromkeys(get_args(cls.model_fields["kind"].annotation), cls))
+
+    def modality_type(self) -> Any:
+        return pkgutil.resolve_name(self.modality) if isinstance(self.modality, str) else self.modality
+
     @model_validator(mode="after")
     def _check_source(self) -> Self:
-        offered = GDC_DATA_BY_KIND.get(self.kind, ())
+        offered = self.gdc_data
         if self.gdc is None and self.path is None:
             raise ValueError("needs a `path`" + (f", or `gdc` with one of {', '.join(offered)}" if offered else ""))
         if self.gdc and (self.path or self.sheet):

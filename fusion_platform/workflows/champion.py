@@ -3,21 +3,18 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
-from fusion_platform.evaluation.metrics import auc
 from fusion_platform.modalities.data import Samples
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.identity.barcodes import id_key, is_tumour, sample_type_in
 from fusion_platform.sources.identity.joining import join_unlabelled
 from fusion_platform.sources.labels.reading import Labelled
 from fusion_platform.store import champion_predictions, runs
-from fusion_platform.store.objects import Store
-from fusion_platform.workflows.champion_inputs import values_for
 
 if TYPE_CHECKING:
     from fusion_platform.registry.lookup import Champion
@@ -46,7 +43,7 @@ def prospective_test(run: StudyRun) -> ChampionScores:
         return _none("there is no champion yet")
     # An external cohort is never trained on, so it would be new every time. It has an evaluation of its own.
     new = [row for row in _new_to(champion, run, run.cohort.rows, run.cohort.members) if not row.external]
-    new = [row for row in new if row.scored and row.label in champion.model.classes]
+    new = [row for row in new if row.scored and champion.model.outcome.knows(row.label)]
     return _stored(run, champion.run_key, _score(run, champion, new, run.cohort.members))
 
 
@@ -68,28 +65,6 @@ def unlabelled_predictions(run: StudyRun) -> ChampionScores:
         with runs.moving_aliases(run.store):  # a person may have rolled back meanwhile
             if _reigning_version(run) == (champion.version if champion else None):
                 return _stored(run, champion_predictions.UNLABELLED, scored)
-
-
-def prospective_summary(store: Store, cancer_type: str) -> pl.DataFrame:
-    """A row per champion that has been tested."""
-    tested = champion_predictions.read(store, cancer_type).drop_nulls("label").sort("scored_at", maintain_order=True)
-    return pl.DataFrame([summarise(rows) for rows in tested.partition_by("model_version", "scored_at")])
-
-
-def summarise(rows: pl.DataFrame) -> dict[str, Any]:
-    samples = rows.pivot("class", index=["sample_id", "patient_id", "label", "predicted"], values="probability")
-    classes = rows["class"].unique(maintain_order=True).to_list()
-    y = np.array([classes.index(label) for label in samples["label"]])
-    errors = int((samples["label"] != samples["predicted"]).sum())
-    return {
-        "model_version": rows["model_version"][0],
-        "scored_at": f"{rows['scored_at'][0]:%Y-%m-%d %H:%M} UTC",
-        "patients": samples["patient_id"].n_unique(),
-        "samples": len(samples),
-        "errors": errors,
-        "accuracy": 1 - errors / len(samples),
-        "auc": auc(y, samples[:, 4:].to_numpy()) if len(set(y)) > 1 else None,
-    }
 
 
 def _champion(run: StudyRun) -> "Champion | None":
@@ -163,7 +138,7 @@ def _score(run: StudyRun, champion: "Champion", samples: list[Labelled], members
         parts = [_answers(run, champion, samples[at : at + BATCH], members) for at in range(0, len(samples), BATCH)]
     except FusionError as error:  # the study has changed under it, which must not keep it from being replaced
         return _none(f"version {champion.version} cannot score the new data: {error}")
-    rows = pl.concat(parts).with_columns(
+    rows = pl.concat([pl.DataFrame(schema=champion_predictions.SCHEMA), *parts], how="diagonal_relaxed").with_columns(
         cancer_type=pl.lit(run.study.cancer_type), model_version=champion.version, scored_at=datetime.now(UTC)
     )
     return ChampionScores(rows.select(pl.col(name).cast(kind) for name, kind in champion_predictions.SCHEMA.items()))
@@ -175,21 +150,18 @@ def _answers(run: StudyRun, champion: "Champion", samples: list[Labelled], membe
         if rows := [number for number, row in enumerate(samples) if row.sample_id in members[name]]:
             ids = [str(samples[number].sample_id) for number in rows]
             patients = np.array([samples[number].patient_id for number in rows])
-            chosen = Samples(ids, [members[name][i] for i in ids], np.full(len(ids), -1), patients)
-            given[name] = rows, values_for(part, run.modalities[name], run.features(name), run.files[name], chosen)
-    answers = model.answer(given, len(samples))
+            chosen = Samples(
+                ids, [members[name][i] for i in ids], np.full(len(ids), -1), patients, np.full(len(ids), "")
+            )
+            given[name] = rows, run.modalities[name].values_for(part, run.features(name), run.files[name].files, chosen)
+    scores = model.answer(given, len(samples)).fused
     table = pl.DataFrame(
         {
             "sample_id": [row.sample_id for row in samples],
             "patient_id": [row.patient_id for row in samples],
             "label": pl.Series([row.label or None for row in samples], dtype=pl.String),
             "modalities": [", ".join(name for name in given if row.sample_id in members[name]) for row in samples],
-            "predicted": [model.classes[number] for number in answers.predicted],
+            "scores": scores,
         }
     )
-    return pl.concat(
-        table.with_columns(
-            pl.lit(name).alias("class"), probability=answers.probabilities[:, number], in_set=answers.sets[:, number]
-        )
-        for number, name in enumerate(model.classes)
-    )
+    return model.outcome.long_form(table.hstack(model.outcome.calls(model.decision, scores)))

@@ -9,14 +9,15 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.files import atomic
 from fusion_platform.execution import in_processes
 from fusion_platform.heatmaps.qupath import geojson
-from fusion_platform.modalities.tiles.modality import BagModality, HeldOutSlide, slide_id
+from fusion_platform.modalities.tiles.details import slide_id
+from fusion_platform.modalities.tiles.pictures import HeldOutSlide, TilePictures
 from fusion_platform.pipeline.study_run import StudyRun
 
 
 def export_heatmaps(run: StudyRun, out: Path, prefixes: Sequence[str], mpp: float | None) -> list[str]:
     """Returns lines that say what was written, and what was not."""
-    modalities = [modality for modality in run.modalities.values() if isinstance(modality, BagModality)]
-    held_out = {modality: modality.held_out(run.folds(modality.name, run.splits)) for modality in modalities}
+    kinds = [pictures for pictures in run.pictures.values() if isinstance(pictures, TilePictures)]
+    held_out = {modality: modality.held_out(run.folds(modality.name, run.splits)) for modality in kinds}
     ids = [slide_id(slide.name) for slides in held_out.values() for slide in slides]
     if not ids:
         raise FusionError("Heatmaps need slides or embeddings, with a learner that scores tiles (any but histograms).")
@@ -25,7 +26,7 @@ def export_heatmaps(run: StudyRun, out: Path, prefixes: Sequence[str], mpp: floa
     tasks = []
     for modality, slides in held_out.items():
         chosen = [slide for slide in slides if slide_id(slide.name).startswith(tuple(prefixes) or "")]
-        modality.predict_tiles(list({id(slide.fold): slide.fold for slide in chosen}.values()))
+        modality.trainer.predict_tiles(list({id(slide.fold): slide.fold for slide in chosen}.values()))
         drawn = {".masks.jpg": modality.masks(run.features(modality.name)), ".jpg": modality.heatmaps(chosen)}
         for slide in chosen:
             pictures = {suffix: found[slide.name].path for suffix, found in drawn.items() if slide.name in found}
@@ -34,7 +35,7 @@ def export_heatmaps(run: StudyRun, out: Path, prefixes: Sequence[str], mpp: floa
     return [f"{count} slide{'s' * (count > 1)}: {outcome}" for outcome, count in outcomes.items()]
 
 
-def _export(task: tuple[BagModality, HeldOutSlide, dict[str, Path], Path, float | None]) -> str:
+def _export(task: tuple[TilePictures, HeldOutSlide, dict[str, Path], Path, float | None]) -> str:
     modality, slide, pictures, folder, mpp = task
     heatmap = modality.heatmap(slide.fold, slide.name)
     if heatmap is None:

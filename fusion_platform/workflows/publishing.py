@@ -48,6 +48,7 @@ def publish(results: Results) -> Published:
                 "model_version": number,
                 "synthetic": study.synthetic,
                 "report": str(page),
+                "headline": " ".join(run.outcome.headline),
                 "data_fingerprint": version.tags[FINGERPRINT],
                 "registry": settings.shown_uri(),
                 "registered_at": datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
@@ -80,10 +81,10 @@ def _files_beside(page: Path) -> list[Path]:
 
 def _provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:
     """Who the model was trained on, and the files in the store that the run rests on."""
-    rows = []
+    rows: list[tuple[str, str, str | None, Path]] = []
     for name in run.modalities:
         features = run.features(name)
-        bags = features.details.get("bags", {})
+        bags = run.modalities[name].bag_files(features)
         roles = dict.fromkeys(features.outputs, "features")
         for path in freshness.paths_in([features.details, run.files[name].files]):
             roles.setdefault(path, "other")

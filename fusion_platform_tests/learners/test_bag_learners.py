@@ -2,6 +2,7 @@ import sys
 
 import numpy as np
 import pytest
+from fusion_platform.learners.bags.validation import validation_rows
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
@@ -10,7 +11,6 @@ from fusion_platform.learners.bags.attention import GatedAttention
 from fusion_platform.learners.bags.forest import TileForest
 from fusion_platform.learners.bags.histograms import TileHistograms
 from fusion_platform.learners.bags.pooling import ArrayBag, MeanPooling
-from fusion_platform.learners.bags.validation import validation_rows
 from fusion_platform.learners.bags.votes import TileVotes
 from fusion_platform_tests.support.bags import synthetic_bags
 
@@ -29,7 +29,7 @@ def attention():
 def test_attention_finds_the_one_tile_that_averaging_drowns(attention):
     bags, y, _ = cohort(count=100, tiles=60, telling=1 / 60, dimensions=6, seed=1)
     pooled = MeanPooling().fit(*cohort(count=120, tiles=60, telling=1 / 60, dimensions=6))
-    assert auc(y, attention.predict_proba(bags)) > 0.9 > 0.8 > auc(y, pooled.predict_proba(bags))
+    assert auc(y, attention.predict(bags)) > 0.9 > 0.8 > auc(y, pooled.predict(bags))
     assert np.mean([attention.predict_tiles(bag).attention.argmax() == 0 for bag in bags]) > 0.4
 
 
@@ -42,16 +42,16 @@ def test_attention_predicts_in_numpy_what_the_network_does_on_a_batch_of_unequal
     network = Network(6, 128, 2, 0.25).eval()
     network.load_state_dict({name: torch.from_numpy(array) for name, array in attention.weights_.items()})
     expected = pooled(*network([torch.from_numpy(attention.scale(bag)) for bag in bags])).softmax(1).detach().numpy()
-    assert attention.predict_proba(list(map(ArrayBag, bags))) == pytest.approx(expected, abs=1e-5)
+    assert attention.predict(list(map(ArrayBag, bags))) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_stored_attention_model_predicts_without_torch(attention, tmp_path, monkeypatch):
     persistence.save(attention, tmp_path / "model.skops")
     bags = [ArrayBag(np.eye(6))]
-    expected = attention.predict_proba(bags)
+    expected = attention.predict(bags)
     for name in [name for name in sys.modules if name == "torch" or name.endswith("_torch")]:
         monkeypatch.setitem(sys.modules, name, None)
-    assert (persistence.load(tmp_path / "model.skops").predict_proba(bags) == expected).all()
+    assert (persistence.load(tmp_path / "model.skops").predict(bags) == expected).all()
 
 
 def test_attention_stops_early_on_noise_and_keeps_its_best_epoch():
@@ -59,17 +59,17 @@ def test_attention_stops_early_on_noise_and_keeps_its_best_epoch():
     model = GatedAttention(hidden=32, patience=3).fit(bags, y, patients)
     assert len(model.losses_) == np.argmin(model.losses_) + 4
     rows = np.flatnonzero(model.validation_rows(y, patients))
-    given = model.predict_proba([bags[row] for row in rows])[np.arange(len(rows)), y[rows]]
+    given = model.predict([bags[row] for row in rows])[np.arange(len(rows)), y[rows]]
     assert -np.log(given).mean() == pytest.approx(min(model.losses_), abs=1e-5)
 
 
 def test_validation_bags_choose_the_epoch_and_teach_nothing_else():
     bags, y, patients = cohort(count=20)
     model = GatedAttention(hidden=8, epochs=1)
-    before = model.fit(bags, y, patients).predict_proba(bags)
+    before = model.fit(bags, y, patients).predict(bags)
     checked = model.validation_rows(y, patients)
     altered = [ArrayBag(bag.tiles * 9) if out else bag for bag, out in zip(bags, checked, strict=True)]
-    assert (model.fit(altered, y, patients).predict_proba(bags) == before).all()
+    assert (model.fit(altered, y, patients).predict(bags) == before).all()
 
 
 def test_validation_takes_whole_patients_of_every_class_and_never_a_classes_last():
@@ -87,15 +87,15 @@ def test_a_rare_class_still_wins_its_tiles():
     y = np.array([0] * 57 + [2] * 3)
     bags = [ArrayBag(random.normal(number / 2, 1, (200, 1)).astype(np.float32)) for number in y]
     model = TileVotes().fit(bags, y, np.arange(60).astype(str))
-    assert (model.classes_[model.predict_proba(bags).argmax(axis=1)] == y).all()
+    assert (model.classes_[model.predict(bags).argmax(axis=1)] == y).all()
 
 
 def test_a_forest_scores_a_sample_by_the_mean_of_its_tiles():
     model = TileForest(trees=20).fit(*cohort(classes=3, telling=0.5))
     bags, y, _ = cohort(classes=3, telling=0.5, seed=1)
-    scores = model.predict_proba(bags)
+    scores = model.predict(bags)
     assert (scores.argmax(axis=1) == y).all()
-    by_tile = model.predict_proba([ArrayBag(tile[None]) for tile in bags[0].tiles])
+    by_tile = model.predict([ArrayBag(tile[None]) for tile in bags[0].tiles])
     assert scores[0] == pytest.approx(by_tile.mean(axis=0))
 
 
@@ -125,4 +125,4 @@ def test_histograms_see_a_difference_in_spread_that_the_mean_cannot():
     model = TileHistograms(selection="f-test", size=3, learner={"method": "knn", "neighbors": 3}).fit(*spread_out(0))
     bags, y, _ = spread_out(1)
     assert (model.columns_ // 10 == 1).all()
-    assert auc(y, model.predict_proba(bags)) > 0.95
+    assert auc(y, model.predict(bags)) > 0.95

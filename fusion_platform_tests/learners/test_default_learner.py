@@ -30,7 +30,7 @@ def test_the_solver_finds_scikit_learns_model_on_each_fold(monkeypatch):
 
 def test_probabilities_are_calibrated():
     unseen, y = cohort(4000, 1.5, 1)
-    given = fitted(*cohort(600, 1.5, 0)).predict_proba(unseen)[:, 1]
+    given = fitted(*cohort(600, 1.5, 0)).predict(unseen)[:, 1]
     for rows in np.array_split(np.argsort(given), 5):
         assert given[rows].mean() == pytest.approx(y[rows].mean(), abs=0.06)
 
@@ -38,13 +38,13 @@ def test_probabilities_are_calibrated():
 def test_a_wild_value_and_a_few_wrong_labels_change_little():
     (values, y), (unseen, truth) = cohort(300, 6, 0), cohort(1000, 6, 1)
     values[7, 0], y[:6] = -11_574, 1 - y[:6]
-    assert fitted(values, y).predict_proba(unseen)[np.arange(1000), truth].mean() > 0.95
+    assert fitted(values, y).predict(unseen)[np.arange(1000), truth].mean() > 0.95
 
 
 def test_a_signal_in_one_of_thousands_of_features_is_found():
     model, (unseen, truth) = fitted(*cohort(120, 3, 0, features=3000)), cohort(500, 3, 1, features=3000)
     assert model.focused_
-    assert (model.predict_proba(unseen).argmax(axis=1) == truth).mean() > 0.88  # the best possible is 0.93
+    assert (model.predict(unseen).argmax(axis=1) == truth).mean() > 0.88  # the best possible is 0.93
 
 
 def test_a_signal_that_is_spread_over_all_features_keeps_the_even_penalty():
@@ -53,7 +53,7 @@ def test_a_signal_that_is_spread_over_all_features_keeps_the_even_penalty():
 
 
 def test_focusing_finds_no_confidence_in_noise():
-    given = fitted(*cohort(120, 0, 0, features=3000)).predict_proba(cohort(500, 0, 1, features=3000)[0])
+    given = fitted(*cohort(120, 0, 0, features=3000)).predict(cohort(500, 0, 1, features=3000)[0])
     assert given.max(axis=1).mean() < 0.62
 
 

@@ -56,7 +56,7 @@ def cohort(samples=90, features=12, classes=(0, 1, 2), effect=4.0, seed=0, step=
 def test_a_learner_learns_and_answers_alike_alone_or_reloaded(method, classes, tmp_path):
     learner = build(LEARNERS, method, QUICK.get(method, {}), "learner").fit(*cohort(classes=classes, step=4))
     values, y, _ = cohort(classes=classes, seed=1, step=4)
-    probabilities = learner.predict_proba(values)
+    probabilities = learner.predict(values)
     assert_array_equal(learner.classes_, classes)
     assert_allclose(probabilities.sum(axis=1), 1)
     assert (learner.classes_[probabilities.argmax(axis=1)] == y).mean() > 0.8
@@ -66,16 +66,14 @@ def test_a_learner_learns_and_answers_alike_alone_or_reloaded(method, classes, t
     if method != "nested":
         assert learner.keeps_training_rows == (method in ("svm", "knn"))
     persistence.save(learner, tmp_path / "learner.skops")
-    assert_allclose(
-        persistence.load(tmp_path / "learner.skops").predict_proba(values[:1]), probabilities[:1], atol=1e-5
-    )
+    assert_allclose(persistence.load(tmp_path / "learner.skops").predict(values[:1]), probabilities[:1], atol=1e-5)
 
 
 @pytest.mark.parametrize("method", LEARNERS)
 def test_a_learner_copes_with_one_feature_and_a_class_of_one(method):
     values, y = np.array([[0], [0], [0.1], [3]], np.float32), np.array([0, 0, 0, 1])
     learner = build(LEARNERS, method, QUICK.get(method, {}), "learner").fit(values, y, np.array(list("abcd")))
-    assert_allclose(learner.predict_proba(values).sum(axis=1), 1)
+    assert_allclose(learner.predict(values).sum(axis=1), 1)
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -92,8 +90,8 @@ def test_the_svms_sigmoid_is_scikit_learns():
     theirs = CalibratedClassifierCV(SVC(), cv=list(inner_splits(y == 0, patients, 5, 0)), ensemble=False)
     ours = Svm((1,), "scale", "standard").fit(values, y, patients)
     assert_allclose(
-        ours.predict_proba(values),
-        theirs.fit(scale(values.astype(float)), y).predict_proba(scale(values.astype(float))),
+        ours.predict(values),
+        theirs.fit(scale(values.astype(float)), y).predict(scale(values.astype(float))),
         atol=2e-3,
     )
 
@@ -109,7 +107,7 @@ def test_the_svm_widens_its_grid_for_many_features():
     values[:, :300] += y[:, None]
     svm = Svm().fit(values[:40], y[:40], patients[:40])
     assert svm.gamma_ < GRID[0]
-    assert_array_equal(svm.predict_proba(values[40:]).argmax(axis=1), y[40:])
+    assert_array_equal(svm.predict(values[40:]).argmax(axis=1), y[40:])
 
 
 def test_the_flat_forest_is_scikit_learns_with_gaps_too():
@@ -117,7 +115,7 @@ def test_the_flat_forest_is_scikit_learns_with_gaps_too():
     values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
     ours = Forest(15, seed=3).fit(values[:60], y[:60], patients[:60])
     theirs = RandomForestClassifier(15, random_state=3).fit(values[:60], y[:60])
-    assert_allclose(ours.predict_proba(values), theirs.predict_proba(values))
+    assert_allclose(ours.predict(values), theirs.predict(values))
     assert_allclose(ours.importances_, theirs.feature_importances_)
 
 
@@ -127,7 +125,7 @@ def test_the_flat_forest_is_scikit_learns_with_gaps_too():
 )
 def test_the_simple_classifiers_decide_as_scikit_learns(ours, theirs):
     values, y, patients = cohort(effect=1.5)
-    decided = ours.fit(values, y, patients).predict_proba(values).argmax(axis=1)
+    decided = ours.fit(values, y, patients).predict(values).argmax(axis=1)
     assert (
         decided != theirs.fit(scale(values.astype(float)), y).predict(scale(values.astype(float)))
     ).sum() <= isinstance(ours, Lda)  # its ridge
@@ -137,7 +135,7 @@ def test_the_simple_classifiers_decide_as_scikit_learns(ours, theirs):
 def test_one_discriminant_holds_those_on_fewer_features(kind):
     values, y, patients = cohort(effect=1)
     by_size = kind().fit(values, y, patients).proba_by_size(values)
-    assert_allclose(by_size[4], kind().fit(values[:, :5], y, patients).predict_proba(values[:, :5]), atol=1e-5)
+    assert_allclose(by_size[4], kind().fit(values[:, :5], y, patients).predict(values[:, :5]), atol=1e-5)
 
 
 def test_nested_choice_finds_a_curved_boundary_in_two_features():
@@ -188,7 +186,7 @@ def test_a_reduction_keeps_the_signal_and_traces_it_back(method, settings):
     values[:, :20] += 2 * y[:, None]
     model = Reduced(build(REDUCTIONS, method, settings, "reduction"), Lda()).fit(values[:60], y[:60], patients[:60])
     assert model.width_ < 50
-    assert (model.predict_proba(values[60:]).argmax(axis=1) == y[60:]).mean() > 0.9
+    assert (model.predict(values[60:]).argmax(axis=1) == y[60:]).mean() > 0.9
     assert model.importances_.argmax() < 20
 
 
@@ -217,14 +215,14 @@ def test_numpy_predicts_what_pytorch_trained(kind, kernel_size):
     cnn = kind(epochs=3, kernel_size=kernel_size).fit(values, y, patients)
     scaled = cnn.scaling_.transform(values)
     expected = cnn_torch.train(cnn, scaled, y)(torch.as_tensor(scaled)[:, None]).softmax(1).detach()
-    assert_allclose(cnn.predict_proba(values), expected, atol=1e-6)
+    assert_allclose(cnn.predict(values), expected, atol=1e-6)
 
 
 def test_a_stored_cnn_predicts_without_importing_pytorch(tmp_path):
     persistence.save(Cnn(epochs=1).fit(*cohort()), tmp_path / "cnn.skops")
     script = (
         "import sys, numpy; from fusion_platform import persistence; "
-        "print(persistence.load(sys.argv[1]).predict_proba(numpy.zeros((1, 12))).shape, 'torch' in sys.modules)"
+        "print(persistence.load(sys.argv[1]).predict(numpy.zeros((1, 12))).shape, 'torch' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "cnn.skops"], text=True)
     assert printed.strip() == "(1, 3) False"
@@ -233,7 +231,7 @@ def test_a_stored_cnn_predicts_without_importing_pytorch(tmp_path):
 def test_logistic_gives_the_same_model_by_the_route_for_many_samples(monkeypatch):
     values, y, patients = cohort(90, 200)
     values[3] = values[0]  # so that the samples do not span as many dimensions as they number
-    expected = logistic.Logistic().fit(values, y, patients).predict_proba(cohort(90, 200, seed=1)[0])
+    expected = logistic.Logistic().fit(values, y, patients).predict(cohort(90, 200, seed=1)[0])
     monkeypatch.setattr(logistic, "MANY_SAMPLES", 10)
     pivoted = logistic.Logistic().fit(values, y, patients)
-    assert_allclose(pivoted.predict_proba(cohort(90, 200, seed=1)[0]), expected, atol=0.03)
+    assert_allclose(pivoted.predict(cohort(90, 200, seed=1)[0]), expected, atol=0.03)

@@ -114,7 +114,7 @@ def test_held_out_values_do_not_reach_the_model(run_of):
     after, new_values = model_of(run_of(changed, "prune = true"), 0)
     assert after.importances_ == before.importances_
     np.testing.assert_array_equal(after.normalizer.fills_, before.normalizer.fills_)
-    np.testing.assert_array_equal(after.predict_proba(new_values), before.predict_proba(values))
+    np.testing.assert_array_equal(after.predict(new_values), before.predict(values))
 
 
 def test_pruning_keeps_what_matters_and_asks_for_no_more(run_of):
@@ -123,7 +123,7 @@ def test_pruning_keeps_what_matters_and_asks_for_no_more(run_of):
     model, _ = model_of(run)
     assert set(model.used) == {name for name, gain in model.importances_.items() if gain > 0}
     assert len(model.used) < 10 and model.example().keys() == set(model.used)
-    assert model.predict_proba(model.prepare([model.example()])).sum() == pytest.approx(1)
+    assert model.predict(model.prepare([model.example()])).sum() == pytest.approx(1)
     ranked = run.modalities["clinic"].tables(run.features("clinic"), run.folds("clinic", run.splits[-1:]))
     assert set(ranked["signatures"].collect()["feature"][:2]) == {"Age", "Receptor"}
 

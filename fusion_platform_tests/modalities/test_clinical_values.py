@@ -9,7 +9,7 @@ import pytest
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.modalities.clinical.columns import choose_variables
-from fusion_platform.study.patient_kinds import ClinicalSpec
+from fusion_platform.study.kinds.clinic import ClinicalSpec
 from fusion_platform_tests.support.running import fusion, results_of
 
 

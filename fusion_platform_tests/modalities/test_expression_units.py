@@ -59,7 +59,7 @@ def test_fractional_counts_lose_their_depth_which_the_audit_can_still_see(tmp_pa
     assert auc(results) < 0.65
     assert roc_auc_score(Y, depths(results)) == 1
     model = served(results)
-    assert model.predict_proba(model.prepare([model.example()])).shape == (1, 2)
+    assert model.predict(model.prepare([model.example()])).shape == (1, 2)
 
 
 def test_a_named_normalisation_is_applied_with_nothing_after_it(tmp_path):
@@ -80,7 +80,7 @@ def test_mutation_calls_keep_every_patient_and_serve_a_wild_type(tmp_path, capsy
     assert auc(results) > 0.8
     model = served(results)
     wild = dict.fromkeys(model.example(), 0)
-    assert model.predict_proba(model.prepare([wild, wild | {"GENE0": 1}])).argmax(axis=1).tolist() == [0, 1]
+    assert model.predict(model.prepare([wild, wild | {"GENE0": 1}])).argmax(axis=1).tolist() == [0, 1]
     for wrong in (0.37, 500):
         with pytest.raises(FusionError, match="wrong units"):
             model.prepare([dict.fromkeys(wild, wrong)])

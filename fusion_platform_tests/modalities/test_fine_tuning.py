@@ -111,8 +111,8 @@ def test_stored_votes_are_those_of_the_whole_network_and_of_the_served_model(stu
     assert stored == pytest.approx(whole, abs=5e-3)
 
     scores = pl.read_parquet(modality.scores(fold, "", "test").run())["probabilities"].to_numpy()
-    assert model.predict_proba(model.prepare([raw]))[0] == pytest.approx(scores[0])
-    assert model.predict_proba(modality.load(fold.features, fold.test)) == pytest.approx(scores)
+    assert model.predict(model.prepare([raw]))[0] == pytest.approx(scores[0])
+    assert model.predict(modality.load(fold.features, fold.test)) == pytest.approx(scores)
     assert model.picture(raw, 0).startswith(b"\x89PNG")
     with pytest.raises(FusionError, match="needs the slide's own file"):
         model.prepare([raw.features()])

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from fusion_platform.workflows.champion_inputs import values_for
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.modalities.tiles.model import BagModel
-from fusion_platform.workflows.champion_inputs import values_for
 from fusion_platform_tests.support.bags import bag_study, write_h5, write_stamp
 from fusion_platform_tests.support.running import results_of
 
@@ -60,7 +60,7 @@ def test_the_model_pools_slides_and_refuses_what_it_did_not_learn_from(study, tm
     model = results_of(study).final_model().modalities["slide"]
     first, second = (model.read_embeddings(study.parent / "bags" / name) for name in ("p0.h5", "p1.h5"))
     joined = np.concatenate([first.features, second.features]).tolist()
-    pooled, whole = model.predict_proba(model.prepare([model.pool([first, second]), joined]))
+    pooled, whole = model.predict(model.prepare([model.pool([first, second]), joined]))
     assert pooled == pytest.approx(whole)
 
     write_h5(tmp_path / "new.h5", TILES, encoder="conch")

@@ -9,7 +9,7 @@ from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Item
 from fusion_platform.core.matrix import Matrix
-from fusion_platform.modalities.base import MAIN
+from fusion_platform.modalities.training import MAIN
 from fusion_platform.sources.omics.panels import read_panel
 from fusion_platform.store import matrices
 from fusion_platform.store.objects import Store
@@ -101,7 +101,7 @@ def test_a_nested_choice_is_served_from_the_features_that_it_chose(tmp_path):
     run = results.run
     served = run.modalities["x"].for_serving(run.fold("x", run.splits[-1]))
     given = [{gene: row[GENES.index(gene)] for gene in signature} for row in np.log2(counts() + 1)]
-    assert (served.predict_proba(served.prepare(given)).argmax(axis=1) == Y).mean() > 0.9
+    assert (served.predict(served.prepare(given)).argmax(axis=1) == Y).mean() > 0.9
 
 
 @pytest.mark.parametrize(
@@ -116,9 +116,9 @@ def test_a_nested_choice_is_served_from_the_features_that_it_chose(tmp_path):
 def test_held_out_values_do_not_reach_the_model(tmp_path, settings):
     before = study(tmp_path, settings, labelled=36)
     held_out = np.isin(SAMPLES, before.run.fold("x", before.run.splits[0]).test.ids)
-    expected, changed = model(before).predict_proba(counts()), counts()
+    expected, changed = model(before).predict(counts()), counts()
     changed[held_out] = changed[held_out, ::-1] * 3
-    assert_array_equal(model(study(tmp_path, settings, changed, labelled=36)).predict_proba(counts()), expected)
+    assert_array_equal(model(study(tmp_path, settings, changed, labelled=36)).predict(counts()), expected)
 
 
 def test_the_tmm_reference_is_a_sample_with_no_label(tmp_path):

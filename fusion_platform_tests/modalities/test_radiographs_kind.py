@@ -3,13 +3,13 @@ import io
 
 import numpy as np
 import pytest
+from fusion_platform.workflows.champion_inputs import values_for
 from PIL import Image
 
 from fusion_platform.cli.outlines import outlines
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.radiographs.outlines import TUMOUR
-from fusion_platform.workflows.champion_inputs import values_for
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.xrays import TUMOUR_SEEDS, draw_xray, seed_rows, write_dicom, write_png
 
@@ -88,7 +88,7 @@ def test_the_served_model_measures_a_radiograph_as_training_did(study):
     ]
     np.testing.assert_array_equal(model.prepare([raw for _, raw in ways]), [stored[name] for name, _ in ways])
     assert model.read(xrays / "p16_mask.png") == {}
-    assert model.predict_proba(model.prepare([model.example()])).sum() == pytest.approx(1)
+    assert model.predict(model.prepare([model.example()])).sum() == pytest.approx(1)
     assert (np.asarray(Image.open(io.BytesIO(model.picture(ways[0][1], 0)))) == TUMOUR).all(axis=2).any()
 
     bad = {

@@ -143,7 +143,7 @@ def test_the_model_scores_a_slide_as_in_training_with_only_its_exported_files(st
         raw = served.read(path)[slide.stem].load()
         [bag] = served.prepare([raw])
         np.testing.assert_array_equal(bag.features(), stored.features())
-        assert served.predict_proba([bag]).argmax() == fold.test.y[0]
+        assert served.predict([bag]).argmax() == fold.test.y[0]
         assert served.picture(raw, 0).startswith(b"\x89PNG")
     assert not (tmp_path / "elsewhere").exists()
 

@@ -40,11 +40,11 @@ def model():
 
 
 def scored(model, *inputs):
-    return model.predict_proba(model.prepare(inputs))
+    return model.predict(model.prepare(inputs))
 
 
 def as_trained(model, rows=slice(1), units="counts"):
-    return model.predict_proba(IN_UNITS[units][rows].astype(np.float32))
+    return model.predict(IN_UNITS[units][rows].astype(np.float32))
 
 
 def named(names, values=COUNTS[0]):
@@ -121,7 +121,7 @@ def test_other_units_are_refused_and_the_right_ones_never(trained):
 def test_a_few_masked_probes_are_filled_as_in_training():
     model, gapped = model_of("beta"), IN_UNITS["beta"][:1].astype(np.float32)
     gapped[0, 7] = np.nan
-    assert scored(model, named(IDS, gapped[0])) == pytest.approx(model.predict_proba(gapped))
+    assert scored(model, named(IDS, gapped[0])) == pytest.approx(model.predict(gapped))
     with pytest.raises(FusionError, match="no value for"):
         model.prepare([dict.fromkeys(IDS) | {IDS[0]: 0.5}])
 

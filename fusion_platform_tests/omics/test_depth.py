@@ -61,7 +61,7 @@ def held_out_auc(kind, values, corrected=True):
     values = values.astype(np.float32)
     normalized = fitted(kind, values, corrected).transform(values)
     learner = Logistic(folds=3).fit(normalized[TRAIN], Y[TRAIN], np.arange(60))
-    return roc_auc_score(Y[TEST], learner.predict_proba(normalized[TEST])[:, 1])
+    return roc_auc_score(Y[TEST], learner.predict(normalized[TEST])[:, 1])
 
 
 @pytest.mark.parametrize("design", DESIGNS)

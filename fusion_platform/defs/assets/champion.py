@@ -17,15 +17,16 @@ if TYPE_CHECKING:
 @dg.asset(partitions_def=cancer_types, group_name="cohort", deps=[cohort])
 def prospective_test(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
     """The champion on newly labelled patients, before any model has trained on them. One row is a sample's class."""
+    from fusion_platform.pipeline.results.prospective import prospective_summary, summarise
     from fusion_platform.workflows import champion
 
     run = studies.run(context.partition_key)
     scored = champion.prospective_test(run)
     metadata = _describe(scored)
     if not scored.skipped:
-        figures = champion.summarise(scored.rows)
-        metadata |= {name: figures[name] for name in ("errors", "accuracy", "auc") if figures[name] is not None}
-    tests = champion.prospective_summary(run.store, context.partition_key)
+        figures = summarise(run, scored.rows)
+        metadata |= {name: figures[name] for name in run.outcome.headline if figures.get(name) is not None}
+    tests = prospective_summary(run)
     metadata["all tests"] = preview(tests.reverse().iter_rows(named=True))
     return dg.MaterializeResult(metadata=labelled(run, metadata))
 
@@ -44,7 +45,8 @@ def unlabelled_predictions(context: dg.AssetExecutionContext, studies: StudiesPa
 def _describe(scored: "ChampionScores") -> Metadata:
     if scored.skipped:
         return {"samples": 0, "why none": scored.skipped}
-    calls = scored.rows.filter(scored.rows["class"] == scored.rows["predicted"]).sort("sample_id")
+    is_called = scored.rows["class"] == scored.rows["predicted"]
+    calls = (scored.rows.filter(is_called) if is_called.any() else scored.rows).sort("sample_id")
     shown = calls.select("sample_id", "label", "predicted", "probability", "modalities")
     return {
         "samples": len(calls),

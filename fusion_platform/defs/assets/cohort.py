@@ -22,7 +22,7 @@ def cohort(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.Mater
     metadata = {
         "samples": len(run.cohort.rows),
         "patients": run.cohort.table["patient_id"].n_unique(),
-        "by class": preview(run.cohort.counts(), 50),
+        f"by {run.outcome.group_word}": preview(run.cohort.counts(), 50),
         "plot": bar_chart(run.cohort.counts()),
         "left out": len(run.exclusions),
         "left out: preview": preview(map(vars, run.exclusions)),

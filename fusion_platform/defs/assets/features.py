@@ -27,7 +27,7 @@ def extract(studies: Studies, cancer_type: str, family: "Family") -> Metadata:
             metadata[f"{name}: set aside"] = preview(map(vars, features.left_out))
         if notes := modality.notes(features):
             metadata[f"{name}: quality"] = preview(notes)
-        if pictures := modality.pictures(features, []):
+        if pictures := run.pictures[name].few(features, []):
             metadata[f"{name}: pictures"] = gallery(pictures)
     return labelled(run, metadata)
 

@@ -13,7 +13,7 @@ from fusion_platform.store.steps import complete
 
 if TYPE_CHECKING:
     from fusion_platform.modalities.base import Modality
-    from fusion_platform.modalities.table.modality import TableModality
+    from fusion_platform.modalities.table.training import TableTrainer
     from fusion_platform.pipeline.cohort.splitting import Split
     from fusion_platform.pipeline.results.tables import Results
 
@@ -25,7 +25,7 @@ def normalized_expression(results: "Results", splits: list["Split"]) -> Done:
     """Feature filters and normalisation, fitted on training samples. One row is a modality's normaliser."""
     from fusion_platform.core.persistence import load
 
-    run, modalities = results.run, _table_modalities(results)
+    run, modalities = results.run, _table_trainers(results)
     outputs = complete([m.normalizer(fold) for m in modalities for fold in run.folds(m.name, splits)], "Normalising")
     return outputs, lambda split: [
         {"modality": m.name, "features kept": len(load(m.normalizer(fold).path).kept_)}
@@ -37,7 +37,7 @@ def normalized_expression(results: "Results", splits: list["Split"]) -> Done:
 @fold_asset(normalized_expression)
 def selected_signatures(results: "Results", splits: list["Split"]) -> Done:
     """Features ranked on training samples, where a modality asks for a signature. One row is a feature and its rank."""
-    run, modalities = results.run, [modality for modality in _table_modalities(results) if modality.selector]
+    run, modalities = results.run, [modality for modality in _table_trainers(results) if modality.selector]
     own = [split for split in splits if split.scheme == "cv"]
     outputs = complete([m.ranking(fold) for m in modalities for fold in run.folds(m.name, own)], "Selecting")
     return outputs, lambda split: [
@@ -50,13 +50,13 @@ def selected_signatures(results: "Results", splits: list["Split"]) -> Done:
 
 @fold_asset(selected_signatures, clinical_features, radiograph_features)
 def modality_models(results: "Results", splits: list["Split"]) -> Done:
-    """A classifier for each modality that is a table. One row is a model."""
+    """A model for each modality that is a table. One row is a model."""
     return _train(results, splits, results.run.of_family("omics", "clinical", "radiographs"))
 
 
 @fold_asset(tile_features, folds)
 def tile_models(results: "Results", splits: list["Split"]) -> Done:
-    """A classifier for each modality of slides or embeddings. One row is a model."""
+    """A model for each modality of slides or embeddings. One row is a model."""
     return _train(results, splits, results.run.of_family("tiles"))
 
 
@@ -65,8 +65,8 @@ def _heatmaps(results: "Results", splits: list["Split"]) -> Metadata:
     found = []
     for modality in run.of_family("tiles"):
         features = run.features(modality.name)
-        masks = modality.pictures(features, [])
-        found += [p for p in modality.pictures(features, run.folds(modality.name, splits)) if p not in masks]
+        few = run.pictures[modality.name].few
+        found += [p for p in few(features, run.folds(modality.name, splits)) if p not in few(features, [])]
     return {"heatmaps": gallery(found)} if found else {}
 
 
@@ -76,16 +76,16 @@ def tile_predictions(results: "Results", splits: list["Split"]) -> Done:
 
     A few heatmaps are shown here. `registered_model` links to every slide's masks and heatmap.
     """
-    from fusion_platform.modalities.tiles.modality import BagModality
+    from fusion_platform.modalities.tiles.pictures import TilePictures
 
     run = results.run
-    modalities = [modality for modality in run.modalities.values() if isinstance(modality, BagModality)]
+    modalities = [pictures for pictures in run.pictures.values() if isinstance(pictures, TilePictures)]
     outputs = []
     for modality in modalities:
-        if modality.costly:  # so that its one pass over the slides serves fusion too
+        if modality.trainer.costly:  # so that its one pass over the slides serves fusion too
             outputs += results.fusing.score_modality(modality.name, splits)
         scored = run.folds(modality.name, splits)
-        outputs += modality.predict_tiles(scored)
+        outputs += modality.trainer.predict_tiles(scored)
         outputs += [picture.path for picture in modality.heatmaps(modality.held_out(scored)).values()]
     return outputs, lambda split: [
         {"modality": m.name, "held-out slides": sum(map(len, run.fold(m.name, split).test.items))} for m in modalities
@@ -94,7 +94,7 @@ def tile_predictions(results: "Results", splits: list["Split"]) -> Done:
 
 @fold_asset(modality_models, tile_predictions)
 def modality_scores(results: "Results", splits: list["Split"]) -> Done:
-    """Each modality's class probabilities; for slides, the shares of the tiles' votes. One row is a sample."""
+    """Each modality's scores, such as class probabilities. One row is a sample."""
     run = results.run
     return results.fusing.score(splits), lambda split: [
         {"modality": name, "held-out samples": len(run.fold(name, split).test)} for name in run.trained
@@ -114,25 +114,28 @@ def fold_predictions(results: "Results", splits: list["Split"]) -> Done:
     """Fused and single-modality predictions. One row is a model's answer for a held-out sample."""
     import polars as pl
 
-    def errors(split: "Split") -> Rows:
+    def figures(split: "Split") -> Rows:
         rows = pl.read_parquet(results.fusing.predictions(split).path, glob=False)
-        wrong = (pl.col("predicted") != pl.col("label")).sum()
-        return rows.group_by("model", maintain_order=True).agg(samples=pl.len(), errors=wrong).to_dicts()
+        return [
+            {"model": model, "samples": len(part)} | results.run.outcome.summary(part.with_columns(stratum=0))
+            for (model,), part in rows.group_by("model", maintain_order=True)
+        ]
 
-    return [results.fusing.predictions(split).run() for split in splits], errors
+    return [results.fusing.predictions(split).run() for split in splits], figures
 
 
-def _table_modalities(results: "Results") -> list["TableModality"]:
-    from fusion_platform.modalities.table.modality import TableModality
+def _table_trainers(results: "Results") -> list["TableTrainer"]:
+    from fusion_platform.modalities.table.training import TableTrainer
 
-    return [modality for modality in results.run.modalities.values() if isinstance(modality, TableModality)]
+    return [trainer for trainer in results.run.trainers.values() if isinstance(trainer, TableTrainer)]
 
 
 def _train(results: "Results", splits: list["Split"], modalities: list["Modality"]) -> Done:
     run = results.run
-    outputs = [path for modality in modalities for path in modality.fit_all(run.folds(modality.name, splits))]
+    trainers = [run.trainers[modality.name] for modality in modalities]
+    outputs = [path for trainer in trainers for path in trainer.fit_all(run.folds(trainer.name, splits))]
     return outputs, lambda split: [
         {"modality": m.name, "models": len(m.variants_in(fold)), "training samples": len(fold.train)}
-        for m in modalities
+        for m in trainers
         for fold in run.folds(m.name, [split])
     ]

@@ -18,7 +18,6 @@ from fusion_platform.evaluation.audit import RESULT_QUESTIONS
 )
 def evaluation_report(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
     """One HTML file with the audit and every model's held-out results. Beside it lie its tables and every slide."""
-    from fusion_platform.report import performance, plots
     from fusion_platform.report.slide_pages import slide_pages
     from fusion_platform.report.verdict import verdict
     from fusion_platform.report.writing import report
@@ -26,12 +25,13 @@ def evaluation_report(context: dg.AssetExecutionContext, studies: StudiesParam) 
     results = studies.results(context.partition_key)
     page = report(results)
     studies.outputs += [page, *(page.with_name(part.file) for part in slide_pages(results))]
-    pooled = results.metrics.filter(fold="pooled").select("scheme", "model", "samples", "errors", "accuracy", "auc")
+    pooled = results.metrics.filter(fold="pooled").select("scheme", "model", *results.run.outcome.headline)
     metadata = {
         "verdict": " ".join(verdict(results)),
         "report": dg.MetadataValue.path(page),
         "results": preview(pooled.to_dicts(), 30),
-        "ROC": plot(plots.draw(plots.roc, *performance.curve_inputs(results), image_format="png")),
     }
+    if picture := results.run.outcome.picture(results.evaluation):
+        metadata["plot"] = plot(picture)
     checks = check_results(check for check in results.checks if check.name in RESULT_QUESTIONS)
     return dg.MaterializeResult(metadata=labelled(results.run, metadata), check_results=checks)

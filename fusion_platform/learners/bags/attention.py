@@ -8,14 +8,13 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.special import expit, softmax
 
-from fusion_platform.core.part import Part
-from fusion_platform.learners.bags.pooling import Bag, TileScores, sample_tiles, spread_of
-from fusion_platform.learners.bags.validation import validation_rows
+from fusion_platform.learners.bags.pooling import Bag, EarlyStopped, TileScores, sample_tiles, spread_of
+from fusion_platform.learners.base import Context
 
 TILES_FOR_SCALING = 32
 
 
-class GatedAttention(Part):
+class GatedAttention(EarlyStopped):
     """A network learns which tiles matter, and classifies their weighted mean.
 
     Each epoch draws `tiles_per_sample` tiles afresh from each bag; predictions use all of them. Training keeps the
@@ -42,20 +41,17 @@ class GatedAttention(Part):
         self.validation = validation
         self.seed = seed
 
-    def validation_rows(self, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
-        return validation_rows(y, patients, self.validation, self.seed)
-
-    def fit(self, bags: Sequence[Bag], y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> Self:
         from fusion_platform.learners.bags.attention_torch import train
 
-        checked = self.validation_rows(y, patients)
+        checked = self.validation_rows(context)
         self.classes_, y = np.unique(y, return_inverse=True)
         tiles, _ = sample_tiles(list(compress(bags, ~checked)), TILES_FOR_SCALING, self.seed)
         self.centre_, self.spread_ = tiles.mean(axis=0), spread_of(tiles)
         self.weights_, self.losses_ = train(self, bags, y, checked)
         return self
 
-    def predict_proba(self, bags: Sequence[Bag]) -> np.ndarray:
+    def predict(self, bags: Sequence[Bag]) -> np.ndarray:
         return np.stack([softmax(attention @ logits) for logits, attention in map(self._forward, bags)])
 
     def predict_tiles(self, bag: Bag) -> TileScores:

@@ -1,7 +1,7 @@
 """Trains the gated attention network. Only one batch of bags is in memory at a time."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +10,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fusion_platform.learners.bags.pooling import Bag
 from fusion_platform.learners.bags.training_torch import as_arrays, reproducible
-
-if TYPE_CHECKING:
-    from fusion_platform.learners.bags.attention import GatedAttention
 
 BAGS_PER_STEP = 16
 FEWEST_STEPS = 8
@@ -51,9 +48,9 @@ def _loss(attention: torch.Tensor, logits: torch.Tensor, y: torch.Tensor) -> tor
 
 
 def train(
-    learner: "GatedAttention", bags: Sequence[Bag], y: np.ndarray, checked: np.ndarray
+    learner: Any, bags: Sequence[Bag], y: np.ndarray, checked: np.ndarray
 ) -> tuple[dict[str, np.ndarray], list[float]]:
-    """The best epoch's weights, and every epoch's loss on the bags in the mask `checked`."""
+    """For a `GatedAttention`: the best epoch's weights, and every epoch's loss on the bags in the mask `checked`."""
     random = np.random.default_rng(learner.seed)
     targets, fitted = torch.from_numpy(y), np.flatnonzero(~checked)
     steps = min(len(fitted), max(FEWEST_STEPS, len(fitted) // BAGS_PER_STEP))

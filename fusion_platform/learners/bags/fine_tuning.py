@@ -8,9 +8,8 @@ from typing import Annotated, Any, Protocol, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from fusion_platform.core.part import Part
-from fusion_platform.learners.bags.pooling import TileScores, vote_shares
-from fusion_platform.learners.bags.validation import validation_rows
+from fusion_platform.learners.bags.pooling import EarlyStopped, TileScores, vote_shares
+from fusion_platform.learners.base import Context
 
 
 class PixelBag(Protocol):
@@ -22,13 +21,15 @@ class PixelBag(Protocol):
         """Each tile as the encoder sees it."""
 
 
-class FineTunedVotes(Part):
+class FineTunedVotes(EarlyStopped):
     """Tiles inherit their sample's label. A sample's scores are its shares of votes.
 
     The stages before the last are frozen, so training takes their stored output for a seeded sample of each slide:
     `tiles_per_slide`, or as many as fit into `disk_gb`. It keeps the epoch with the best tile accuracy on the
     `validation` share of the patients, and ends `patience` epochs after it.
     """
+
+    needs_pixels = True
 
     def __init__(
         self,
@@ -50,14 +51,11 @@ class FineTunedVotes(Part):
         self.disk_gb = disk_gb
         self.seed = seed
 
-    def validation_rows(self, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
-        return validation_rows(y, patients, self.validation, self.seed)
-
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         activations: Sequence[Sequence[Path]],
         y: np.ndarray,
-        patients: np.ndarray,
+        context: Context,
         encoder: Any,
         exact: bool,
         checkpoint: Path,
@@ -66,7 +64,7 @@ class FineTunedVotes(Part):
         from fusion_platform.learners.bags.fine_tuning_torch import StoredTiles, train
         from fusion_platform.learners.bags.resnet_torch import split_resnet
 
-        checked = self.validation_rows(y, patients)
+        checked = self.validation_rows(context)
         self.exact_ = exact
         self.classes_, y = np.unique(y, return_inverse=True)
         files = [[(path, label) for path in paths] for paths, label in zip(activations, y.tolist(), strict=True)]
@@ -74,7 +72,7 @@ class FineTunedVotes(Part):
         self.weights_, self.history_ = train(self, split_resnet(encoder, exact), training, validation, checkpoint)
         return self
 
-    def predict_proba(self, bags: Sequence[Any]) -> np.ndarray:
+    def predict(self, bags: Sequence[Any]) -> np.ndarray:
         """Each bag has `slides`, a sequence of `PixelBag`."""
         tiles = (np.concatenate([self.predict_tiles(slide).probabilities for slide in bag.slides]) for bag in bags)
         return np.stack([vote_shares(probabilities) for probabilities in tiles])

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +14,6 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import atomic
 from fusion_platform.learners.bags.resnet_torch import SplitResNet
 from fusion_platform.learners.bags.training_torch import as_arrays, reproducible
-
-if TYPE_CHECKING:
-    from fusion_platform.learners.bags.fine_tuning import FineTunedVotes
 
 SECONDS_BETWEEN_CHECKPOINTS = 30
 """One is written at the end of an epoch, and takes 130 MB."""
@@ -47,7 +44,7 @@ class StoredTiles:
 
 
 def train(
-    learner: "FineTunedVotes", network: SplitResNet, fitted: StoredTiles, checked: StoredTiles, checkpoint: Path
+    learner: Any, network: SplitResNet, fitted: StoredTiles, checked: StoredTiles, checkpoint: Path
 ) -> tuple[dict[str, np.ndarray], list[tuple[float, float]]]:
     """The best epoch's weights, and every epoch's accuracy and mean log likelihood on `checked`."""
     with reproducible(learner.seed):
@@ -83,7 +80,7 @@ def train(
     return best, history
 
 
-def _is_finished(learner: "FineTunedVotes", history: list[tuple[float, float]]) -> bool:
+def _is_finished(learner: Any, history: list[tuple[float, float]]) -> bool:
     since_best = len(history) - 1 - history.index(max(history)) if history else 0
     return len(history) >= learner.epochs or since_best >= learner.patience
 

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 from sklearn.base import clone
 
-from fusion_platform.core.part import Part
-from fusion_platform.learners.bags.pooling import Bag, TileScores, sample_tiles
+from fusion_platform.learners.bags.pooling import Bag, BagLearner, TileScores, sample_tiles
+from fusion_platform.learners.base import Context
 from fusion_platform.learners.tabular.forest import Forest, Share, search_space
 from fusion_platform.learners.tuning import tune
 
 
-class TileForest(Part):
+class TileForest(BagLearner):
     """Tiles inherit their sample's label, and a sample's score is the mean of its tiles' scores.
 
     With `trials`, Optuna chooses the leaf size, depth and features by the AUC of whole samples on inner folds.
@@ -41,23 +41,23 @@ class TileForest(Part):
         self.folds = folds
         self.seed = seed
 
-    def fit(self, bags: Sequence[Bag], y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> Self:
         tiles, bag = sample_tiles(bags, self.tiles_per_sample, self.seed)
         self.tuned_: dict[str, Any] = {}
         if self.trials:
             untuned, space = clone(self).set_params(trials=0), search_space(*tiles.shape)
-            self.tuned_ = tune(untuned, space, bags, y, patients, self.trials, self.folds, self.seed)
+            self.tuned_ = tune(untuned, space, bags, y, context, self.trials, self.folds, self.seed)
         settings = {name: value for name, value in self.get_params().items() if name in Forest().get_params()}
         forest = Forest(**settings).set_params(trials=0, **self.tuned_)
-        self.forest_ = forest.fit(tiles, y[bag], patients[bag])
+        self.forest_ = forest.fit(tiles, y[bag], context.of(bag))
         self.classes_ = self.forest_.classes_
         return self
 
-    def predict_proba(self, bags: Sequence[Bag]) -> np.ndarray:
+    def predict(self, bags: Sequence[Bag]) -> np.ndarray:
         return np.stack([self.predict_tiles(bag).probabilities.mean(axis=0) for bag in bags])
 
     def predict_tiles(self, bag: Bag) -> TileScores:
-        return TileScores(self.forest_.predict_proba(bag.features()))
+        return TileScores(self.forest_.predict(bag.features()))
 
     def choices(self) -> dict[str, Any]:
         return self.tuned_

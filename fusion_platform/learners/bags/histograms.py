@@ -1,17 +1,18 @@
 """A sample as the histograms of its tiles' features, for any classifier of tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from fusion_platform.core.part import Part, build
-from fusion_platform.learners.bags.pooling import Bag, sample_tiles
-from fusion_platform.learners.calibration import fit_on_selected
+from fusion_platform.core.part import build
+from fusion_platform.learners.bags.pooling import Bag, BagLearner, sample_tiles
+from fusion_platform.learners.base import Context
+from fusion_platform.learners.selection.rankings import SELECTIONS
 from fusion_platform.learners.tabular.methods import LEARNERS
-from fusion_platform.omics.methods import SELECTIONS
 
 FEWEST_REFERENCE_SLIDES = 10
 TILES_FOR_LIMITS = 256
@@ -20,13 +21,15 @@ Method = str | dict[str, Any]
 """A name, or a table of `method` and its settings."""
 
 
-class TileHistograms(Part):
+class TileHistograms(BagLearner):
     """For each feature, the share of a sample's tiles in each of `bins` equal bins. The outer bins are open-ended.
 
     The bins span the feature's range less outliers, which lie over 1.5 interquartile distances beyond a quartile. That
     range comes from the reference slides, or from the training slides where those are too few. A `selection` ranks
     the bins, of which the `learner` gets the first `size`.
     """
+
+    scores_tiles = False
 
     def __init__(
         self,
@@ -44,31 +47,32 @@ class TileHistograms(Part):
         self.learner = learner
         self.seed = seed
 
-    def inner_parts(self, where: str = "learner") -> tuple[Any, Any]:
+    def check_settings(self, where: str) -> None:
+        self._inner_parts(where)
+
+    def _inner_parts(self, where: str = "learner") -> tuple[Any, Any]:
         """The ranking, if any, and the classifier, with their settings checked."""
         ranking = self.selection and self._build(SELECTIONS, self.selection, f"{where}.selection")
         return ranking, self._build(LEARNERS, self.learner, f"{where}.learner")
 
-    def fit(self, bags: Sequence[Bag], y: np.ndarray, patients: np.ndarray, reference: Sequence[Bag] = ()) -> Self:
-        enough = self.limits == "reference" and len(reference) >= FEWEST_REFERENCE_SLIDES
+    def fit(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> Self:
+        enough = self.limits == "reference" and len(context.unlabelled) >= FEWEST_REFERENCE_SLIDES
         self.limits_from_ = "reference" if enough else "training"
-        tiles, _ = sample_tiles(reference if enough else bags, TILES_FOR_LIMITS, self.seed)
+        tiles, _ = sample_tiles(context.unlabelled if enough else bags, TILES_FOR_LIMITS, self.seed)
         least, first, third, most = np.percentile(tiles, [0, 25, 75, 100], axis=0)
         # A feature that is 0 in most tiles has no interquartile distance; its whole range then counts.
         reach = np.where(third > first, 1.5 * (third - first), np.inf)
         self.lower_, self.upper_ = np.maximum(least, first - reach), np.minimum(most, third + reach)
 
         values = self.transform(bags)
-        ranking, learner = self.inner_parts()
+        ranking, learner = self._inner_parts()
         self.columns_ = np.flatnonzero(np.ptp(values, axis=0))
         if not len(self.columns_):
             self.columns_ = np.arange(values.shape[1])
-        reselect = None
         if ranking:
-            reselect = partial(ranking.reselect, values[:, self.columns_], y, self.size)
+            context = replace(context, reselect=partial(ranking.reselect, values[:, self.columns_], y, self.size))
             self.columns_ = self.columns_[ranking.fit(values[:, self.columns_], y, self.size).ranking_]
-        self.learner_ = fit_on_selected(learner, values[:, self.columns_], y, patients, reselect)
-        self.classes_, self.keeps_training_rows = self.learner_.classes_, self.learner_.keeps_training_rows
+        self._wrap(learner.fit(values[:, self.columns_], y, context))
         return self
 
     def transform(self, bags: Sequence[Bag]) -> np.ndarray:
@@ -81,8 +85,8 @@ class TileHistograms(Part):
             row[:] = np.bincount((bins + offsets).ravel(), minlength=len(row)) / len(bins)
         return values
 
-    def predict_proba(self, bags: Sequence[Bag]) -> np.ndarray:
-        return self.learner_.predict_proba(self.transform(bags)[:, self.columns_])
+    def predict(self, bags: Sequence[Bag]) -> np.ndarray:
+        return self.learner_.predict(self.transform(bags)[:, self.columns_])
 
     def choices(self) -> dict[str, Any]:
         return {"limits": self.limits_from_} | self.learner_.choices()

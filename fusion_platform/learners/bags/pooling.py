@@ -1,26 +1,15 @@
-"""Classifiers for samples that are bags of tiles.
-
-Each has `fit(bags, y, patients)`, `predict_proba(bags)` and `classes_`, like those that take a matrix. Those that
-can score a single tile also have `predict_tiles(bag)`.
-"""
+"""Bags of tiles, what their learners share, and the default one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from fusion_platform.core.part import Part
+from fusion_platform.core.errors import FusionError
+from fusion_platform.evaluation.splits import hold_out
+from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.tabular.logistic import Logistic
-
-BAG_LEARNERS = {
-    "mean": "fusion_platform.learners.bags.pooling:MeanPooling",
-    "votes": "fusion_platform.learners.bags.votes:TileVotes",
-    "attention": "fusion_platform.learners.bags.attention:GatedAttention",
-    "forest": "fusion_platform.learners.bags.forest:TileForest",
-    "histograms": "fusion_platform.learners.bags.histograms:TileHistograms",
-    "finetune": "fusion_platform.learners.bags.fine_tuning:FineTunedVotes",
-}
 
 
 class Bag(Protocol):
@@ -72,23 +61,52 @@ class TileScores:
     """Each tile's share in its bag's answer."""
 
 
-class MeanPooling(Part):
+class BagLearner(Learner):
+    scores_tiles: ClassVar[bool] = True
+    needs_pixels: ClassVar[bool] = False
+
+    def predict_tiles(self, bag: Any) -> TileScores:
+        raise NotImplementedError
+
+    def check_settings(self, where: str) -> None:
+        """Raise, before any work is done, for settings that name other parts wrongly."""
+
+
+class EarlyStopped(BagLearner):
+    """A network that is checked on the `validation` share of its training patients."""
+
+    costly = True
+    validation: float
+    seed: int
+
+    def validation_rows(self, context: Context) -> np.ndarray:
+        shuffle = np.random.default_rng(self.seed).permutation
+        if not (chosen := hold_out(context.groups, context.patients, self.validation, shuffle, fewest=1)):
+            raise FusionError("early stopping needs a class with at least two training patients")
+        return np.isin(context.patients.astype(str), list(chosen))
+
+
+class MeanPooling(BagLearner):
     """Logistic regression on the mean of a sample's tile features."""
+
+    table_learner: ClassVar[Any] = Logistic
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
 
-    def fit(self, bags: Sequence[Bag], y: np.ndarray, patients: np.ndarray) -> Self:
-        self.learner_ = Logistic(seed=self.seed).fit(means(bags), y, patients)
-        self.classes_ = self.learner_.classes_
+    def fit(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> Self:
+        self._wrap(self.table_learner(seed=self.seed).fit(means(bags), y, context))
         return self
 
-    def predict_proba(self, bags: Sequence[Bag]) -> np.ndarray:
-        return self.learner_.predict_proba(means(bags))
+    def predict(self, bags: Sequence[Bag]) -> np.ndarray:
+        return self.learner_.predict(means(bags))
+
+    def in_words(self, features: int) -> str:
+        return f"the mean of each sample's tile features, and {self.table_learner().in_words(features)}"
 
     def predict_tiles(self, bag: Bag) -> TileScores:
         """What the model would say of a slide that looked like the tile all over."""
-        return TileScores(self.learner_.predict_proba(bag.features()))
+        return TileScores(self.learner_.predict(bag.features()))
 
 
 def means(bags: Sequence[Bag]) -> np.ndarray:

@@ -8,15 +8,14 @@ from pydantic import PositiveInt
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from fusion_platform.core.part import Part
-from fusion_platform.evaluation.splits import inner_splits
-from fusion_platform.learners.bags.pooling import Bag, TileScores, sample_tiles, spread_of, vote_shares
+from fusion_platform.learners.bags.pooling import Bag, BagLearner, TileScores, sample_tiles, spread_of, vote_shares
+from fusion_platform.learners.base import Context
 
 STRENGTHS = np.logspace(0, 3, 4)
 """Values of C, for tiles of length 1 and samples of weight 1."""
 
 
-class TileVotes(Part):
+class TileVotes(BagLearner):
     """Logistic regression on tiles that inherit their sample's label. A sample's scores are its shares of votes.
 
     Every class weighs the same, and within a class every sample: else a rare class would never win a tile.
@@ -26,7 +25,7 @@ class TileVotes(Part):
         self.tiles_per_sample = tiles_per_sample
         self.seed = seed
 
-    def fit(self, bags: Sequence[Bag], y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
         tiles, bag = sample_tiles(bags, self.tiles_per_sample, self.seed)
         self.centre_ = tiles.mean(axis=0)
@@ -36,7 +35,7 @@ class TileVotes(Part):
         weight = (len(y) / len(self.classes_) / np.bincount(y)[y] / np.bincount(bag))[bag]
 
         self.strength_ = float(STRENGTHS[1])
-        if split := next(inner_splits(y, patients, 4, self.seed), None):
+        if split := next(iter(context.splits(4, self.seed)), None):
             self.strength_ = _best_strength(tiles, y[bag], weight, np.isin(bag, split[0]))
         model = LogisticRegression(C=self.strength_, max_iter=500).fit(tiles, y[bag], weight)
         self.weights_, self.intercept_ = (model.coef_ / spread).T, model.intercept_
@@ -44,8 +43,11 @@ class TileVotes(Part):
             self.weights_, self.intercept_ = self.weights_ * [-0.5, 0.5], self.intercept_ * [-0.5, 0.5]
         return self
 
-    def predict_proba(self, bags: Sequence[Bag]) -> np.ndarray:
+    def predict(self, bags: Sequence[Bag]) -> np.ndarray:
         return np.stack([vote_shares(self.predict_tiles(bag).probabilities) for bag in bags])
+
+    def in_words(self, features: int) -> str:
+        return "the shares of a tile classifier's votes"
 
     def predict_tiles(self, bag: Bag) -> TileScores:
         return TileScores(softmax((bag.features() - self.centre_) @ self.weights_ + self.intercept_, axis=1))

@@ -6,10 +6,19 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from fusion_platform.core.errors import FusionError
-from fusion_platform.core.part import Part
+from fusion_platform.core.part import Part, located
 from fusion_platform.learners.selection import mrmr
 from fusion_platform.learners.selection.limma import moderated_t
 from fusion_platform.omics.anova import ClassMeans
+
+SELECTIONS = located(
+    "learners.selection",
+    limma_mrmr="rankings:LimmaMrmr",
+    limma="rankings:Limma",
+    mrmr="rankings:Mrmr",
+    mrmr_f="rankings:CorrelationMrmr",
+    f_test="rankings:FTest",
+)
 
 
 class Ranking(Part):

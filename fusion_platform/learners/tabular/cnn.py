@@ -7,11 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.special import softmax
 
-from fusion_platform.core.part import Part
+from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
 
 
-class Cnn(Part):
+class Cnn(Learner):
     """Three stages of convolution and max pooling, then dense layers of 128 and 64 units, on standardised features."""
 
     widths: ClassVar[tuple[int, ...]] = (1, 2, 4)
@@ -37,7 +37,7 @@ class Cnn(Part):
         self.dropout = dropout
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         from fusion_platform.learners.tabular import cnn_torch
 
         self.classes_, y = np.unique(y, return_inverse=True)
@@ -46,7 +46,7 @@ class Cnn(Part):
         self.convolutions_, self.dense_ = cnn_torch.weights_of(network)
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         return softmax([self._logits(row) for row in self.scaling_.transform(values)], axis=1)
 
     def _logits(self, row: np.ndarray) -> np.ndarray:

@@ -8,18 +8,20 @@ from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from fusion_platform.core.part import Part
+from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.tuning import Space, tune
 
 Share = Annotated[float, Field(gt=0, le=1)]
 _PATHS_AT_ONCE = 200_000
 
 
-class Forest(Part):
+class Forest(Learner):
     """A random forest, which takes missing values. With `trials`, Optuna chooses its leaf size, depth and features.
 
     The trees are kept as a few flat arrays, which are stored and loaded far faster than hundreds of objects.
     """
+
+    importances_: np.ndarray
 
     def __init__(
         self,
@@ -41,11 +43,11 @@ class Forest(Part):
         self.folds = folds
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.settings_ = {name: getattr(self, name) for name in ("max_features", "min_samples_leaf", "max_depth")}
         if self.trials:
             untuned, space = clone(self).set_params(trials=0), search_space(*values.shape)
-            self.settings_ |= tune(untuned, space, values, y, patients, self.trials, self.folds, self.seed)
+            self.settings_ |= tune(untuned, space, values, y, context, self.trials, self.folds, self.seed)
         weights = "balanced" if self.balanced else None
         forest = RandomForestClassifier(self.trees, class_weight=weights, random_state=self.seed, **self.settings_)
         if values.shape[1] > len(values):  # a split reads a column, which across wide rows misses the cache every time
@@ -63,7 +65,7 @@ class Forest(Part):
         self.shares_ = np.concatenate([tree.value[:, 0] for tree in trees])
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         values = np.asarray(values, dtype=np.float32)  # as the trees saw them
         batches = np.array_split(values, len(values) * len(self.roots_) // _PATHS_AT_ONCE + 1)
         return np.concatenate([self.shares_[self._leaves(batch)].mean(axis=1) for batch in batches])
@@ -84,7 +86,7 @@ class Forest(Part):
         return nodes.reshape(len(values), len(self.roots_))
 
 
-class AdaBoost(Part):
+class AdaBoost(Learner):
     """Boosted decision stumps."""
 
     def __init__(self, rounds: PositiveInt = 50, learning_rate: PositiveFloat = 1.0, seed: int = 0) -> None:
@@ -92,7 +94,7 @@ class AdaBoost(Part):
         self.learning_rate = learning_rate
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         model = AdaBoostClassifier(n_estimators=self.rounds, learning_rate=self.learning_rate, random_state=self.seed)
         if np.ptp(values, axis=0).any():
             self.model_ = model.fit(values, y)
@@ -102,7 +104,7 @@ class AdaBoost(Part):
         self.classes_ = self.model_.classes_
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         return self.model_.predict_proba(values)
 
 

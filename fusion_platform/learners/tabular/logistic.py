@@ -9,9 +9,8 @@ from pydantic import Field
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from fusion_platform.core.part import Part
-from fusion_platform.evaluation.splits import inner_splits
-from fusion_platform.learners.calibration import Reselect, confidence_of
+from fusion_platform.learners.base import Context, Learner
+from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
 
 STRENGTHS = np.logspace(-1, 3.5, 10)
@@ -27,7 +26,7 @@ FOCUS = 100
 """The features that a focused fit leans on."""
 
 
-class Logistic(Part):
+class Logistic(Learner):
     """L2 logistic regression on winsorised, standardised features.
 
     Inner folds choose the penalty together with a temperature, by log loss, so the probabilities are calibrated.
@@ -39,14 +38,15 @@ class Logistic(Part):
         self.folds = folds
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
-        tests = [test for _, test in inner_splits(y, patients, self.folds, self.seed)]
+        tests = [test for _, test in context.splits(self.folds, self.seed)]
         trains = np.ones((len(tests) + 1, len(y)))  # the last model is fitted on all rows
         for train, test in zip(trains, tests, strict=False):
             train[test] = 0
         # One matrix serves all the models, unless each chooses its own features.
-        matrices = [*(reselect(np.flatnonzero(train)) for train in trains[:-1]), values] if reselect else [values]
+        matrices = [context.reselect(np.flatnonzero(train)) for train in trains[:-1]] if context.reselect else []
+        matrices.append(values)
         scalings = [Scaling("robust").fit(matrix) for matrix in matrices]
         self.scaling_ = scalings[-1]
 
@@ -62,18 +62,23 @@ class Logistic(Part):
                 best, self.weights_, self.focused_ = focused, np.zeros_like(self.weights_), True
                 self.weights_[columns] = focused.weights[: len(columns)]
         self.strength_, self.intercept_, self.confidence_ = best.strength, best.intercept, best.confidence
+        lengths = np.linalg.norm(self.weights_, axis=1)
+        self.importances_ = lengths / (lengths.sum() or 1)
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         return _with_noise(softmax(self.scaling_.project(values, self.weights_) + self.intercept_, axis=1))
+
+    def in_words(self, features: int) -> str:
+        focused = (
+            "; where features outnumbered training samples, inner folds chose by log loss between that fit and one on "
+            f"the {FOCUS} features that best separated the classes in training, penalised less the better they did so"
+        )
+        plain = "L2 logistic regression on winsorised, scaled features, penalised and calibrated on inner folds"
+        return plain + focused * (features > FOCUS)
 
     def choices(self) -> dict[str, Any]:
         return {"strength": float(self.strength_), "focused": self.focused_}
-
-    @property
-    def importances_(self) -> np.ndarray:
-        lengths = np.linalg.norm(self.weights_, axis=1)
-        return lengths / (lengths.sum() or 1)
 
 
 class _Fit(NamedTuple):

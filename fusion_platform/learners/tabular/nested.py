@@ -1,6 +1,7 @@
 """Chooses how many features to use, and which classifier, by nested cross-validation."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -9,19 +10,19 @@ import sklearn
 from pydantic import Field, PositiveInt
 from sklearn.svm import SVC
 
-from fusion_platform.core.part import Part, build
-from fusion_platform.learners.calibration import Reselect, fit_on_selected
+from fusion_platform.core.part import build
+from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
+from fusion_platform.learners.selection.rankings import SELECTIONS
 from fusion_platform.learners.tabular.simple import DiagonalLda, Discriminant, FixedLogistic, Knn, Lda, NearestCentroid
 from fusion_platform.learners.tabular.svm import Svm, natural_gamma
 from fusion_platform.learners.tuning import mean_auc, scorable_splits
-from fusion_platform.omics.methods import SELECTIONS
 
 Classifier = Literal["nearest-centroid", "diagonal-lda", "lda", "knn", "logistic", "svm"]
 Sizes = PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 
 
-class NestedChoice(Part):
+class NestedChoice(Learner):
     """Every inner fold ranks the features afresh. The best mean AUC wins; among equals, the fewest features.
 
     `sizes` is a list, or the largest of 1, 2, 3, ...
@@ -41,15 +42,15 @@ class NestedChoice(Part):
         self.folds = folds
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         asked = range(1, self.sizes + 1) if isinstance(self.sizes, int) else self.sizes
         sizes = sorted({min(size, values.shape[1]) for size in asked})
 
         def best_features(rows: np.ndarray, size: int) -> np.ndarray:
-            offered = reselect(rows) if reselect else values
+            offered = context.chosen_on(rows, values)
             return offered[:, self._rank(offered[rows], y[rows], size)].astype(np.float64)
 
-        splits = scorable_splits(y, patients, self.folds, self.seed)
+        splits = scorable_splits(context, self.folds, self.seed)
         self.aucs_ = np.zeros((len(sizes), len(self.classifiers)))
         for train, test in splits:
             ranked = best_features(train, sizes[-1])
@@ -60,21 +61,20 @@ class NestedChoice(Part):
 
         self.classifier_ = self.classifiers[classifier]
         self.columns_ = self._rank(values, y, sizes[size])
-        chosen, choose_again = values[:, self.columns_].astype(np.float64), partial(best_features, size=sizes[size])
-        self.learner_ = fit_on_selected(self._make(self.classifier_), chosen, y, patients, choose_again)
-        self.classes_, self.keeps_training_rows = self.learner_.classes_, self.learner_.keeps_training_rows
-        if hasattr(self.learner_, "importances_"):
+        context = replace(context, reselect=partial(best_features, size=sizes[size]))
+        self._wrap(self._make(self.classifier_).fit(values[:, self.columns_].astype(np.float64), y, context))
+        if self.learner_.importances_ is not None:
             self.importances_ = np.zeros(values.shape[1])
             self.importances_[self.columns_] = self.learner_.importances_
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
-        return self.learner_.predict_proba(values[:, self.columns_].astype(np.float64))
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.learner_.predict(values[:, self.columns_].astype(np.float64))
 
     def narrow(self) -> np.ndarray:
         """Give up the chosen columns. From now on it takes only those, so a new sample needs no others."""
         columns, self.columns_ = self.columns_, np.arange(len(self.columns_))
-        if hasattr(self, "importances_"):
+        if self.importances_ is not None:
             self.importances_ = self.importances_[columns]
         return columns
 
@@ -98,11 +98,11 @@ class NestedChoice(Part):
 def _scores_by_size(learner: Any, train: np.ndarray, y: np.ndarray, test: np.ndarray, sizes: Sequence[int]) -> Any:
     """Sizes x held-out samples x classes, from the first features of each size, sharing work between the sizes."""
     if isinstance(learner, Discriminant):
-        return learner.fit(train, y, y).proba_by_size(test)[np.subtract(sizes, 1)]
+        return learner.fit(train, y, Context(y, y)).proba_by_size(test)[np.subtract(sizes, 1)]
     scaling = Scaling().fit(train)
     train, test = scaling.transform(train), scaling.transform(test)
     if isinstance(learner, Knn):
-        learner.fit(train, y, y)
+        learner.fit(train, y, Context(y, y))
         return np.stack([learner.vote(distances) for distances in _distances_by_size(test, train, sizes)])
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         if isinstance(learner, FixedLogistic):

@@ -1,6 +1,7 @@
 """Reduces many features to a few before a learner sees them."""
 
 import warnings
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,8 +11,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 
 from fusion_platform.core.part import Part
-from fusion_platform.evaluation.splits import inner_splits
-from fusion_platform.learners.calibration import Reselect, fit_on_selected
+from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import RowSpace, Scaling
 from fusion_platform.learners.tabular.forest import Forest, Share
 from fusion_platform.learners.tabular.nested import Sizes
@@ -28,7 +28,7 @@ class Projection(Part):
     def sizes(self) -> list[int]:
         return sorted(set(np.atleast_1d(self.components).tolist()))
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.scaling_ = Scaling().fit(values)
         space = RowSpace(self.scaling_, values)
         count = min(self.sizes[-1], len(values) - 1, space.coordinates.shape[1])
@@ -70,8 +70,8 @@ class ImportanceFilter(Part):
         self.max_features = max_features
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
-        forest = Forest(self.trees, self.max_features or "sqrt", seed=self.seed).fit(values, y, patients)
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
+        forest = Forest(self.trees, self.max_features or "sqrt", seed=self.seed).fit(values, y, context)
         self.kept_ = forest.importances_ >= forest.importances_.mean() * (1 - 1e-9)
         return self
 
@@ -84,7 +84,7 @@ class ImportanceFilter(Part):
         return importances
 
 
-class Reduced(Part):
+class Reduced(Learner):
     """A learner after a reduction. Inner folds, each with its own reduction, choose the number of components."""
 
     def __init__(self, reduction: Any, learner: Any, seed: int = 0) -> None:
@@ -92,40 +92,39 @@ class Reduced(Part):
         self.learner = learner
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         reduction = clone(self.reduction)
         if isinstance(reduction, Projection) and len(reduction.sizes) > 1:
-            reduction.set_params(components=self._best_size(values, y, patients, reselect))
-        self.reduction_ = reduction.fit(values, y, patients)
+            reduction.set_params(components=self._best_size(values, y, context))
+        self.reduction_ = reduction.fit(values, y, context)
         reduced = self.reduction_.transform(values)
         self.width_ = reduced.shape[1]
 
         def reduce_again(rows: np.ndarray) -> np.ndarray:
-            chosen = reselect(rows) if reselect else values
-            return clone(reduction).fit(chosen[rows], y[rows], patients[rows]).transform(chosen)
+            chosen = context.chosen_on(rows, values)
+            return clone(reduction).fit(chosen[rows], y[rows], context.of(rows)).transform(chosen)
 
-        saw_labels = reselect or not isinstance(reduction, Pca)
-        self.learner_ = fit_on_selected(clone(self.learner), reduced, y, patients, reduce_again if saw_labels else None)
-        self.classes_, self.keeps_training_rows = self.learner_.classes_, self.learner_.keeps_training_rows
-        if hasattr(self.learner_, "importances_"):
+        saw_labels = context.reselect or not isinstance(reduction, Pca)
+        self._wrap(clone(self.learner).fit(reduced, y, replace(context, reselect=reduce_again if saw_labels else None)))
+        if self.learner_.importances_ is not None:
             self.importances_ = self.reduction_.importances(self.learner_.importances_)
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
-        return self.learner_.predict_proba(self.reduction_.transform(values))
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.learner_.predict(self.reduction_.transform(values))
 
     def choices(self) -> dict[str, Any]:
         return {"reduced to": self.width_} | self.learner_.choices()
 
-    def _best_size(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None) -> int:
+    def _best_size(self, values: np.ndarray, y: np.ndarray, context: Context) -> int:
         """By Brier score, which unlike AUC means something for a held-out side of two or three samples."""
         sizes = self.reduction.sizes
         losses = np.zeros(len(sizes))
-        for train, test in inner_splits(y, patients, self.reduction.folds, self.seed):
-            chosen = reselect(train) if reselect else values
-            reduced = clone(self.reduction).fit(chosen[train], y[train], patients[train]).transform(chosen)
+        for train, test in context.splits(self.reduction.folds, self.seed):
+            chosen = context.chosen_on(train, values)
+            reduced = clone(self.reduction).fit(chosen[train], y[train], context.of(train)).transform(chosen)
             for index, size in enumerate(sizes):
-                model = clone(self.learner).fit(reduced[train, :size], y[train], patients[train])
+                model = clone(self.learner).fit(reduced[train, :size], y[train], context.of(train))
                 truth = y[test, None] == model.classes_
-                losses[index] += ((model.predict_proba(reduced[test, :size]) - truth) ** 2).sum()
+                losses[index] += ((model.predict(reduced[test, :size]) - truth) ** 2).sum()
         return sizes[np.argmin(losses)]

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 
 from fusion_platform.core.errors import FusionError
-from fusion_platform.core.part import Part
+from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.omics.anova import ClassMeans
 
@@ -19,10 +19,10 @@ RIDGE = 0.01
 MOST_LDA_FEATURES = 5000
 
 
-class Discriminant(Part):
+class Discriminant(Learner):
     """Bayes' rule for Gaussian classes with one covariance. Subclasses say what form that takes."""
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
         self.scaling_ = Scaling().fit(values)
         scaled = self.scaling_.transform(values).astype(np.float64)
@@ -34,7 +34,7 @@ class Discriminant(Part):
         self.importances_ = np.ptp(weights, axis=0)
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         evidence = self._whiten(self.scaling_.transform(values)) @ self.centres_.T - (self.centres_**2).sum(axis=1) / 2
         return softmax(evidence + self.log_priors_, axis=1)
 
@@ -60,8 +60,8 @@ class Discriminant(Part):
 class NearestCentroid(Discriminant):
     """Every feature counts alike, and so does every class."""
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
-        super().fit(values, y, patients).log_priors_.fill(0)
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
+        super().fit(values, y, context).log_priors_.fill(0)
         return self
 
     def _covariance_root(self, residuals: np.ndarray, classes: ClassMeans) -> np.ndarray:
@@ -85,7 +85,7 @@ class Lda(Discriminant):
         return np.linalg.cholesky(covariance + RIDGE * np.eye(features))
 
 
-class Knn(Part):
+class Knn(Learner):
     """The classes' shares among the nearest training samples."""
 
     keeps_training_rows = True
@@ -93,13 +93,13 @@ class Knn(Part):
     def __init__(self, neighbors: PositiveInt = 5) -> None:
         self.neighbors = neighbors
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.classes_, self.y_ = np.unique(y, return_inverse=True)
         self.scaling_ = Scaling().fit(values)
         self.rows_ = self.scaling_.transform(values)
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         return self.vote(euclidean_distances(self.scaling_.transform(values), self.rows_, squared=True))
 
     def vote(self, distances: np.ndarray) -> np.ndarray:
@@ -110,19 +110,19 @@ class Knn(Part):
         return votes / votes.sum(axis=1, keepdims=True)
 
 
-class FixedLogistic(Part):
+class FixedLogistic(Learner):
     """L2 logistic regression with a given penalty."""
 
     def __init__(self, cost: PositiveFloat = 1.0) -> None:
         self.cost = cost
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.scaling_ = Scaling().fit(values)
         self.model_ = self.regression().fit(self.scaling_.transform(values).astype(np.float64), y)
         self.classes_, self.importances_ = self.model_.classes_, np.abs(self.model_.coef_).max(axis=0)
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         return self.model_.predict_proba(self.scaling_.transform(values).astype(np.float64))
 
     def regression(self) -> LogisticRegression:

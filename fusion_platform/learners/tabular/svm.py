@@ -12,9 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC
 
-from fusion_platform.core.part import Part
-from fusion_platform.evaluation.splits import inner_splits
-from fusion_platform.learners.calibration import Reselect, confidence_of
+from fusion_platform.learners.base import Context, Learner
+from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import Scaling, ScalingKind
 
 GRID = (2.0**-7, 2.0**-5, 2.0**-2, 2.0, 2.0**4, 2.0**7)
@@ -30,7 +29,7 @@ class _InnerFold(NamedTuple):
     """Squared distances, test rows x training rows."""
 
 
-class Svm(Part):
+class Svm(Learner):
     """Inner folds choose the cost and gamma by accuracy. Probabilities are pairwise sigmoids, coupled.
 
     `gammas="scale"` is one over the features' total variance. By default it joins `GRID` where there are so many
@@ -53,14 +52,14 @@ class Svm(Part):
         self.folds = folds
         self.seed = seed
 
-    def fit(self, values: np.ndarray, y: np.ndarray, patients: np.ndarray, reselect: Reselect | None = None) -> Self:
+    def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
         self.scaling_ = Scaling(self.scaling).fit(values)
         scaled = self.scaling_.transform(values)
         distances = _distances(scaled)
         folds = []
-        for train, test in inner_splits(y, patients, self.folds, self.seed):
-            own = reselect(train) if reselect else None
+        for train, test in context.splits(self.folds, self.seed):
+            own = context.reselect(train) if context.reselect else None
             seen = distances if own is None else _distances(Scaling(self.scaling).fit(own).transform(own))
             folds.append(_InnerFold(train, test, seen[np.ix_(train, train)], seen[np.ix_(test, train)]))
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
@@ -74,7 +73,7 @@ class Svm(Part):
         self.vectors_, self.weights_ = scaled[support], weights[support]
         return self
 
-    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+    def predict(self, values: np.ndarray) -> np.ndarray:
         distances = euclidean_distances(self.scaling_.transform(values), self.vectors_, squared=True)
         return self._coupled(np.exp(-self.gamma_ * distances.astype(np.float64)) @ self.weights_ + self.intercepts_)
 

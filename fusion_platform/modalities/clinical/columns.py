@@ -26,7 +26,7 @@ from fusion_platform.sources.labels.reading import rule_columns
 from fusion_platform.sources.tabular.cells import plain, without_missing
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
 from fusion_platform.sources.tabular.tables import require_column
-from fusion_platform.study.patient_kinds import ClinicalSpec
+from fusion_platform.study.kinds.clinic import ClinicalSpec
 
 MOST_BY_DEFAULT = 25
 """Wider tables are exports of all that is known, and hold the label under many names."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,11 +14,14 @@ from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.matrix import Matrix
 from fusion_platform.execution import Lost, guarded, watched
-from fusion_platform.modalities.data import FeatureSet, Fold, Picture, item_of
+from fusion_platform.modalities.base import Modality
+from fusion_platform.modalities.data import FeatureSet, Fold, Picture, Samples, item_of
+from fusion_platform.modalities.model import ModalityModel
+from fusion_platform.modalities.pictures import Pictures
 from fusion_platform.modalities.radiographs.markings import MarkFinder, Marks, is_mask_beside_image, read_seeds
 from fusion_platform.modalities.radiographs.model import RadiographModel
 from fusion_platform.modalities.table.modality import TableModality
-from fusion_platform.omics.normalizer import FilledValues, Normalizer
+from fusion_platform.modalities.table.training import TableTrainer
 from fusion_platform.radiographs.features import FEATURE_NAMES
 from fusion_platform.radiographs.images import IMAGE_SUFFIXES, decode_radiograph
 from fusion_platform.radiographs.outlines import VERSION, outline
@@ -25,7 +29,7 @@ from fusion_platform.sources.listing import walk
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.digests import digests, stamp
 from fusion_platform.store.matrices import StoredMatrix
-from fusion_platform.study.patient_kinds import RadiographsSpec
+from fusion_platform.study.kinds.clinic import RadiographsSpec
 
 PICTURES = 6
 
@@ -38,9 +42,27 @@ class _ImageTask:
     key: str
 
 
-class Radiographs(TableModality):
-    """`details["overlays"]` gives each image's picture of its outline."""
+class RadiographTrainer(TableTrainer):
+    model_type = RadiographModel
+    spec: RadiographsSpec
 
+    def fit(self, fold: Fold, variant: str) -> RadiographModel:
+        model = super().fit(fold, variant)
+        model.size, model.mm_per_pixel = self.spec.size, self.spec.mm_per_pixel
+        return model
+
+
+class Outlines(Pictures):
+    def few(self, features: FeatureSet[dict[str, Path]], folds: Sequence[Fold]) -> list[Picture]:
+        overlays = list(features.details.items())
+        spread = overlays[:: max(len(overlays) // PICTURES, 1)][:PICTURES]
+        return [Picture(f"{name}: the tumour's outline in yellow", path) for name, path in spread]
+
+
+class Radiographs(TableModality):
+    """The `details` of its features are each image's picture of its outline, by item."""
+
+    trainer_type, pictures_type = RadiographTrainer, Outlines
     family = "radiographs"
     suffixes = IMAGE_SUFFIXES
     spec: RadiographsSpec
@@ -66,7 +88,7 @@ class Radiographs(TableModality):
         left_out = [Exclusion(self.name, file.name, why) for file, why in faults.items()]
         usable = {file: self._paths(key) for file, key in keys.items() if file not in faults}
         if not usable:
-            return FeatureSet("", [], 0, [], left_out)
+            return FeatureSet("", [], 0, [], left_out, {})
 
         items = [item_of(file) for file in usable]
         stored = StoredMatrix(self.store, key_of(items, [keys[file] for file in usable]))
@@ -78,22 +100,14 @@ class Radiographs(TableModality):
             features,
             outputs=[*features.outputs, *(path for paths in usable.values() for path in paths)],
             left_out=left_out,
-            details={"overlays": {file.name: overlay for file, (_, overlay) in usable.items()}},
+            details={file.name: overlay for file, (_, overlay) in usable.items()},
         )
 
-    def make_normalizer(self, features: FeatureSet) -> Normalizer:
-        return FilledValues()
-
-    def fit(self, fold: Fold, variant: str) -> RadiographModel:
-        table = super().fit(fold, variant)
-        model = RadiographModel(table.features, table.normalizer, table.columns, table.learner)
-        model.size, model.mm_per_pixel = self.spec.size, self.spec.mm_per_pixel
-        return model
-
-    def pictures(self, features: FeatureSet, folds: Sequence[Fold]) -> list[Picture]:
-        overlays = list(features.details["overlays"].items())
-        spread = overlays[:: max(len(overlays) // PICTURES, 1)][:PICTURES]
-        return [Picture(f"{name}: the tumour's outline in yellow", path) for name, path in spread]
+    def values_for(self, model: ModalityModel, features: FeatureSet, files: list[SourceFile], samples: Samples) -> Any:
+        scale = self.spec.mm_per_pixel or self.spec.size
+        if not isinstance(model, RadiographModel) or (model.mm_per_pixel or model.size) != scale:
+            return Modality.values_for(self, model, features, files, samples)
+        return super().values_for(model, features, files, samples)
 
     def _find_marks(self, files: list[SourceFile]) -> tuple[dict[SourceFile, Marks], dict[SourceFile, str]]:
         """Each image's marks, or why it has none. Masks that lie among the images are not images."""

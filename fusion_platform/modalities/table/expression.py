@@ -9,7 +9,7 @@ import polars as pl
 from fusion_platform.core.column_blocks import some_columns
 from fusion_platform.core.matrix import Matrix
 from fusion_platform.modalities.data import FeatureSet, Fold, Samples
-from fusion_platform.modalities.table.omics import OmicsModality, note
+from fusion_platform.modalities.table.omics import OmicsModality, OmicsTrainer, note
 from fusion_platform.omics.depth import apparent_depths, without_depth
 from fusion_platform.omics.methods import NORMALIZATION_FOR_UNITS, NORMALIZATIONS
 from fusion_platform.omics.normalizer import Normalizer
@@ -17,7 +17,7 @@ from fusion_platform.omics.units import LARGEST_PANEL, UNIT_NAMES, settle_units
 from fusion_platform.sources.omics.matrices import COUNT_FILE_SUFFIXES
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.study.fields import Choice
-from fusion_platform.study.table_kinds import ExpressionSpec
+from fusion_platform.study.kinds.tables import ExpressionSpec
 
 SHALLOW = 0.1
 """Of the median library size."""
@@ -25,7 +25,19 @@ POORLY_ASSIGNED = 0.3
 """Lower shares usually mean the wrong strand or annotation."""
 
 
+class ExpressionTrainer(OmicsTrainer):
+    def default_normalizer(self, units: str) -> Normalizer:
+        return self.build(NORMALIZATIONS, Choice(method=NORMALIZATION_FOR_UNITS[units]), "normalization")
+
+    def fit_normalizer(self, fold: Fold) -> Normalizer:
+        normalizer = super().fit_normalizer(fold)
+        if not self.modality.corrects_depth(fold.features):
+            return normalizer
+        return without_depth(normalizer, self.modality.load(fold.features, fold.train), fold.context.groups)
+
+
 class Expression(OmicsModality):
+    trainer_type = ExpressionTrainer
     suffixes = COUNT_FILE_SUFFIXES
     spec: ExpressionSpec
 
@@ -34,26 +46,17 @@ class Expression(OmicsModality):
         units = settle_units(matrix.values, self.spec.units, f"modalities.{self.name}", matrix.units)
         return replace(matrix, units=units)
 
-    def default_normalizer(self, units: str) -> Normalizer:
-        return self.build(NORMALIZATIONS, Choice(method=NORMALIZATION_FOR_UNITS[units]), "normalization")
-
-    def fit_normalizer(self, fold: Fold) -> Normalizer:
-        normalizer = super().fit_normalizer(fold)
-        if not self._corrects_depth(fold.features):
-            return normalizer
-        return without_depth(normalizer, self.load(fold.features, fold.train), fold.train.y)
-
     def units(self, features: FeatureSet) -> str:
-        units, chosen = self._units(features), self.spec.normalization
+        units, chosen = self.stored_units(features), self.spec.normalization
         method = chosen.method if chosen else NORMALIZATION_FOR_UNITS[units]
         return (
             f"{UNIT_NAMES[units]} ({'declared' if self.spec.units else 'inferred'}); normalisation: {method}"
-            + ", with a correction for depth where the training samples need one" * self._corrects_depth(features)
+            + ", with a correction for depth where the training samples need one" * self.corrects_depth(features)
         )
 
     def depths(self, features: FeatureSet, samples: Samples) -> np.ndarray | None:
         """Not the plain total, which a few abundant genes that truly differ would move."""
-        units = self._units(features)
+        units = self.stored_units(features)
         if units == "discrete" or features.dimensions <= LARGEST_PANEL:
             return None
         values = some_columns(self.load(features, samples))
@@ -64,7 +67,7 @@ class Expression(OmicsModality):
 
     def notes(self, features: FeatureSet) -> list[dict[str, Any]]:
         notes, stored = super().notes(features), self.stored(features)
-        if self._units(features) != "counts":
+        if self.stored_units(features) != "counts":
             return notes
         rows = stored.quality().with_columns(share=pl.col("total") / (pl.col("total") + pl.col("unassigned")))
         shallow = rows.filter(pl.col("total") < SHALLOW * pl.col("total").median())["source_id"].to_list()
@@ -76,12 +79,9 @@ class Expression(OmicsModality):
             )
         return notes
 
-    def _units(self, features: FeatureSet) -> str:
-        return self.stored(features).features()["units"][0]
-
-    def _corrects_depth(self, features: FeatureSet) -> bool:
+    def corrects_depth(self, features: FeatureSet) -> bool:
         """A normalisation that the study names is applied as published, with nothing after it."""
-        has_depth = self._units(features) != "discrete" and features.dimensions > LARGEST_PANEL
+        has_depth = self.stored_units(features) != "discrete" and features.dimensions > LARGEST_PANEL
         return has_depth and not self.spec.normalization
 
 

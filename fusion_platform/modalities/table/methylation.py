@@ -9,7 +9,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.matrix import Matrix
 from fusion_platform.modalities.data import FeatureSet
-from fusion_platform.modalities.table.omics import OmicsModality, note
+from fusion_platform.modalities.table.omics import OmicsModality, OmicsTrainer, note
 from fusion_platform.omics.normalizer import FilledValues, Normalizer
 from fusion_platform.sources.omics.matrices import BETA_FILE_SUFFIXES
 from fusion_platform.sources.source_files import SourceFile
@@ -19,7 +19,13 @@ MOST_MISSING = 0.1
 POORLY_MEASURED = 0.3
 
 
+class MethylationTrainer(OmicsTrainer):
+    def default_normalizer(self, units: str) -> Normalizer:
+        return FilledValues(MOST_MISSING)
+
+
 class Methylation(OmicsModality):
+    trainer_type = MethylationTrainer
     suffixes = BETA_FILE_SUFFIXES
 
     def read(self, files: list[SourceFile]) -> Matrix:
@@ -31,9 +37,6 @@ class Methylation(OmicsModality):
                 'between 0 and 1. For M-values use kind = "expression" with units = "log2".'
             )
         return replace(matrix, units="beta")
-
-    def default_normalizer(self, units: str) -> Normalizer:
-        return FilledValues(MOST_MISSING)
 
     def units(self, features: FeatureSet) -> str:
         return f"beta values; normalisation: {self.spec.normalization.method if self.spec.normalization else 'none'}"

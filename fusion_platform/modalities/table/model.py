@@ -12,7 +12,7 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.matrix import Matrix
-from fusion_platform.modalities.base import ModalityModel
+from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.table.feature_names import FeatureFinder
 from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.omics.normalizer import Normalizer
@@ -54,6 +54,10 @@ class TableModel(ModalityModel):
     def needed(self) -> np.ndarray:
         """The features that a new sample must have."""
         return self.positions if self.normalizer.per_feature else self.normalizer.kept_
+
+    @property
+    def confidence(self) -> np.ndarray | None:
+        return self.learner.confidence_
 
     def expect(self, features: pl.DataFrame, values: np.ndarray, file_column: str | None = None) -> Self:
         """Learn what input looks like, from the stored features' `symbol` and `units` and the training values.
@@ -117,8 +121,8 @@ class TableModel(ModalityModel):
         normalized = self.normalizer.transform(values)
         return normalized if self.columns is None else normalized[:, self.columns]
 
-    def predict_proba(self, values: np.ndarray | Represented) -> np.ndarray:
-        return self.learner.predict_proba(self.represent(values))
+    def predict(self, values: np.ndarray | Represented) -> np.ndarray:
+        return self.learner.predict(self.represent(values))
 
     def _read_matrix(self, path: Path) -> Matrix:
         """Which way a matrix lies is told by where the model's features are."""

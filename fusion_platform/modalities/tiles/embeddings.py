@@ -10,9 +10,9 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
 from fusion_platform.execution import in_threads
-from fusion_platform.modalities.data import FeatureSet, Fold, item_of
-from fusion_platform.modalities.tiles.modality import BagModality, slide_id
-from fusion_platform.modalities.tiles.model import BagModel
+from fusion_platform.modalities.data import FeatureSet, item_of
+from fusion_platform.modalities.tiles.details import TileDetails, slide_id
+from fusion_platform.modalities.tiles.modality import BagModality
 from fusion_platform.sources.bags import BAG_SUFFIXES, read_bag
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.bags import write_bag
@@ -47,15 +47,12 @@ class Embeddings(BagModality):
             dimensions=int(facts[kept[0]][b"dimensions"]) if kept else 0,
             outputs=list(bags.values()),
             left_out=[Exclusion(self.name, file.name, why) for file, why in faults.items()],
-            details={
-                "bags": bags,
-                "encoder": next((named[file] for file in kept if file in named), None),
-                "unplaced": {file.name for file in kept if facts[file][b"placed"] == b"False"},
-            },
+            details=TileDetails(
+                bags,
+                next((named[file] for file in kept if file in named), None),
+                frozenset(file.name for file in kept if facts[file][b"placed"] == b"False"),
+            ),
         )
-
-    def fit(self, fold: Fold, variant: str) -> BagModel:
-        return BagModel(fold.features.dimensions, self.fit_learner(fold), fold.features.details["encoder"])
 
     def _import(self, file: SourceFile) -> Path | str:
         """The stored bag, or why there is none."""

@@ -11,7 +11,8 @@ import numpy as np
 from fusion_platform.core.errors import FusionError
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 from fusion_platform.learners.bags.pooling import ArrayBag, Bag, PooledBag, means
-from fusion_platform.modalities.base import ModalityModel, Unread
+from fusion_platform.learners.base import over_all_columns
+from fusion_platform.modalities.model import ModalityModel, Unread
 from fusion_platform.sources.bags import BagFile, as_tiles, read_bag
 
 
@@ -30,6 +31,10 @@ class BagModel(ModalityModel):
         self.learner = learner
         self.encoder_name = encoder_name
         self.classes_ = learner.classes_
+
+    @property
+    def confidence(self) -> np.ndarray | None:
+        return self.learner.confidence_
 
     def read(self, path: Path) -> dict[str, Any]:
         return {path.stem: Unread(partial(self.read_embeddings, path))}
@@ -66,8 +71,8 @@ class BagModel(ModalityModel):
             return Layout(raw.coords, raw.size, raw.in_microns)
         return None
 
-    def predict_proba(self, values: Sequence[Bag]) -> np.ndarray:
-        return self.learner.predict_proba(values)
+    def predict(self, values: Sequence[Bag]) -> np.ndarray:
+        return self.learner.predict(values)
 
     def represent(self, values: Sequence[Bag]) -> np.ndarray:
         return means(values)
@@ -75,10 +80,10 @@ class BagModel(ModalityModel):
     def heatmaps(self, raw: Any, classes: list[str]) -> list[Heatmap]:
         """One for each of a sample's slides whose tiles have positions, if the learner scores tiles."""
         heatmaps = []
-        for slide in _slides(raw) if hasattr(self.learner, "predict_tiles") else []:
+        for slide in _slides(raw) if self.learner.scores_tiles else []:
             if layout := self.layout_of(slide):
                 scores = self.learner.predict_tiles(self.bag_of(slide))
-                probabilities = self.over_all_classes(scores.probabilities, len(classes))
+                probabilities = over_all_columns(scores.probabilities, self.classes_, len(classes))
                 heatmaps.append(Heatmap(layout, classes, probabilities, scores.attention))
         return heatmaps
 

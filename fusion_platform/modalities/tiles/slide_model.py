@@ -13,7 +13,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.execution import Lost, guarded_here, watched, worker_count
 from fusion_platform.heatmaps.heatmap import Layout
 from fusion_platform.learners.bags.pooling import ArrayBag, Bag
-from fusion_platform.modalities.base import Unread
+from fusion_platform.modalities.model import Unread
 from fusion_platform.modalities.tiles.model import BagModel
 from fusion_platform.slides.encoders import Encoder, encoder_cache
 from fusion_platform.slides.errors import UnusableSlide

@@ -1,12 +1,11 @@
 """Whole-slide images, which are tiled and encoded here."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -18,11 +17,14 @@ from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
 from fusion_platform.execution import Lost, guarded, in_threads, largest_first
 from fusion_platform.heatmaps.heatmap import Layout
-from fusion_platform.modalities.data import FeatureSet, Fold, Picture, item_of
+from fusion_platform.modalities.data import FeatureSet, Fold, item_of
 from fusion_platform.modalities.tiles import stored_slides
-from fusion_platform.modalities.tiles.modality import BagModality, scan_slides, slide_id
+from fusion_platform.modalities.tiles.details import TileDetails, slide_id
+from fusion_platform.modalities.tiles.modality import BagModality, scan_slides
+from fusion_platform.modalities.tiles.model import BagModel
 from fusion_platform.modalities.tiles.slide_model import SlideModel, embed_watched
 from fusion_platform.modalities.tiles.stored_slides import SetAside, StoredSlide
+from fusion_platform.modalities.tiles.training import BagTrainer
 from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
@@ -31,9 +33,8 @@ from fusion_platform.slides.recipe import VERSION, Recipe
 from fusion_platform.slides.runners import may_use_gpu
 from fusion_platform.sources.source_files import SourceFile, fetched_ahead
 from fusion_platform.store.digests import digests
-from fusion_platform.study.slides import SlidesSpec
-
-PICTURES = 4
+from fusion_platform.store.objects import Store
+from fusion_platform.study.kinds.tiles import SlidesSpec
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,20 @@ class _Task:
     """Its key if it turns out to need the scale that the study gives all such slides."""
 
 
-class Slides(BagModality):
-    """`details["slides"]` gives each item's `StoredSlide`."""
+class SlideTrainer(BagTrainer):
+    def fit(self, fold: Fold, variant: str) -> SlideModel:
+        return SlideModel.of(self.fit_learner(fold), self.modality.recipe, self.modality.encoder)
 
+
+class Slides(BagModality):
+    trainer_type: ClassVar[Any] = SlideTrainer
+    streams = True
     suffixes = SLIDE_SUFFIXES
     spec: SlidesSpec
+
+    def __init__(self, name: str, spec: SlidesSpec, store: Store, seed: int) -> None:
+        super().__init__(name, spec, store, seed)
+        self.max_set_aside = spec.max_set_aside
 
     @property
     def recipe(self) -> Recipe:
@@ -86,7 +96,7 @@ class Slides(BagModality):
         slides = list(_parts(files))
         faults = dict(zip(slides, in_threads(fault_of, slides, f"Opening {self.name}"), strict=True))
         left_out = [Exclusion(self.name, file.name, fault) for file, fault in faults.items() if fault]
-        return FeatureSet("", [item_of(file) for file in slides if not faults[file]], 0, [], left_out)
+        return FeatureSet("", [item_of(file) for file in slides if not faults[file]], 0, [], left_out, None)
 
     def extract(self, files: list[SourceFile]) -> FeatureSet:
         tasks = self._tasks(files)
@@ -103,31 +113,28 @@ class Slides(BagModality):
             dimensions=self.encoder.dimensions,
             outputs=[path for slide in slides.values() for path in slide.outputs()] + [*filter(Path.exists, records)],
             left_out=[Exclusion(self.name, task.file.name, fault.reason) for task, fault in faults.items()],
-            details={"bags": {name: slide.bag for name, slide in slides.items()}, "slides": slides},
+            details=TileDetails({name: slide.bag for name, slide in slides.items()}, slides=slides),
         )
 
     def while_on_disk(self, file: SourceFile, path: Path, slide: StoredSlide, coords: np.ndarray) -> None:
         """For subclasses that need a newly encoded slide's pixels, before a streamed one is deleted."""
 
-    def fit(self, fold: Fold, variant: str) -> SlideModel:
-        return SlideModel.of(self.fit_learner(fold), self.recipe, self.encoder)
+    def tile_index(self, features: FeatureSet[TileDetails]) -> pl.LazyFrame:
+        return scan_slides({name: slide.index for name, slide in features.details.slides.items()})
 
-    def tile_index(self, features: FeatureSet) -> pl.LazyFrame:
-        return scan_slides({name: slide.index for name, slide in features.details["slides"].items()})
-
-    def layout(self, features: FeatureSet, name: str) -> Layout | None:
-        slide, layout = features.details["slides"][name], super().layout(features, name)
+    def layout(self, features: FeatureSet[TileDetails], name: str) -> Layout | None:
+        slide, layout = features.details.slides[name], super().layout(features, name)
         assert layout is not None
         with Image.open(slide.thumbnail) as picture:
             thumbnail = np.asarray(picture)
         extent = slide.facts["width"], slide.facts["height"]
         return replace(layout, size=slide.facts["tile_extent"], thumbnail=thumbnail, extent=extent)
 
-    def notes(self, features: FeatureSet) -> list[dict[str, Any]]:
+    def notes(self, features: FeatureSet[TileDetails]) -> list[dict[str, Any]]:
         """Slides and tiles by the scan's scale and the precision used."""
         slides: Counter[tuple[float, str]] = Counter()
         tiles: Counter[tuple[float, str]] = Counter()
-        for slide in features.details["slides"].values():
+        for slide in features.details.slides.values():
             group = round(slide.facts["scan_mpp"], 2), slide.facts["precision"]
             slides[group] += 1
             tiles[group] += slide.facts["tiles"]
@@ -136,17 +143,10 @@ class Slides(BagModality):
             for (mpp, precision), count in sorted(slides.items())
         ]
 
-    def masks(self, features: FeatureSet) -> dict[str, Picture]:
-        from fusion_platform.slides.thumbnails import LEGEND
-
-        slides = features.details["slides"]
-        return {name: Picture(f"{self.name}: {slide_id(name)}; {LEGEND}", slides[name].masks) for name in slides}
-
-    def pictures(self, features: FeatureSet, folds: Sequence[Fold]) -> list[Picture]:
-        """The masks of the slides that lost most to pen and folds, since those most need a look."""
-        masks, slides = self.masks(features), features.details["slides"]
-        worst = sorted(masks, key=lambda name: -slides[name].facts["marked_share"])[:PICTURES]
-        return [masks[name] for name in worst] + super().pictures(features, folds)
+    def encodes_like(self, model: BagModel, features: FeatureSet[TileDetails]) -> bool:
+        if not isinstance(model, SlideModel):
+            return super().encodes_like(model, features)
+        return (model.encoder_digest, model.recipe_settings) == (self.encoder.digest, asdict(self.recipe))
 
     def _tasks(self, files: list[SourceFile]) -> list[_Task]:
         tasks = []

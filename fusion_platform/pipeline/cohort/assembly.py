@@ -11,6 +11,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.items import Exclusion
 from fusion_platform.modalities.data import Samples
+from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome, find_outcome
 from fusion_platform.sources.identity.barcodes import id_key
 from fusion_platform.sources.identity.joining import Offer, join
 from fusion_platform.sources.labels.folds import read_folds
@@ -28,14 +29,11 @@ _SAMPLE_COLUMNS = {
     "age": pl.Float64,
     "external": pl.Boolean,
 }
-FEWEST_PATIENTS = 3
-"""Of a class in a modality: one to hold out, one for the inner folds, and one to train on."""
-_NEEDED = f"a class needs {FEWEST_PATIENTS}"
 
 
 @dataclass(frozen=True)
 class Cohort:
-    classes: list[str]
+    outcome: Outcome
     rows: list[Labelled]
     members: dict[str, dict[str, list[str]]]
     """Item names by modality and sample id."""
@@ -51,10 +49,12 @@ class Cohort:
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        """A row per sample; `y` is its class's number, and `person` who must not be on both sides of a split."""
+        """A row per sample. `group` is what stratifies, and `person` who must not be on both sides of a split."""
         table = pl.DataFrame([vars(row) for row in self.rows], schema=_SAMPLE_COLUMNS)
+        y, groups = self.outcome.targets(table["label"]), self.outcome.groups
         return table.with_columns(
-            y=pl.col("label").cast(pl.Enum(self.classes)).to_physical().cast(pl.Int64),
+            y=y,
+            group=pl.Series(groups, dtype=pl.Enum(groups)).gather(self.outcome.group_numbers(y)),
             person=pl.col("patient_id").replace(self.same_person),
         )
 
@@ -63,41 +63,41 @@ class Cohort:
         """The samples that may be trained on."""
         return self.table.filter(~pl.col("external"))
 
-    def patients_by_class(self, modality: str) -> np.ndarray:
-        rows = self.internal.filter(pl.col("sample_id").is_in(list(self.members[modality])))
-        return np.bincount(rows.unique(["person", "y"])["y"], minlength=len(self.classes))
+    def patients_by_group(self, modality: str | None = None) -> np.ndarray:
+        rows = self._having(modality, self.internal).unique(["person", "group"])
+        return np.bincount(rows["group"].to_physical(), minlength=len(self.outcome.groups))
 
     def learnable(self, modality: str) -> np.ndarray:
-        """For each class, whether the modality has enough patients to learn it."""
-        return self.patients_by_class(modality) >= FEWEST_PATIENTS
+        """For each group, whether the modality has enough patients to learn from it."""
+        return self.outcome.learnable(self.patients_by_group(modality))
 
     def shortfalls(self) -> list[Exclusion]:
-        """The modalities, and the classes within one, that have too few patients to train on."""
-        found = []
+        """The modalities, and the groups within one, that have too few patients to train on."""
+        found, word = [], self.outcome.group_word
+        needed = f"a {word} needs {FEWEST_PATIENTS}"
         for name in self.members:
-            counts = dict(zip(self.classes, self.patients_by_class(name).tolist(), strict=True))
-            few = {label: count for label, count in counts.items() if count < FEWEST_PATIENTS}
-            if len(counts) - len(few) < 2:
-                listed = ", ".join(f"{count} of class {label}" for label, count in few.items())
-                found.append(Exclusion(name, "the whole modality", f"too few patients ({listed}); {_NEEDED}"))
+            counts = list(zip(self.outcome.groups, self.patients_by_group(name), self.learnable(name), strict=True))
+            if not self.learnable(name).any():
+                few = ", ".join(f"{count} of {word} {group}" for group, count, _ in counts if count < FEWEST_PATIENTS)
+                found.append(Exclusion(name, "the whole modality", f"too few patients ({few}); {needed}"))
             else:
                 found += [
-                    Exclusion(name, f"class {label}", f"not learned from only {count} patients; {_NEEDED}")
-                    for label, count in few.items()
-                    if count
+                    Exclusion(name, f"{word} {group}", f"not learned from only {count} patients; {needed}")
+                    for group, count, is_learned in counts
+                    if count and not is_learned
                 ]
         return found
 
     def of_patients(self, patients: Iterable[str]) -> pl.DataFrame:
         return self.table.filter(pl.col("patient_id").is_in(list(patients)))
 
-    def samples(self, modality: str, patients: Iterable[str] | None = None) -> Samples:
-        """Those that have the modality: of these patients, or of all."""
-        members = self.members[modality]
-        rows = self.table if patients is None else self.of_patients(patients)
-        rows = rows.filter(pl.col("sample_id").is_in(list(members)))
+    def samples(self, modality: str | None, patients: Iterable[str] | None = None) -> Samples:
+        """Those that have the modality: of these patients, or of all. With no modality, all samples and no items."""
+        rows = self._having(modality, self.table if patients is None else self.of_patients(patients))
         ids = rows["sample_id"].to_list()
-        return Samples(ids, [members[i] for i in ids], rows["y"].to_numpy(), np.array(rows["person"], dtype=str))
+        items = [self.members[modality][i] if modality else [] for i in ids]
+        people, sites = (np.array(rows[name].fill_null(""), dtype=str) for name in ("person", "site"))
+        return Samples(ids, items, rows["y"].to_numpy(), people, sites)
 
     def pattern(self, modalities: Iterable[str]) -> pl.Expr:
         """Which of them a sample has, as `rna + slide`."""
@@ -111,13 +111,16 @@ class Cohort:
         return [name for name, owner in self.owners[modality].items() if name not in used and owner not in patients]
 
     def counts(self) -> list[dict[str, object]]:
-        """Samples by class, in all and in each modality."""
-        ids = {name: {row.sample_id for row in self.rows if row.label == name} for name in self.classes}
+        """Samples by group, in all and in each modality."""
         return [
-            {"class": name, "all samples": len(found)}
-            | {f"with {modality}": len(found & members.keys()) for modality, members in self.members.items()}
-            for name, found in ids.items()
+            {self.outcome.group_word: group, "all samples": len(rows)}
+            | {f"with {modality}": len(self._having(modality, rows)) for modality in self.members}
+            for group in self.outcome.groups
+            for rows in [self.table.filter(group=group)]
         ]
+
+    def _having(self, modality: str | None, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.filter(pl.col("sample_id").is_in(list(self.members[modality]))) if modality else rows
 
 
 def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
@@ -135,18 +138,19 @@ def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
         unplaced = [row for row in rows if id_key(row.patient_id) not in given and not row.external]
         left_out += [Exclusion(None, str(row.sample_id), "its patient is not in the fold file") for row in unplaced]
         rows = [row for row in rows if id_key(row.patient_id) in given or row.external]
-    classes = [name for name in labels.classes if any(row.label == name for row in rows)]
-    if len(classes) < 2:
-        raise FusionError(f"A study needs two classes with data and folds, but has {some_of(classes) or 'none'}.")
-    if unseen := set(classes) - {row.label for row in rows if not row.external}:
-        raise FusionError(f"labels.external leaves no sample of {some_of(unseen)} to train on.")
-    if study.evaluation.positive not in (None, *classes):
-        raise FusionError(f"evaluation.positive: {study.evaluation.positive!r} is none of {', '.join(classes)}.")
+    spec, present = study.evaluation, {row.label for row in rows}
+    outcome = find_outcome(study.labels.outcome).of(
+        [name for name in labels.classes if name in present],
+        coverage=spec.coverage or None,
+        positive=spec.positive,
+        threshold=spec.threshold,
+    )
     if not any(row.scored for row in rows):
         raise FusionError(f"evaluation.subset: the column {study.evaluation.subset!r} marks no sample that has data.")
     kept = {row.sample_id for row in rows}
     members = {name: {i: items for i, items in found.items() if i in kept} for name, found in joined.members.items()}
     warnings = [*labels.warnings, *joined.warnings]
-    return Cohort(
-        classes, rows, members, left_out, warnings, owners=joined.owners, ids_look_alike=joined.ids_look_alike
-    )
+    cohort = Cohort(outcome, rows, members, left_out, warnings, joined.owners, joined.ids_look_alike)
+    if unseen := set(cohort.table["group"]) - set(cohort.internal["group"]):
+        raise FusionError(f"labels.external leaves no sample of {some_of(unseen)} to train on.")
+    return cohort

@@ -1,12 +1,14 @@
 """From a study's sources to its labels and verified files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.progress import console
 from fusion_platform.modalities.base import Modality
+from fusion_platform.outcomes.base import find_outcome
 from fusion_platform.sources.archives import unpack
 from fusion_platform.sources.gdc.download import Download
 from fusion_platform.sources.gdc.offer import GdcOffer
@@ -29,15 +31,16 @@ def poll(study: Study) -> None:
 
 
 def labels(study: Study) -> Labels:
+    read = partial(read_labels, most_labels=find_outcome(study.labels.outcome).most_labels)
     if not study.labels.gdc_data:
-        return read_labels(study.labels, study.evaluation.subset)
+        return read(study.labels, study.evaluation.subset)
     assert study.gdc
     offer = GdcOffer(study)
     mafs = _with_client_copies(study, offer.maf_listing())
     make_plan(study.gdc, _downloads(mafs.files)).insist()
     mafs = _fetched(None, mafs)
     # All cases are read, since a trial may lack a site or a value that the study names.
-    found = read_labels(study.labels, study.evaluation.subset, offer.all_cases(), mafs.files)
+    found = read(study.labels, study.evaluation.subset, offer.all_cases(), mafs.files)
     beyond = set(map(id_key, offer.beyond_trial))
     rows = [row for row in found.rows if id_key(row.patient_id) not in beyond]
     unlabelled = [exclusion for exclusion in found.left_out if id_key(exclusion.item) not in beyond]
@@ -69,7 +72,12 @@ def plan(study: Study, modalities: Mapping[str, Modality], listings: Mapping[str
     return _plan(study.gdc, modalities, files, _mafs(study))
 
 
-def files(study: Study, modalities: Mapping[str, Modality], listings: Mapping[str, Listing]) -> dict[str, Listing]:
+def files(
+    study: Study,
+    modalities: Mapping[str, Modality],
+    listings: Mapping[str, Listing],
+    before_downloading: Callable[[], None],
+) -> dict[str, Listing]:
     """Every file checked and on disk, but for remote slides, which are fetched as they are encoded."""
     store = Store.open()
     found = {
@@ -79,13 +87,11 @@ def files(study: Study, modalities: Mapping[str, Modality], listings: Mapping[st
     if study.gdc:
         needed = _plan(study.gdc, modalities, {name: listing.files for name, listing in found.items()}, [])
         if needed.files:
-            from fusion_platform.pipeline.preview import rehearse  # which is built on this module
-
-            rehearse(study)
+            before_downloading()
         needed.insist()
         if needed.hours:
             console.print(str(needed))
-    return {name: got if modalities[name].family == "tiles" else _fetched(name, got) for name, got in found.items()}
+    return {name: got if modalities[name].streams else _fetched(name, got) for name, got in found.items()}
 
 
 def verify(name: str, listing: Listing, store: Store) -> Listing:

@@ -6,18 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from fusion_platform.core.errors import some_of
 from fusion_platform.core.files import read_json, write_json
 from fusion_platform.core.keys import code_key, key_of
-from fusion_platform.evaluation.likeness import alike_pairs, copies, informative_features
+from fusion_platform.evaluation.likeness import alike_pairs, copies
 from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FeatureSet, Samples
-from fusion_platform.modalities.table.modality import TableModality
-from fusion_platform.modalities.tiles.modality import BagModality
-from fusion_platform.pipeline.cohort.assembly import FEWEST_PATIENTS, Cohort
+from fusion_platform.outcomes.base import FEWEST_PATIENTS
+from fusion_platform.pipeline.cohort.assembly import Cohort
 
 Groups = list[list[str]]
 """Sample ids."""
@@ -26,7 +24,9 @@ Groups = list[list[str]]
 def with_people(cohort: Cohort, sources: Iterable[tuple[Modality, FeatureSet]]) -> Cohort:
     """The cohort, with the patients whose samples are identical or far more alike than the rest joined."""
     patient_of = {str(row.sample_id): row.patient_id for row in cohort.rows}
-    labelled = {str(row.sample_id): (row.label, row.patient_id) for row in cohort.rows}
+    labelled = {
+        sample: (group, patient) for sample, group, patient in cohort.table["sample_id", "group", "patient_id"].rows()
+    }
     class_sizes = Counter(label for label, _ in set(labelled.values()))
     people, identical, seen_in = DisjointSet(patient_of.values()), {}, set()
     for modality, features in sources:
@@ -55,22 +55,12 @@ def _stored_likeness(modality: Modality, features: FeatureSet, samples: Samples)
     """The `copies` and the `alike` pairs among a modality's samples."""
 
     def write(path: Path) -> None:
-        profiles = _profiles(modality, features, samples)
+        profiles = modality.profiles(features, samples)
         found: dict[str, list[Any]] = {"copies": copies(profiles), "alike": alike_pairs(profiles, samples.patients)}
         write_json(path, {name: [[samples.ids[row] for row in rows] for rows in found[name]] for name in found})
 
     key = key_of(code_key(), features.key, samples.ids, samples.items, samples.patients)
     return dict(read_json(modality.store.ensure(modality.store.path("likeness", key, ".json"), write)))
-
-
-def _profiles(modality: Modality, features: FeatureSet, samples: Samples) -> np.ndarray:
-    """Samples x features. Scores from another model have none."""
-    if isinstance(modality, BagModality):
-        return informative_features(np.stack([bag.mean() for bag in modality.load(features, samples)]))
-    if isinstance(modality, TableModality):
-        units = modality.stored(features).features()["units"][0]
-        return informative_features(modality.load(features, samples), units in ("counts", "linear"))
-    return np.empty((len(samples), 0))
 
 
 def _connected(pairs: Groups) -> Groups:
@@ -81,6 +71,6 @@ def _connected(pairs: Groups) -> Groups:
 
 
 def _is_a_class(labelled: set[tuple[str, str]], class_sizes: Counter[str]) -> bool:
-    """Whether these (label, patient) are most of a class: a rare and distinct one, such as normal tissue."""
+    """Whether these (group, patient) are most of a class: a rare and distinct one, such as normal tissue."""
     inside = Counter(label for label, _ in labelled)
     return any(count >= max(FEWEST_PATIENTS, class_sizes[label] / 2) for label, count in inside.items())

@@ -4,14 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import read_json, write_json
 from fusion_platform.core.home import study_folder
 from fusion_platform.core.keys import key_of
-from fusion_platform.evaluation.splits import assign_folds, assign_sites, counterweights, hold_out, is_stratified
+from fusion_platform.evaluation.splits import (
+    assign_folds,
+    assign_sites,
+    by_lot,
+    counterweights,
+    hold_out,
+    is_stratified,
+)
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.cohort.assembly import Cohort
 from fusion_platform.sources.identity.barcodes import id_key
@@ -56,7 +62,7 @@ def inner_splits_of(split: Split, splits: list[Split], study: Study, cohort: Coh
     if split.partition == FINAL and not study.evaluation.holdout:
         return own  # fitted already
     samples = cohort.of_patients(split.train)
-    folds = assign_folds(samples["label"], samples["person"], study.evaluation.inner_folds, study.seed)
+    folds = assign_folds(samples["group"], samples["person"], study.evaluation.inner_folds, study.seed)
     return [
         replace(inner, name=f"{split.name}, inner fold {inner.name}", partition=split.partition)
         for inner in _by_fold("inner", folds, samples)
@@ -67,7 +73,7 @@ def _own_splits(study: Study, cohort: Cohort, remember: bool) -> list[Split]:
     spec, samples = study.evaluation, cohort.internal
     if spec.holdout:
         draws = (f"{study.seed}.{repeat}" for repeat in range(spec.repeats))
-        tests = [hold_out(samples["label"], samples["person"], spec.holdout, draw) for draw in draws]
+        tests = [hold_out(samples["group"], samples["person"], spec.holdout, by_lot(draw)) for draw in draws]
         if not tests[0]:
             raise FusionError(f"evaluation.holdout: {spec.holdout} of each class is less than one patient.")
         return [_split("cv", number, samples, test) for number, test in enumerate(tests)]
@@ -84,7 +90,7 @@ def _own_splits(study: Study, cohort: Cohort, remember: bool) -> list[Split]:
         splits = _by_fold("cv", _lasting_folds(study, samples, int(spec.folds), remember), samples)
     if len(splits) < 2:
         raise FusionError("evaluation.folds: all patients are in one fold.")
-    people = np.bincount(samples.unique(["person", "y"])["y"])
+    people = cohort.patients_by_group()
     # Given folds are kept as they are, unless they are as small as leave-one-out's.
     needed = people.sum() if isinstance(spec.folds, Path) else people.min()
     return _evened(splits, samples, study.seed) if needed < FEWEST_PER_FOLD * len(splits) else splits
@@ -95,7 +101,7 @@ def _evened(splits: list[Split], samples: pl.DataFrame, seed: int) -> list[Split
     tests = [frozenset(person_of[patient] for patient in split.test) for split in splits]
     return [
         replace(split, train=frozenset(name for name in split.train if person_of[name] not in resting), evened=True)
-        for split, resting in zip(splits, counterweights(samples["label"], samples["person"], tests, seed), strict=True)
+        for split, resting in zip(splits, counterweights(samples["group"], samples["person"], tests, seed), strict=True)
     ]
 
 
@@ -104,15 +110,16 @@ def _site_splits(samples: pl.DataFrame, seed: int) -> list[Split]:
     placed = samples.drop_nulls("site").with_columns(pl.col("site").min().over("person"))
     if placed["site"].n_unique() < 2:
         return []
+    groups = samples["group"].n_unique()
     # An AUC compares two classes within a fold. Where each site has one class, that takes several sites to a fold.
     for count in range(SITE_FOLDS, 1, -1):
-        by_site = assign_sites(placed["y"].to_numpy(), placed["site"].to_numpy(), count, seed)
+        by_site = assign_sites(placed["group"].to_physical().to_numpy(), placed["site"].to_numpy(), count, seed)
         placed = placed.with_columns(fold=pl.col("site").replace_strict(by_site))
-        if placed.n_unique(["fold", "y"]) >= 1.5 * placed["fold"].n_unique():
+        if placed.n_unique(["fold", "group"]) >= min(1.5, groups) * placed["fold"].n_unique():
             break
     splits = _by_fold("site", dict(placed.select("person", "fold").iter_rows()), samples)
-    trained = (samples.filter(pl.col("patient_id").is_in(list(split.train)))["y"].n_unique() for split in splits)
-    return splits if all(count == samples["y"].n_unique() for count in trained) else []
+    trained = (samples.filter(pl.col("patient_id").is_in(list(split.train)))["group"].n_unique() for split in splits)
+    return splits if all(count == groups for count in trained) else []
 
 
 def _by_fold(scheme: str, folds: Mapping[str, int], samples: pl.DataFrame, by: str = "person") -> list[Split]:
@@ -140,10 +147,10 @@ def _lasting_folds(study: Study, samples: pl.DataFrame, count: int, remember: bo
     label = key_of(study.labels.model_dump(include=defining))
     memory = study_folder(study.cancer_type) / f"folds-{count}-seed-{study.seed}-{label[:8]}.json"
     earlier = read_json(memory, {})
-    folds = assign_folds(samples["label"], samples["person"], count, study.seed, earlier)
+    folds = assign_folds(samples["group"], samples["person"], count, study.seed, earlier)
     # The table's own labels may have been replaced, or its patients regrouped.
-    if not is_stratified(samples["label"], samples["person"], folds, count):
-        earlier, folds = {}, assign_folds(samples["label"], samples["person"], count, study.seed)
+    if not is_stratified(samples["group"], samples["person"], folds, count):
+        earlier, folds = {}, assign_folds(samples["group"], samples["person"], count, study.seed)
     if remember and folds.keys() - earlier.keys():
         write_json(memory, earlier | folds)
     return folds

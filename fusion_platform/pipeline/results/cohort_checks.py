@@ -7,8 +7,8 @@ import polars as pl
 
 from fusion_platform.core.errors import some_of
 from fusion_platform.evaluation.audit import QUESTIONS, Check, judge
-from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, SAME_ORDER, aucs_from_groups
-from fusion_platform.pipeline.cohort.assembly import FEWEST_PATIENTS
+from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, SAME_ORDER, scores_from_fact
+from fusion_platform.outcomes.base import FEWEST_PATIENTS
 from fusion_platform.pipeline.results.label_leaks import Inspection, inspect, slide_preparation
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.identity.barcodes import id_key
@@ -75,12 +75,17 @@ def _are_split(run: StudyRun, patients: set[str]) -> bool:
 
 
 def _class_size(run: StudyRun) -> Check:
-    sizes = run.cohort.internal.group_by("label").agg(pl.col("person").n_unique())
-    name, patients = sizes.sort("person", "label").row(0)
+    sizes = run.cohort.internal.group_by("group").agg(pl.col("person").n_unique())
+    name, patients = sizes.sort("person", pl.col("group").cast(pl.String)).row(0)
     folds = len(run.own_splits) - 1
     needed = int(np.clip(folds, FEWEST_PATIENTS, QUESTIONS["class_size"].threshold))
     advice = f" These splits need {needed}: add patients, use fewer folds, or merge classes." * (patients < needed)
-    return judge("class_size", patients, f"The smallest class, {name}, has {patients} patients.{advice}", needed)
+    return judge(
+        "class_size",
+        patients,
+        f"The smallest {run.outcome.group_word}, {name}, has {patients} patients.{advice}",
+        needed,
+    )
 
 
 def _label_as_feature(inspections: dict[str, Inspection]) -> Check:
@@ -112,8 +117,7 @@ def _files_set_aside(run: StudyRun) -> Check:
         unusable = {found.item for found in run.files[name].left_out + run.features(name).left_out}
         return len(offered & unusable) / len(offered)
 
-    usual = QUESTIONS["files_set_aside"].threshold
-    allowed = {name: getattr(modality.spec, "max_set_aside", usual) for name, modality in run.modalities.items()}
+    allowed = {name: modality.max_set_aside for name, modality in run.modalities.items()}
     worst = max(run.modalities, key=lambda name: (share(name) > allowed[name], share(name)))
     finding = f"{share(worst):.0%} of the files of {worst} could not be used; the exclusions say why."
     return judge(
@@ -150,21 +154,22 @@ def _depth_alone(run: StudyRun) -> Check:
     )
 
 
-def _shortcut(run: StudyRun, check: str, what: str, groups: pl.Series) -> Check:
-    samples = run.cohort.table.with_columns(group=groups).filter(~pl.col("external")).drop_nulls("group")
-    if samples["group"].n_unique() < 2:
+def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
+    samples = run.cohort.table.with_columns(fact=facts).filter(~pl.col("external")).drop_nulls("fact")
+    if samples["fact"].n_unique() < 2:
         return judge(check, None, f"The {what} is {'the same throughout' if len(samples) else 'not known'}.")
-    patients = samples["patient_id"]
-    sides = (
-        (patients.is_in(list(split.train)).to_numpy(), patients.is_in(list(split.test)).to_numpy())
-        for split in run.own_splits
-    )
-    splits = [(train, test) for train, test in sides if train.any() and test.any()]
-    areas = aucs_from_groups(samples["group"].to_numpy(), samples["y"].to_numpy(), splits) if splits else np.nan
-    if np.isnan(areas).all():
-        return judge(check, None, f"The {what} is known for one class only.")
-    area, name = np.nanmax(areas), run.cohort.classes[int(np.nanargmax(areas))]
-    finding = f"The {what} alone predicts {name} with AUC {area:.2f}."
+    outcome, y, fact = run.outcome, samples["y"].to_numpy(), samples["fact"].to_numpy()
+    tested, scores = [], []
+    for split in run.own_splits:
+        train, test = (samples["patient_id"].is_in(list(side)).to_numpy() for side in (split.train, split.test))
+        if train.any() and test.any():
+            tested += np.flatnonzero(test).tolist()
+            scores.append(scores_from_fact(fact, outcome.indicators(y), train)[test])
+    found = outcome.discrimination(y[tested], np.vstack(scores), np.ones((1, len(tested))))[0] if tested else np.nan
+    if np.isnan(found).all():
+        return judge(check, None, f"The {what} is known for one {outcome.group_word} only.")
+    area, name = np.nanmax(found), outcome.columns[int(np.nanargmax(found))]
+    finding = f"The {what} alone predicts {name} with {outcome.headings[outcome.primary]} {area:.2f}."
     if check == "site_alone" and run.labels.sites_are_codes:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
     return judge(check, area, finding)

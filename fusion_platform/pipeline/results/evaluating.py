@@ -1,13 +1,12 @@
 """Which figures a study gets: every model's, the paired comparisons, and the fused model's by subgroup."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 import polars as pl
 
-from fusion_platform.evaluation.estimates import POOLED, Row, Scorer, by_model_and_fold, by_subgroup
+from fusion_platform.evaluation.estimates import FUSED, Estimates, Row, Scorer, as_frame
 from fusion_platform.pipeline.study_run import StudyRun
-from fusion_platform.pipeline.training.compared_models import FUSED, Candidate
+from fusion_platform.pipeline.training.compared_models import Candidate
 from fusion_platform.store.tables import SCHEMAS
 
 ENOUGH_PATIENTS = 50
@@ -15,33 +14,23 @@ ENOUGH_PATIENTS = 50
 AGE_GROUPS = {"under 50": 50, "50 to 59": 60, "60 to 69": 70, "70 and over": float("inf")}
 
 
-class Evaluation:
+class Evaluation(Estimates):
     def __init__(self, run: StudyRun, candidates: dict[str, Candidate], predictions: pl.DataFrame) -> None:
-        self.run = run
-        self.candidates = candidates
-        self.predictions = predictions.with_columns(stratum=_strata(run))
-        spec = run.study.evaluation
-        self.scorer = Scorer(run.cohort.classes, spec.positive, spec.resamples, run.study.seed)
+        scorer = Scorer(run.outcome, run.study.evaluation.resamples, run.study.seed)
+        super().__init__(scorer, predictions.with_columns(stratum=_strata(run)), list(run.trained))
+        self.run, self.outcome, self.candidates = run, run.outcome, candidates
+        self.heading = run.outcome.headings[run.outcome.primary]
 
-    def rows(self, model: str, scheme: str = "cv") -> pl.DataFrame:
-        return self.predictions.filter(model=model, scheme=scheme)
-
-    @cached_property
-    def figures(self) -> pl.DataFrame:
-        """`class` is null in the figures of a whole model."""
-        return _frame(by_model_and_fold(self.scorer, self.predictions), SCHEMAS["metrics"] | {"class": pl.String()})
-
-    def pooled(self, model: str, metric: str, scheme: str = "cv") -> Row:
-        """`value`, `low` and `high`, which are None where there is no such figure."""
-        return self._pooled.get((scheme, model, metric), dict.fromkeys(("value", "low", "high")))
+    def primary(self, model: str = FUSED, scheme: str = "cv") -> Row:
+        return self.pooled(model, self.outcome.primary, scheme)
 
     @cached_property
     def best_single(self) -> str:
-        """By AUC, among the modalities whose AUC is not that of a lucky few."""
+        """By the primary metric, among the modalities whose figure is not that of a lucky few."""
         patients = {name: self.rows(name)["person"].n_unique() for name in self.run.trained}
         enough = min(ENOUGH_PATIENTS, max(patients.values()) / 2)
         rivals = [name for name, count in patients.items() if count >= enough]
-        return max(rivals, key=lambda name: self.pooled(name, "auc")["value"] or 0)
+        return max(rivals, key=lambda name: self.primary(name)["value"] or 0)
 
     @cached_property
     def comparisons(self) -> pl.DataFrame:
@@ -55,7 +44,7 @@ class Evaluation:
             for scheme, model, against in pairs
             for row in self.scorer.compare(self.rows(model, scheme), self.rows(against, scheme))
         )
-        return _frame(rows, SCHEMAS["comparisons"])
+        return as_frame(rows, " ".join(SCHEMAS["comparisons"]))
 
     @cached_property
     def subgroups(self) -> pl.DataFrame:
@@ -67,43 +56,22 @@ class Evaluation:
             # A small subgroup has few pairs within a fold, and stratified folds hardly differ in their priors.
             rows = rows.with_columns(stratum=0)
         groupings = [name for name in ("modalities", "sex", "age", "batch", "site") if rows[name].n_unique() > 1]
-        return _frame(by_subgroup(self.scorer, rows, groupings), SCHEMAS["subgroups"])
-
-    @cached_property
-    def doubtful(self) -> pl.DataFrame:
-        """Samples on which the modalities disagree, or all contradict the label: each one's call, and fusion's."""
-        names = list(self.run.trained)
-        calls = self.predictions.filter(pl.col("model").is_in([*names, FUSED]), pl.col("scheme") != "site")
-        keys = ["sample_id", "fold", "label"]
-        wide = calls.with_columns(pl.format("{} calls", "model").alias("model")).pivot(
-            "model", on_columns=[f"{name} calls" for name in (*names, FUSED)], index=keys, values="predicted"
+        found = (
+            {"grouping": grouping, "subgroup": subgroup} | row
+            for grouping in groupings
+            for (subgroup,), part in rows.drop_nulls(grouping).sort(grouping).group_by(grouping, maintain_order=True)
+            for row in self.scorer.figures(part)
+            if row["class"] is None
         )
-        said = pl.concat_list(f"{name} calls" for name in names).list.drop_nulls()
-        finding = (
-            pl.when(~said.list.contains(pl.col("label")))
-            .then(pl.lit("all contradict the label"))
-            .when(said.list.n_unique() > 1)
-            .then(pl.lit("modalities disagree"))
-        )
-        found = wide.with_columns(finding=finding, voices=said.list.len()).drop_nulls("finding")
-        return found.sort("finding", -pl.col("voices").cast(pl.Int64), "sample_id").drop("voices")
-
-    @cached_property
-    def _pooled(self) -> dict[tuple[str, str, str], Row]:
-        rows = self.figures.filter(pl.col("class").is_null(), fold=POOLED).iter_rows(named=True)
-        return {(row["scheme"], row["model"], row["metric"]): row for row in rows}
+        return as_frame(found, " ".join(SCHEMAS["subgroups"]))
 
 
 def _strata(run: StudyRun) -> pl.Expr:
-    """A number for each set of predictions among which an AUC compares samples.
+    """A number for each set of predictions among which the primary metric compares samples.
 
     That is the fold: each fold's model starts from its own class shares, which fall as the held-out fold's rise. Folds
-    are pooled only if they were evened to the same shares, or none holds two classes.
+    are pooled only if they were evened to the same shares, or none holds two labels.
     """
     pooled = pl.lit(any(split.evened for split in run.splits)) & (pl.col("scheme") == "cv")
-    pooled |= pl.col("y").n_unique().over("scheme", "fold").max().over("scheme") < 2
+    pooled |= pl.col("label").n_unique().over("scheme", "fold").max().over("scheme") < 2
     return pl.when(pooled).then(0).otherwise(pl.col("fold").rank("dense"))
-
-
-def _frame(rows: Iterable[Row], schema: dict[str, pl.DataType]) -> pl.DataFrame:
-    return pl.DataFrame(list(rows), schema=schema)

@@ -4,11 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
-import polars as pl
 
-from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, errors_removed, following, variance_explained
-from fusion_platform.modalities.clinical.modality import Clinical
-from fusion_platform.modalities.table.modality import TableModality
+from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, following
 from fusion_platform.pipeline.study_run import StudyRun
 
 _SLIDE_KIND = re.compile(r"[-._]\d\d[-._](?:(DX)|TS|MS|BS)[A-Z0-9]", re.IGNORECASE)
@@ -24,21 +21,15 @@ class Inspection:
 
 def inspect(run: StudyRun, name: str) -> Inspection:
     modality, features, samples = run.modalities[name], run.features(name), run.cohort.samples(name)
-    if not isinstance(modality, TableModality) or len(samples) < FEWEST_SAMPLES:
+    values, symbols = modality.named_values(features, samples)
+    if not symbols or len(samples) < FEWEST_SAMPLES:
         return Inspection()
-    values, symbols = modality.load(features, samples), modality.stored(features).features()["symbol"]
-    if isinstance(modality, Clinical):
-        recorded = modality.recorded(features, samples).with_columns(pl.col(pl.String).fill_null(""))
-        closest = {column.name: errors_removed(column.to_numpy(), samples.y) for column in recorded}
-    else:
-        explained = variance_explained(values, samples.y)
-        closest = {symbols[column]: float(explained[column]) for column in np.argsort(explained)[-5:].tolist()}
-
+    closest, groups = modality.closest_to_label(features, samples, run.outcome), run.outcome.group_numbers(samples.y)
     made_from = {row.sample_id: dict(row.made_from) for row in run.cohort.rows}
     echoes: dict[tuple[str, str], float] = {}
     for source in sorted({source for numbers in made_from.values() for source in numbers}):
         numbers = np.array([made_from[sample_id].get(source, np.nan) for sample_id in samples.ids])
-        echoes |= {(symbols[column], source): share for column, share in following(values, numbers, samples.y).items()}
+        echoes |= {(symbols[column], source): share for column, share in following(values, numbers, groups).items()}
     return Inspection(closest, echoes)
 
 

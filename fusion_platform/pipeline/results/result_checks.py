@@ -1,17 +1,19 @@
 """The audit's checks on a study's held-out results."""
 
 import polars as pl
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2_contingency, rankdata
 from scipy.stats.contingency import crosstab
 
 from fusion_platform.evaluation.audit import LEVEL, QUESTIONS, Check, judge
 from fusion_platform.evaluation.chance import CROSS_VALIDATION, p_above_chance, within_strata
+from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import confounders, depth_groups, site_word
 from fusion_platform.pipeline.results.evaluating import Evaluation
-from fusion_platform.pipeline.training.compared_models import FUSED
 
 ASSOCIATED = 0.05
 """The p-value under which a site or a batch is taken to go with the label."""
+LARGEST_SITE = 0.75
+"""Holding out a larger share of the patients leaves so few to train on that any model may fall to chance."""
 
 
 def audit_results(evaluation: Evaluation) -> list[Check]:
@@ -27,50 +29,65 @@ def audit_results(evaluation: Evaluation) -> list[Check]:
 
 
 def _above_chance(evaluation: Evaluation) -> Check:
-    area = evaluation.pooled(FUSED, "auc")
+    area = evaluation.primary()
     if area["value"] is None:
-        return judge("above_chance", 1, "No two classes were scored, so the model cannot be told from chance.")
-    p, shown = _p(evaluation.rows(FUSED), "stratum", "person"), _with_interval(area)
-    if area["low"] is not None and area["low"] <= 0.5:
-        return judge("above_chance", max(p, 2 * LEVEL), f"The AUC is {shown}, and that interval includes chance.")
+        return judge("above_chance", 1, "No two different labels were scored, so the model cannot be told from chance.")
+    p, shown = _p(evaluation, evaluation.rows(FUSED), "stratum", "person"), _with_interval(area)
+    if area["low"] is not None and area["low"] <= evaluation.outcome.chance:
+        return judge(
+            "above_chance",
+            max(p, 2 * LEVEL),
+            f"The {evaluation.heading} is {shown}, and that interval includes chance.",
+        )
     if p > LEVEL:
         doubt = f"noise would do as well in {p:.0%} of cohorts of this size"
-        return judge("above_chance", p, f"The AUC is {shown}, which is not clearly above chance: {doubt}.")
-    return judge("above_chance", p, f"The AUC is {shown}, clearly above chance.")
+        return judge(
+            "above_chance", p, f"The {evaluation.heading} is {shown}, which is not clearly above chance: {doubt}."
+        )
+    return judge("above_chance", p, f"The {evaluation.heading} is {shown}, clearly above chance.")
 
 
 def _above_chance_elsewhere(evaluation: Evaluation) -> Check:
-    name, usual, apart = "site_chance", evaluation.pooled(FUSED, "auc"), evaluation.pooled(FUSED, "auc", "site")
+    name, usual, apart = "site_chance", evaluation.primary(), evaluation.primary(FUSED, "site")
     if usual["value"] is None or apart["value"] is None:
         return judge(name, None, "There are no separate results with sites held out.")
+    chance = evaluation.outcome.chance
     lowest = apart["value"] if apart["low"] is None else apart["low"]
-    finding = f"With whole {site_word(evaluation.run)}s held out, the AUC is {_with_interval(apart)}"
-    if lowest > 0.5:
-        return judge(name, lowest, f"{finding}.")
+    finding = f"With whole {site_word(evaluation.run)}s held out, the {evaluation.heading} is {_with_interval(apart)}"
+    if lowest > chance:
+        return judge(name, lowest, f"{finding}.", chance)
     if usual["value"] - apart["value"] <= QUESTIONS["site_drop"].threshold:
         return judge(name, None, f"{finding}: no clear fall from {usual['value']:.3f}, and no clear signal.")
-    return judge(name, lowest, f"{finding}: it falls to chance, from {usual['value']:.3f}.")
+    if (share := _largest_site_fold(evaluation)) > LARGEST_SITE:
+        return judge(name, None, f"{finding}, which is no test: one fold holds {share:.0%} of the patients.")
+    return judge(name, lowest, f"{finding}: it falls to chance, from {usual['value']:.3f}.", chance)
+
+
+def _largest_site_fold(evaluation: Evaluation) -> float:
+    """Its share of the patients."""
+    splits = [split for split in evaluation.run.splits if split.scheme == "site"]
+    return max(len(split.test) / len(split.test | split.train) for split in splits)
 
 
 def _beyond_shortcuts(evaluation: Evaluation) -> Check:
-    """Where a site or a batch goes with the label, the model must tell the classes apart without its help."""
+    """Where a site or a batch goes with the label, the model must tell the labels apart without its help."""
     run, rows = evaluation.run, evaluation.rows(FUSED)
     site_rows = rows if run.study.evaluation.folds == "site" else evaluation.rows(FUSED, "site")
-    ranks = within_strata(rows["probabilities"].to_numpy(), rows["stratum"].to_numpy())
+    ranks = within_strata(rows["scores"].to_numpy(), rows["stratum"].to_numpy())
     facts, found = confounders(run), {}
-    for name, modality in run.trained.items():  # the default normalisation removes depth, but a named one may not
-        if getattr(modality.spec, "normalization", None) and (depths := depth_groups(run, name)) is not None:
+    for name in run.trained:
+        if run.modalities[name].keeps_depth and (depths := depth_groups(run, name)) is not None:
             facts[f"depth {name}"] = f"depth of {name}", depths
     for check, (what, groups) in facts.items():
-        known = run.cohort.table.select("sample_id", group=groups).drop_nulls()
-        grouped = rows.with_columns(probabilities=ranks).join(known, on="sample_id")
+        known = run.cohort.table.select("sample_id", fact=groups).drop_nulls()
+        grouped = rows.with_columns(scores=ranks).join(known, on="sample_id")
         # A site code is within one project by construction, so only holding codes out can test a label of projects.
         untestable = check == "site_alone" and run.labels.sites_are_codes and not run.holds_sites_out
-        if untestable or not _goes_with_the_label(grouped):
+        if untestable or not _goes_with_the_label(evaluation, grouped):
             continue
-        found[what] = _p(grouped, "group", "person")
+        found[what] = _p(evaluation, grouped, "fact", "person")
         if check == "site_alone" and len(site_rows):
-            found[what] = min(found[what], _p(site_rows, "stratum", "site"))
+            found[what] = min(found[what], _p(evaluation, site_rows, "stratum", "site"))
     if not found:
         return judge("beyond_shortcuts", None, "No site, batch, preparation or missing modality goes with the label.")
     what = max(found, key=found.__getitem__)
@@ -83,21 +100,25 @@ def _beyond_shortcuts(evaluation: Evaluation) -> Check:
     )
 
 
-def _goes_with_the_label(rows: pl.DataFrame) -> bool:
-    people = rows.unique(["person", "group", "y"])
-    return (
-        len(people) > 0
-        and chi2_contingency(crosstab(people["group"].to_numpy(), people["y"].to_numpy()).count).pvalue < ASSOCIATED
+def _goes_with_the_label(evaluation: Evaluation, rows: pl.DataFrame) -> bool:
+    people = rows.unique(["person", "fact", "label"])
+    if people.is_empty():
+        return False
+    # An indicator that is no class, such as an amount, is cut into quarters.
+    indicators = evaluation.outcome.indicators(people["y"].to_numpy())
+    levels = (
+        indicators.argmax(axis=1) if indicators.shape[1] > 1 else rankdata(indicators, "min") * 4 // (len(people) + 1)
     )
+    return bool(chi2_contingency(crosstab(people["fact"].to_numpy(), levels).count).pvalue < ASSOCIATED)
 
 
 def _site_drop(evaluation: Evaluation) -> Check:
-    """A drop counts if it is over the threshold, and over what the two AUCs' own noise explains."""
+    """A drop counts if it is over the threshold, and over what the two figures' own noise explains."""
     drops = {}
     for model in (*evaluation.run.trained, FUSED):
-        usual, apart = (evaluation.pooled(model, "auc", scheme)["value"] for scheme in ("cv", "site"))
+        usual, apart = (evaluation.primary(model, scheme)["value"] for scheme in ("cv", "site"))
         if usual is not None and apart is not None:
-            error = evaluation.scorer.error_of_auc_difference(evaluation.rows(model), evaluation.rows(model, "site"))
+            error = evaluation.scorer.error_of_difference(evaluation.rows(model), evaluation.rows(model, "site"))
             drops[model] = usual, apart, max(QUESTIONS["site_drop"].threshold, 1.96 * CROSS_VALIDATION * error)
     if not drops:
         return judge("site_drop", None, "There are no separate results with sites held out.")
@@ -108,9 +129,8 @@ def _site_drop(evaluation: Evaluation) -> Check:
 
     model = max(drops, key=severity)
     usual, apart, allowed = drops[model]
-    finding = (
-        f"With whole {site_word(evaluation.run)}s held out, the AUC of {model} goes from {usual:.3f} to {apart:.3f}"
-    )
+    finding = f"With whole {site_word(evaluation.run)}s held out, the {evaluation.heading} of {model} "
+    finding += f"goes from {usual:.3f} to {apart:.3f}"
     if model != FUSED and FUSED in drops and len(evaluation.run.trained) > 1:
         finding += ", and of fusion from {:.3f} to {:.3f}".format(*drops[FUSED])
     return judge("site_drop", usual - apart, f"{finding}.", round(allowed, 3))
@@ -118,23 +138,26 @@ def _site_drop(evaluation: Evaluation) -> Check:
 
 def _fusion_gain(evaluation: Evaluation) -> Check:
     best = evaluation.best_single
-    paired = evaluation.comparisons.filter(scheme="cv", model=FUSED, against=best, metric="auc")
+    paired = evaluation.comparisons.filter(scheme="cv", model=FUSED, against=best, metric=evaluation.outcome.primary)
     if paired.drop_nulls("difference").is_empty():
         return judge("fusion_gain", None, "There is no second modality to compare with.")
     row = paired.row(0, named=True)
     against = f"its best modality, {best}, on the same {row['samples']} samples"
     if row["low"] is None:
-        return judge("fusion_gain", row["difference"], f"Fusion has the AUC of {against}.")
+        return judge("fusion_gain", row["difference"], f"Fusion has the {evaluation.heading} of {against}.")
+    gain = f"{evaluation.heading} {row['difference']:+.3f}"
     verdict = "better than" if row["low"] > 0 else "worse than" if row["high"] < 0 else "not clearly better than"
     interval = f"95% interval {row['low']:+.3f} to {row['high']:+.3f}, p = {row['p']:.3f}"
     return judge(
-        "fusion_gain", row["low"], f"Fusion is {verdict} {against}: AUC {row['difference']:+.3f} ({interval})."
+        "fusion_gain",
+        row["low"],
+        f"Fusion is {verdict} {against}: {gain} ({interval}).",
     )
 
 
-def _p(rows: pl.DataFrame, strata: str, units: str) -> float:
-    y, probabilities = rows["y"].to_numpy(), rows["probabilities"].to_numpy()
-    return p_above_chance(y, probabilities, rows[strata], rows[units])
+def _p(evaluation: Evaluation, rows: pl.DataFrame, strata: str, units: str) -> float:
+    indicators, scores = evaluation.outcome.indicators(rows["y"].to_numpy()), rows["scores"].to_numpy()
+    return p_above_chance(indicators, scores, rows[strata], rows[units], rows["fold"].n_unique() > 1)
 
 
 def _with_interval(area: dict[str, float]) -> str:

@@ -8,7 +8,7 @@ import polars as pl
 
 from fusion_platform.core.keys import key_of
 from fusion_platform.evaluation.audit import Check
-from fusion_platform.evaluation.estimates import POOLED
+from fusion_platform.evaluation.estimates import COUNTS, POOLED
 from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.results.cohort_checks import audit_cohort
@@ -60,7 +60,7 @@ class Results:
     def metrics(self) -> pl.DataFrame:
         """The figures with a column per metric, and no intervals."""
         wide = self.figures.pivot("metric", index=["scheme", "model", "fold"], values="value")
-        return wide.with_columns(pl.col("samples", "errors").cast(pl.Int64))
+        return wide.with_columns(pl.selectors.by_name(COUNTS, require_all=False).cast(pl.Int64))
 
     @cached_property
     def cohort_checks(self) -> list[Check]:
@@ -87,14 +87,7 @@ class Results:
             if split.test
         ]
         parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
-        parts["predictions"] = [
-            self.predictions.lazy().with_columns(
-                pl.lit(name).alias("class"),
-                probability=pl.col("probabilities").arr.get(number),
-                in_set=pl.col("in_set").arr.get(number),
-            )
-            for number, name in enumerate(cohort.classes)
-        ]
+        parts["predictions"] = [run.outcome.long_form(self.predictions).lazy()]
         parts["metrics"] = [self.figures.lazy()]
         parts["class_metrics"] = [evaluation.figures.drop_nulls("class").filter(fold=POOLED).lazy()]
         parts["subgroups"] = [evaluation.subgroups.lazy()]

@@ -5,12 +5,12 @@ from itertools import combinations
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import build
-from fusion_platform.fusion.methods import RULES
+from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.fusion.rule import Rule
-from fusion_platform.modalities.base import MAIN
-from fusion_platform.study.schema import Study
+from fusion_platform.modalities.training import MAIN
+from fusion_platform.pipeline.cohort.stage import CohortStage
+from fusion_platform.study.fields import Choice
 
-FUSED = "fused"
 # Past this there would be hundreds of subsets, so only those that leave one modality out are evaluated.
 MOST_MODALITIES_FOR_ALL_SUBSETS = 5
 
@@ -30,17 +30,24 @@ class Candidate:
         return all(variant == MAIN for variant in self.variants.values())
 
 
-def build_rules(study: Study) -> dict[str, Rule]:
+def main_rule(run: CohortStage) -> Choice:
+    """The study's, or else the outcome's default."""
+    spec = run.study.fusion
+    return spec.rule if "rule" in spec.model_fields_set else Choice(method=next(iter(run.outcome_type.rules)))
+
+
+def build_rules(run: CohortStage) -> dict[str, Rule]:
     """By the name of the fused model."""
-    chosen = {FUSED: (study.fusion.rule, "fusion.rule")}
-    chosen |= {f"{FUSED}:{other.method}": (other, "fusion.compare") for other in study.fusion.compare}
-    given = any(spec.kind == "scores" for spec in study.modalities.values())
-    if given and any(choice.method == "early" for choice, _ in chosen.values()):
-        raise FusionError("fusion: early fusion joins features, which a modality of scores does not have.")
-    return {
-        model: build(RULES, choice.method, choice.settings, where, study.seed)
-        for model, (choice, where) in chosen.items()
-    }
+    spec, offered, main = run.study.fusion, run.outcome_type.rules, main_rule(run)
+    rules = {FUSED: build(offered, main.method, main.settings, "fusion.rule", run.study.seed)}
+    for other in spec.compare:
+        rules[f"{FUSED}:{other.method}"] = build(
+            offered, other.method, other.settings, "fusion.compare", run.study.seed
+        )
+    featureless = [name for name, modality in run.modalities.items() if not modality.has_features]
+    if featureless and any(rule.needs == "features" for rule in rules.values()):
+        raise FusionError(f"fusion: the rule joins features, which the modality {featureless[0]} does not have.")
+    return rules
 
 
 def list_candidates(variants: dict[str, list[str]], rules: dict[str, Rule]) -> dict[str, Candidate]:

@@ -11,14 +11,14 @@ from sklearn.base import clone
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.keys import key_of
-from fusion_platform.fusion.decision import Decision
-from fusion_platform.fusion.early import EarlyRule
-from fusion_platform.fusion.learned import AutoRule
-from fusion_platform.fusion.rule import MeanRule, Rule, is_scored
+from fusion_platform.core.part import build
+from fusion_platform.evaluation.estimates import FUSED
+from fusion_platform.fusion.rule import Rule, is_scored
+from fusion_platform.outcomes.base import Calls
 from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.study_run import StudyRun
-from fusion_platform.pipeline.training.compared_models import FUSED, Candidate, build_rules, list_candidates
-from fusion_platform.pipeline.training.joint import Joint
+from fusion_platform.pipeline.training.compared_models import Candidate, build_rules, list_candidates
+from fusion_platform.pipeline.training.joint import joint_of
 from fusion_platform.pipeline.training.scoring import StoredScores, confidence, out_of_fold, score_all, scores_of
 from fusion_platform.serving.fused_model import FusedModel
 from fusion_platform.store.steps import Step, complete
@@ -27,7 +27,8 @@ from fusion_platform.store.steps import Step, complete
 class Fusing:
     def __init__(self, run: StudyRun) -> None:
         self.run = run
-        self._rules = build_rules(run.study)
+        self._rules = build_rules(run)
+        self._mean: Rule = build(run.outcome_type.rules, "mean", {}, "fusion.rule", run.study.seed)
         self._fitted: dict[Split, Step] = {}
 
     @cached_property
@@ -35,18 +36,18 @@ class Fusing:
         rules = self._rules
         if self.run.tied_to_folds or len(self.run.trained) == 1:
             # Nothing to weigh, or no scores to weigh by that are free of the held-out patients.
-            rules = {model: MeanRule() if type(rule) is AutoRule else rule for model, rule in rules.items()}
-        candidates = list_candidates({name: modality.variants() for name, modality in self.run.trained.items()}, rules)
-        return {model: c for model, c in candidates.items() if c.is_main or not isinstance(c.rule, EarlyRule)}
+            rules = {model: self._mean if rule.may_be_the_mean else rule for model, rule in rules.items()}
+        candidates = list_candidates({name: trainer.variants() for name, trainer in self.run.trained.items()}, rules)
+        return {model: c for model, c in candidates.items() if c.is_main or not c.rule or c.rule.needs != "features"}
 
     def score_modality(self, name: str, splits: list[Split]) -> list[Path]:
-        return score_all(self.run, name, splits, self._learns_from("in-sample"), self._needs_inner_folds)
+        return score_all(self.run, name, splits, self._needs("in-sample scores"), self._needs_inner_folds)
 
     def score(self, splits: list[Split]) -> list[Path]:
         outputs = [path for name in self.run.trained for path in self.score_modality(name, splits)]
         inner = [other for split in splits for other in self._inner_splits(split)]
         joints = [step for c in self.candidates.values() for step in self._joint_scores(c, splits + inner).steps]
-        return outputs + complete(joints, "Early fusion")
+        return outputs + complete(joints, "Joint models")
 
     def fitted(self, split: Split) -> Step:
         """By model, its rule (None for a single modality) and its decision."""
@@ -60,14 +61,14 @@ class Fusing:
             key = key_of(
                 [scores.key for scores in (*in_sample.values(), *unseen.values())],
                 [(model, type(c.rule).__name__, c.rule and c.rule.get_params()) for model, c in candidates.items()],
-                self._decision.get_params(),
+                run.outcome.decision().get_params(),
                 samples.select("sample_id", "person", "y").rows(),
             )
 
             def write(path: Path) -> None:
                 # A variant, such as a signature, borrows its modality's out-of-fold scores rather than refit.
                 stored = {
-                    single: unseen[single[0]].of(samples, len(run.cohort.classes), confidence(run, *single, split))
+                    single: unseen[single[0]].of(samples, len(run.outcome.columns), confidence(run, *single, split))
                     for single in in_sample
                 }
                 fitted = {model: self._fit(c, split, samples, in_sample, stored) for model, c in candidates.items()}
@@ -85,29 +86,30 @@ class Fusing:
         )
 
     def predictions(self, split: Split) -> Step:
-        """A row per model and held-out sample. `probabilities` and `in_set` follow the order of the classes."""
+        """A row per model and held-out sample. `scores` follows the order of the outcome's columns."""
         candidates, samples = self._candidates_in(split), self._samples(split.test)
         held_out = {single: scores_of(self.run, *single, [split], "test") for single in _singles(candidates)}
         upstream = [self.fitted(split).path.stem, *(scores.key for scores in held_out.values())]
         key = key_of(upstream, split.scheme, split.name, samples.rows())
 
         def write(path: Path) -> None:
-            stored = {single: scores.of(samples, len(self.run.cohort.classes)) for single, scores in held_out.items()}
+            stored = {single: scores.of(samples, len(self.run.outcome.columns)) for single, scores in held_out.items()}
             tables = []
             for model, (rule, decision) in persistence.load(self.fitted(split).run()).items():
                 scores = np.stack([stored[single] for single in candidates[model].variants.items()])
-                probabilities = self._fuse(candidates[model], rule, scores, samples, [split])
-                tables.append(self._rows(model, samples, probabilities, decision))
+                fused = self._fuse(rule, scores, self._joint_of(candidates[model], samples, [split]))
+                tables.append(self._rows(model, samples, fused, decision))
             pl.concat(tables).with_columns(scheme=pl.lit(split.scheme), fold=pl.lit(split.name)).write_parquet(path)
 
         return self._step("predictions", key, ".parquet", split, write)
 
     def model(self, split: Split) -> FusedModel:
         run = self.run
-        models = {name: modality.for_serving(run.fold(name, split)) for name, modality in run.trained.items()}
+        models = {name: trainer.for_serving(run.fold(name, split)) for name, trainer in run.trained.items()}
         rule, decision = persistence.load(self.fitted(split).run())[FUSED]
-        joint = self._joint(self.candidates[FUSED], split)
-        return FusedModel(run.cohort.classes, models, rule, decision, joint and persistence.load(joint.model().run()))
+        joint = joint_of(run, rule, list(models), split)
+        learner = joint and persistence.load(joint.model().run())
+        return FusedModel(run.outcome.columns, models, rule, decision, learner, run.outcome.name)
 
     def _fit(
         self,
@@ -116,7 +118,7 @@ class Fusing:
         samples: pl.DataFrame,
         in_sample: dict[tuple[str, str], StoredScores],
         unseen: dict[tuple[str, str], np.ndarray],
-    ) -> tuple[Rule | None, Decision]:
+    ) -> tuple[Rule | None, Calls]:
         """The candidate's rule and decision, from the scores of the split's training samples."""
         scores = np.stack([unseen[single] for single in candidate.variants.items()])
         members = (self.run.cohort.members[n] if self.run.folds(n, [split]) else {} for n in candidate.variants)
@@ -124,71 +126,59 @@ class Fusing:
         # A held-out sample is scored in every modality that it has, so only such training samples can stand for it.
         usable = has.any(axis=0) & (is_scored(scores) == has).all(axis=0)
         rule, y = None, samples["y"].to_numpy()
+        joint = self._joint_of(candidate, samples, self._inner_splits(split))
         if candidate.rule:
+            rule = candidate.rule
+            # Holding a site out can take a whole modality or nearly a class with it, and leave nothing to weigh by.
+            is_stranded = not has.any() or (split.scheme == "site" and rule.needs == "out-of-fold scores")
+            if not usable.any() and (rule.may_be_the_mean or is_stranded):
+                rule, joint = self._mean, None
             own = [in_sample[single] for single in candidate.variants.items()]
-            rule = _fit_rule(clone(candidate.rule), samples, has, usable, scores, own, split.scheme == "site")
-        if isinstance(rule, EarlyRule):
-            joint = self._joint_scores(candidate, self._inner_splits(split)).of(samples, scores.shape[2])
-            rule.level_joint(joint[has.all(axis=0)], y[has.all(axis=0)])
-        probabilities = np.nan_to_num(self._fuse(candidate, rule, scores, samples, self._inner_splits(split)))
-        weights = _stand_in_weights(y, has[(is_scored(scores) != has).any(axis=1)], usable)
-        return rule, clone(self._decision).fit(probabilities[usable], y[usable], weights)
+            rule = _fit_rule(clone(rule), samples, has, usable, scores, own, joint)
+        fused, groups = np.nan_to_num(self._fuse(rule, scores, joint)), self.run.outcome.group_numbers(y)
+        weights = _stand_in_weights(groups, has[(is_scored(scores) != has).any(axis=1)], usable)
+        return rule, self.run.outcome.decision().fit(fused[usable], y[usable], weights)
 
-    def _fuse(
-        self, candidate: Candidate, rule: Rule | None, scores: np.ndarray, samples: pl.DataFrame, splits: list[Split]
-    ) -> np.ndarray:
-        if rule is None or samples.is_empty():
+    @staticmethod
+    def _fuse(rule: Rule | None, scores: np.ndarray, joint: np.ndarray | None) -> np.ndarray:
+        if rule is None or not scores.shape[1]:
             return scores[0]
-        if not isinstance(rule, EarlyRule):
-            return rule.predict_proba(scores)
-        joint = self._joint_scores(candidate, splits).of(samples, scores.shape[2])
-        return np.where(np.isnan(joint), rule.predict_proba(scores), rule.levelled_joint(joint))
+        return rule.combine(scores, joint if rule.needs == "features" else None)
 
-    def _rows(self, model: str, samples: pl.DataFrame, probabilities: np.ndarray, decision: Decision) -> pl.DataFrame:
-        classes, filled = self.run.cohort.classes, np.nan_to_num(probabilities)
-        called, set_type = decision.predict(filled), pl.Array(pl.Boolean, len(classes))
-        has_sets = model == FUSED and decision.coverage
-        return samples.with_columns(
+    def _rows(self, model: str, samples: pl.DataFrame, scores: np.ndarray, decision: Calls) -> pl.DataFrame:
+        outcome, filled = self.run.outcome, np.nan_to_num(scores)
+        rows = samples.with_columns(
+            *outcome.calls(decision, filled, with_sets=model == FUSED and bool(outcome.coverage)),
             model=pl.lit(model),
-            probabilities=pl.Series(filled, dtype=pl.Array(pl.Float64, len(classes))),
-            called=called,
-            predicted=pl.Series(classes).gather(called),
-            in_set=pl.Series(decision.sets(filled), dtype=set_type) if has_sets else pl.lit(None, set_type),
-        ).filter(is_scored(probabilities))
-
-    @cached_property
-    def _decision(self) -> Decision:
-        spec = self.run.study.evaluation
-        positive = self.run.cohort.classes.index(spec.positive) if spec.positive else None
-        return Decision(spec.coverage or None, positive, spec.threshold)
+            scores=pl.Series(filled, dtype=pl.Array(pl.Float64, len(outcome.columns))),
+        )
+        return rows.filter(is_scored(scores))
 
     @cached_property
     def _needs_inner_folds(self) -> bool:
-        spec = self.run.study.evaluation
-        if spec.coverage or spec.threshold or self._learns_from("out-of-fold"):
+        if self.run.outcome.needs_out_of_fold or self._needs("out-of-fold scores"):
             return True
         # Where samples differ in their modalities, the rule needs each modality's typical answer.
         patterns = self.run.cohort.internal.select(self.run.cohort.pattern(self.run.trained))
-        return len(self.run.trained) > 1 and patterns.n_unique() > 1 and self._rules[FUSED].learns_from != "in-sample"
+        return len(self.run.trained) > 1 and patterns.n_unique() > 1 and self._rules[FUSED].needs != "in-sample scores"
 
     def _inner_splits(self, split: Split) -> list[Split]:
         return self.run.inner_splits(split) if self._needs_inner_folds else []
 
-    def _learns_from(self, scores: str) -> bool:
-        return any(c.rule.learns_from == scores for c in self.candidates.values() if c.rule)
+    def _needs(self, what: str) -> bool:
+        return any(c.rule.needs == what for c in self.candidates.values() if c.rule)
 
     def _candidates_in(self, split: Split) -> dict[str, Candidate]:
         return {model: c for model, c in self.candidates.items() if c.is_main or split.scheme == "cv"}
 
-    def _joint(self, candidate: Candidate, split: Split) -> Joint | None:
-        if not isinstance(candidate.rule, EarlyRule):
-            return None
-        run = self.run
-        sides = [(run.modalities[name], fold) for name in candidate.variants for fold in run.folds(name, [split])]
-        return Joint(candidate.rule, sides) if len(sides) == len(candidate.variants) else None
-
     def _joint_scores(self, candidate: Candidate, splits: list[Split]) -> StoredScores:
-        return StoredScores([joint.scores() for split in splits if (joint := self._joint(candidate, split))])
+        joints = (joint_of(self.run, candidate.rule, list(candidate.variants), split) for split in splits)
+        return StoredScores([joint.scores() for joint in joints if joint])
+
+    def _joint_of(self, candidate: Candidate, samples: pl.DataFrame, splits: list[Split]) -> np.ndarray | None:
+        """The joint learners' scores of the samples that these splits hold out, for a rule that has such a learner."""
+        has_one = candidate.rule and candidate.rule.needs == "features"
+        return self._joint_scores(candidate, splits).of(samples, len(self.run.outcome.columns)) if has_one else None
 
     def _samples(self, patients: frozenset[str]) -> pl.DataFrame:
         return self.run.cohort.of_patients(patients)
@@ -202,13 +192,13 @@ def _singles(candidates: dict[str, Candidate]) -> list[tuple[str, str]]:
     return sorted({single for candidate in candidates.values() for single in candidate.variants.items()})
 
 
-def _stand_in_weights(y: np.ndarray, has: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """For each usable sample, how many training samples of its class, and with its modalities, it stands for.
+def _stand_in_weights(groups: np.ndarray, has: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """For each usable sample, how many training samples of its group, and with its modalities, it stands for.
 
     `has` is modalities x samples, for the modalities that score only some: a costly learner scores its validation
     patients alone, so that without weights the samples that lack it would be most of the usable ones.
     """
-    kinds = np.unique(np.vstack([y, has]), axis=1, return_inverse=True)[1]
+    kinds = np.unique(np.vstack([groups, has]), axis=1, return_inverse=True)[1]
     return np.bincount(kinds)[kinds[usable]] / np.bincount(kinds[usable])[kinds[usable]]
 
 
@@ -219,22 +209,17 @@ def _fit_rule(
     usable: np.ndarray,
     unseen: np.ndarray,
     in_sample: list[StoredScores],
-    by_site: bool,
+    joint: np.ndarray | None,
 ) -> Rule:
     """`has` is modalities x training samples. `usable` marks those whose out-of-fold scores, `unseen`, are whole."""
     y, patients = samples["y"].to_numpy(), samples["person"].to_numpy()
-    # Holding a site out can take whole modalities or nearly a class with it, and leave nothing to weigh them by.
-    if not usable.any() and (
-        type(rule) is AutoRule or not has.any() or (by_site and rule.learns_from == "out-of-fold")
-    ):
-        rule = MeanRule()
-    if rule.learns_from == "in-sample":
+    if rule.needs == "in-sample scores":
         own = np.stack([scores.of(samples, unseen.shape[2]) for scores in in_sample])
         if (is_scored(own).any(axis=1) != has.any(axis=1)).any():
             raise FusionError("the rule needs each modality's scores on training samples (`part` = train)")
         return rule.level(unseen if usable.any() else own, has, y).fit(own, y, patients)
-    rule.level(unseen, has, y)
-    if rule.learns_from == "nothing":
+    rule.level(unseen, has, y, joint)
+    if rule.needs != "out-of-fold scores":
         return rule.fit(np.full_like(unseen, np.nan), y, patients)
     if not usable.any():
         raise FusionError("no training sample has out-of-fold scores to fit the rule on")

@@ -1,62 +1,90 @@
-"""The steps of early fusion in one split."""
+"""The steps of a rule that learns from the modalities' features, in one split."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.keys import key_of
-from fusion_platform.fusion.early import EarlyRule, joint_scores
-from fusion_platform.modalities.base import Modality, Side, write_scores
+from fusion_platform.fusion.rule import Rule, side_by_side
 from fusion_platform.modalities.data import Fold, Samples
+from fusion_platform.modalities.training import Trainer, write_scores
+from fusion_platform.outcomes.base import Outcome
+from fusion_platform.pipeline.cohort.splitting import Split
+from fusion_platform.pipeline.cohort.stage import CohortStage
 from fusion_platform.store.steps import Step
 
 
 @dataclass(frozen=True)
 class Joint:
-    rule: EarlyRule
-    sides: list[tuple[Modality, Fold]]
-    """Each modality, and its side of the split."""
+    rule: Rule
+    outcome: Outcome
+    sides: list[tuple[Trainer, Fold]]
+    """Each modality's trainer, and its side of the split."""
+    train: Samples
+    test: Samples
+    """Both hold only the samples that the rule joins."""
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot be fitted."""
+        too_alike = "the training samples that have every modality hold fewer than two different labels"
+        return None if self.outcome.can_fit(self.train.y) else too_alike
 
     def model(self) -> Step:
-        key = key_of([modality.model(fold).path.stem for modality, fold in self.sides], self.rule.get_params())
-        return self._step("joint_models", key, ".skops", lambda path: persistence.save(self._fit(), path))
+        models = [trainer.model(fold).path.stem for trainer, fold in self.sides]
+        key = key_of(models, type(self.rule).__name__, self.rule.get_params())
+        return self._step("joint_models", key, ".skops", self._write_model)
 
     def scores(self) -> Step:
         key = key_of(self.model().path.stem, [(fold.test.ids, fold.test.items) for _, fold in self.sides])
         return self._step("scores", key, ".parquet", self._write_scores)
 
-    def _fit(self) -> Any:
-        complete = self._complete("train")
-        if len(set(complete[0].y)) < 2:
-            raise FusionError("the training samples that have every modality hold fewer than two classes")
-        return self.rule.joint_learner().fit(self._joined(complete), complete[0].y, complete[0].patients)
+    def _write_model(self, path: Path) -> None:
+        if self.obstacle:
+            raise FusionError(self.obstacle)
+        parts, has = self._features(self.train, [fold.train for _, fold in self.sides])
+        learner = self.rule.joint_learner([part.shape[1] for part in parts])
+        persistence.save(learner.fit(side_by_side(parts, has), self.train.y, self.train.context(self.outcome)), path)
 
     def _write_scores(self, path: Path) -> None:
-        complete, classes = self._complete("test"), len(self.sides[0][1].classes)
-        scores = np.empty((0, classes))
-        if complete[0]:
-            scores = joint_scores(persistence.load(self.model().run()), self._joined(complete), classes)
-        write_scores(path, complete[0].ids, scores)
+        scores = np.empty((0, len(self.outcome.columns)))
+        if self.test:
+            joined = side_by_side(*self._features(self.test, [fold.test for _, fold in self.sides]))
+            scores = persistence.load(self.model().run()).scores(joined, scores.shape[1], unseen=0)
+        write_scores(path, self.test.ids, scores)
 
-    def _complete(self, side: Side) -> list[Samples]:
-        """In each modality, the samples that have them all."""
-        everyone: list[Samples] = [getattr(fold, side) for _, fold in self.sides]
-        shared = list(set.intersection(*(set(samples.ids) for samples in everyone)))
-        return [samples.where(np.isin(samples.ids, shared)) for samples in everyone]
+    def _features(self, wanted: Samples, by_modality: list[Samples]) -> tuple[list[np.ndarray], np.ndarray]:
+        """Each modality's features of the wanted samples that have it, and which those are."""
+        parts = [
+            trainer.load_model(fold).represent(
+                trainer.modality.load(fold.features, samples.where(np.isin(samples.ids, wanted.ids)))
+            )
+            for (trainer, fold), samples in zip(self.sides, by_modality, strict=True)
+        ]
+        return parts, _has(wanted, by_modality)
 
-    def _joined(self, complete: list[Samples]) -> np.ndarray:
-        return np.hstack(
-            [
-                modality.load_model(fold).represent(modality.load(fold.features, samples))
-                for (modality, fold), samples in zip(self.sides, complete, strict=True)
-            ]
-        )
-
-    def _step(self, kind: str, key: str, suffix: str, write: Any) -> Step:
+    def _step(self, kind: str, key: str, suffix: str, write: Callable[[Path], None]) -> Step:
         store, name = self.sides[0][0].store, self.sides[0][1].name
-        memory = sum(modality.memory(fold) for modality, fold in self.sides)
-        return Step(store, store.path(kind, key, suffix), write, f"early fusion, fold {name}", memory)
+        memory = sum(trainer.memory(fold) for trainer, fold in self.sides)
+        return Step(store, store.path(kind, key, suffix), write, f"joint model, fold {name}", memory)
+
+
+def joint_of(run: CohortStage, rule: Rule | None, names: list[str], split: Split) -> Joint | None:
+    """None for a rule that takes scores alone, and where one of the modalities is missing from the split."""
+    if rule is None or rule.needs != "features":
+        return None
+    sides = [(run.trainers[name], fold) for name in names for fold in run.folds(name, [split])]
+    if len(sides) < len(names):
+        return None
+    train, test = run.cohort.samples(None, split.train), run.cohort.samples(None, split.test)
+    train = train.where(rule.joins(_has(train, [fold.train for _, fold in sides])))
+    test = test.where(rule.joins(_has(test, [fold.test for _, fold in sides])))
+    return Joint(rule, run.outcome, sides, train, test)
+
+
+def _has(everyone: Samples, by_modality: list[Samples]) -> np.ndarray:
+    return np.stack([np.isin(everyone.ids, samples.ids) for samples in by_modality])

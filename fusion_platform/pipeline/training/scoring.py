@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.learners.calibration import with_confidence
-from fusion_platform.modalities.base import MAIN, Side, stored_confidence
+from fusion_platform.modalities.training import MAIN, Side, stored_confidence
 from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.store.steps import Step
@@ -24,16 +24,16 @@ class StoredScores:
     def key(self) -> list[str]:
         return [step.path.stem for step in self.steps]
 
-    def of(self, samples: pl.DataFrame, classes: int, as_confident_as: np.ndarray | None = None) -> np.ndarray:
-        """Samples x classes, NaN where a sample has none.
+    def of(self, samples: pl.DataFrame, columns: int, as_confident_as: np.ndarray | None = None) -> np.ndarray:
+        """Samples x columns, NaN where a sample has none.
 
         With a weak signal, one fit is far bolder than the next. Thresholds that are found on other models' scores hold
         for a model only if those scores are first made `as_confident_as` it.
         """
         if not self.steps:
-            return np.full((len(samples), classes), np.nan)
+            return np.full((len(samples), columns), np.nan)
         stored = pl.concat(_read(step.run(), as_confident_as) for step in self.steps)
-        return samples.join(stored, on="sample_id", how="left", maintain_order="left")["probabilities"].to_numpy()
+        return samples.join(stored, on="sample_id", how="left", maintain_order="left")["scores"].to_numpy()
 
 
 def confidence(run: StudyRun, name: str, variant: str, split: Split) -> np.ndarray | None:
@@ -42,24 +42,24 @@ def confidence(run: StudyRun, name: str, variant: str, split: Split) -> np.ndarr
 
 
 def scores_of(run: StudyRun, name: str, variant: str, splits: list[Split], side: Side) -> StoredScores:
-    return StoredScores([run.modalities[name].scores(fold, variant, side) for fold in run.folds(name, splits)])
+    return StoredScores([run.trainers[name].scores(fold, variant, side) for fold in run.folds(name, splits)])
 
 
 def out_of_fold(run: StudyRun, name: str, split: Split) -> StoredScores:
     """Scores of the split's training samples, each from a model that did not see that patient."""
-    if run.modalities[name].costly:
+    if run.trainers[name].costly:
         return scores_of(run, name, MAIN, [split], "validation")
     return scores_of(run, name, MAIN, _inner(run, name, split), "test")
 
 
 def score_all(run: StudyRun, name: str, splits: list[Split], in_sample: bool, inner: bool) -> list[Path]:
     """Store the modality's scores that these splits need, in parallel."""
-    modality = run.modalities[name]
-    wanted: dict[Side, bool] = {"test": True, "train": in_sample, "validation": inner and modality.costly}
-    outputs = modality.score_all(run.folds(name, splits), [side for side in wanted if wanted[side]])
-    if inner and not modality.costly:
+    trainer = run.trainers[name]
+    wanted: dict[Side, bool] = {"test": True, "train": in_sample, "validation": inner and trainer.costly}
+    outputs = trainer.score_all(run.folds(name, splits), [side for side in wanted if wanted[side]])
+    if inner and not trainer.costly:
         within = dict.fromkeys(other for split in splits for other in _inner(run, name, split))
-        outputs += modality.score_all(run.folds(name, list(within)), ["test"])
+        outputs += trainer.score_all(run.folds(name, list(within)), ["test"])
     return outputs
 
 
@@ -73,7 +73,7 @@ def _read(path: Path, wanted: np.ndarray | None) -> pl.DataFrame:
     own = None if wanted is None or table.is_empty() else stored_confidence(path)
     if wanted is None or own is None or own.shape != wanted.shape:  # an inner fold may lack a rare class
         return table
-    scores = table["probabilities"].to_numpy().copy()
+    scores = table["scores"].to_numpy().copy()
     seen = ~np.isnan(scores[0])
     scores[:, seen] = with_confidence(scores[:, seen], own, wanted)
-    return table.with_columns(probabilities=scores)
+    return table.with_columns(scores=scores)

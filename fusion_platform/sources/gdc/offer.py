@@ -25,8 +25,8 @@ from fusion_platform.sources.identity.barcodes import id_key, parse_barcode, sam
 from fusion_platform.sources.listing import matches
 from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.store.digests import new_md5
+from fusion_platform.study.kinds.tiles import SlidesSpec
 from fusion_platform.study.schema import Study
-from fusion_platform.study.source import GDC_DATA_BY_KIND
 
 if TYPE_CHECKING:
     from fusion_platform.sources.labels.reading import Labelled
@@ -222,7 +222,7 @@ class GdcOffer:
 
 
 def _are_slides(data: str) -> bool:
-    return data in GDC_DATA_BY_KIND["slides"]
+    return data in SlidesSpec.gdc_data
 
 
 def _unique_names(entries: list[Entry]) -> list[str]:

@@ -1,5 +1,6 @@
 """From the `[labels]` table of a study to its labelled samples and patients."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -29,7 +30,6 @@ from fusion_platform.sources.tabular.headings import ID_COLUMNS
 from fusion_platform.sources.tabular.tables import find_column, find_columns
 from fusion_platform.study.labels import LabelsSpec
 
-MAX_CLASSES = 50
 REDACTED, NOT_A_TUMOUR, OTHER_TYPE = "redacted", "not a tumour", "its sample type"
 """How the reasons begin for which a sample is no part of the study, and not merely without a label."""
 
@@ -91,6 +91,7 @@ def read_labels(
     subset: str | None = None,
     cases: Sequence[dict[str, Any]] | None = None,
     mafs: Sequence[SourceFile] | None = None,
+    most_labels: float = math.inf,
 ) -> Labels:
     """`cases` and `mafs` are the GDC's, for a spec that names no files of its own."""
     source = str(spec.path or spec.mafs or "The GDC's clinical data")
@@ -103,7 +104,7 @@ def read_labels(
         verdicts = rules.by_sample_type(sample_types_of(table, spec.column, source), spec)
     else:
         verdicts = _TABLE_RULES[spec.rule](table, spec, source)
-    classes = _classes(spec, verdicts, source)
+    classes = _classes(spec, verdicts, source, most_labels)
     covariates, sites_are_codes = read_covariates(table, spec, source)
     covariates["scored"] = marks_of(table, subset, source) if subset else [True] * len(table)
     covariates["made_from"] = [
@@ -201,15 +202,15 @@ def _row_per_type(table: pl.DataFrame, spec: LabelsSpec) -> pl.DataFrame:
     return table.drop("sample_type", strict=False).join(types, how="cross", maintain_order="left_right")
 
 
-def _classes(spec: LabelsSpec, verdicts: Verdicts, source: str) -> dict[str, str]:
+def _classes(spec: LabelsSpec, verdicts: Verdicts, source: str, most: float) -> dict[str, str]:
     """The classes' names in order, by `value_key`."""
     offered = {rules.value_key(name): name for name in [*verdicts.classes, *filter(None, [spec.normal])]}
     if unused := [name for name in spec.classes or [] if rules.value_key(name) not in offered]:
         raise FusionError(f"labels.classes: {source} has no {some_of(unused)}. It has {some_of(offered.values(), 12)}.")
     classes = {rules.value_key(name): name for name in spec.classes} if spec.classes else offered
-    if len(classes) > MAX_CLASSES:
+    if len(classes) > most:
         raise FusionError(
-            f"{source} gives {len(classes)} classes ({some_of(classes.values(), 3)}), and the limit is {MAX_CLASSES}. "
+            f"{source} gives {len(classes)} classes ({some_of(classes.values(), 3)}), and the limit is {most}. "
             "Check labels.column, or gather the values with labels.groups."
         )
     return classes

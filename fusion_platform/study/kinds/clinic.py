@@ -5,10 +5,13 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from fusion_platform.study.fields import StudyPath
-from fusion_platform.study.table_kinds import TableSpec
+from fusion_platform.study.kinds.tables import TableSpec
 
 
 class ClinicalSpec(TableSpec):
+    modality = "fusion_platform.modalities.clinical.modality:Clinical"
+    gdc_data = ("clinical",)
+
     kind: Literal["clinical"]
 
     columns: tuple[str, ...] | None = Field(None, min_length=1)
@@ -47,6 +50,8 @@ class ClinicalSpec(TableSpec):
 
 
 class RadiographsSpec(TableSpec):
+    modality = "fusion_platform.modalities.radiographs.modality:Radiographs"
+
     kind: Literal["radiographs"]
 
     masks: StudyPath | None = None

@@ -1,16 +1,32 @@
-"""The modality of whole-slide images."""
+"""Modalities whose samples are bags of tiles."""
 
+import pkgutil
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from fusion_platform.slides.recipe import COARSEST_MPP, DEFAULT_ENCODER, FINEST_MPP, Precision, Quality, Recipe, Stain
-from fusion_platform.study.bag_kinds import BagSpec
-from fusion_platform.study.fields import Section, StudyPath
+from fusion_platform.study.fields import Choice, Section, StudyPath
+from fusion_platform.study.source import SourceSpec
 
 Scale = Annotated[float, Field(ge=FINEST_MPP, le=COARSEST_MPP)]
 Pixels = Annotated[int, Field(ge=64, le=2048)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class BagSpec(SourceSpec):
+    learner: Choice = Choice(method="mean")
+    """How a sample's tiles become class probabilities: `mean`, `votes`, `attention`, `forest`, `histograms` or, for
+    slides, `finetune`."""
+
+
+class EmbeddingsSpec(BagSpec):
+    """Tile features that another tool made, a file for each slide."""
+
+    modality = "fusion_platform.modalities.tiles.embeddings:Embeddings"
+
+    kind: Literal["embeddings"]
+    """`.h5` files from CLAM, TRIDENT, STAMP or `fusion embed`, or arrays of tiles x dimensions in `.pt` or `.npy`."""
 
 
 class EncoderSpec(Section):
@@ -41,6 +57,9 @@ class EncoderSpec(Section):
 
 
 class SlidesSpec(BagSpec):
+    modality = "fusion_platform.modalities.tiles.slides:Slides"
+    gdc_data = ("frozen_slides", "diagnostic_slides")
+
     kind: Literal["slides"]
     """Whole-slide images, or plain PNG, JPEG and TIFF images with a stated scale."""
 
@@ -73,3 +92,8 @@ class SlidesSpec(BagSpec):
 
     max_set_aside: Share = 0.1
     """The asset check fails when more than this share of the slides cannot be used."""
+
+    def modality_type(self) -> Any:
+        if self.learner.method == "finetune":  # which needs the pixels as well as the features
+            return pkgutil.resolve_name("fusion_platform.modalities.tiles.fine_tuned:FineTunedSlides")
+        return super().modality_type()

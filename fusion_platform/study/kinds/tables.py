@@ -67,6 +67,9 @@ class OmicsSpec(TableSpec):
 
 
 class ExpressionSpec(OmicsSpec):
+    modality = "fusion_platform.modalities.table.expression:Expression"
+    gdc_data = ("star_counts", "mirna")
+
     kind: Literal["expression"]
 
     units: Units | None = None
@@ -77,10 +80,15 @@ class ExpressionSpec(OmicsSpec):
 
 
 class MethylationSpec(OmicsSpec):
+    modality = "fusion_platform.modalities.table.methylation:Methylation"
+    gdc_data = ("methylation_27", "methylation_450", "methylation_epic", "methylation_epic_v2")
+
     kind: Literal["methylation"]
 
 
 class ScoresSpec(SourceSpec):
     """Class probabilities from a model that was trained elsewhere."""
+
+    modality = "fusion_platform.modalities.scores:GivenScores"
 
     kind: Literal["scores"]

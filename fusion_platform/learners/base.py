@@ -1,0 +1,82 @@
+"""What every learner offers, and what it is given beside the features and the targets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fusion_platform.core.part import Part
+from fusion_platform.evaluation.splits import inner_splits
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known of the training samples. Each array has a value per sample."""
+
+    patients: np.ndarray
+    groups: np.ndarray
+    """Numbers by which inner folds are stratified: the class, or whether there was an event."""
+    sites: np.ndarray | None = None
+    """Empty text where the site is not known."""
+    reselect: Callable[[np.ndarray], np.ndarray] | None = None
+    """Set if the features were chosen by the targets. Given an inner training set's row numbers, it returns samples x
+    features as chosen on that set alone. Otherwise noise would look like signal in the inner folds."""
+    unlabelled: Sequence[Any] = ()
+    """Samples of patients outside the study, for a learner that wants a reference set."""
+
+    def splits(self, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Row numbers to train and to test on, with each patient on one side."""
+        return list(inner_splits(self.groups, self.patients, folds, seed))
+
+    def chosen_on(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """All rows of `values`, as an inner fold that trains on `rows` may see them."""
+        return self.reselect(rows) if self.reselect else values
+
+    def of(self, rows: np.ndarray) -> Self:
+        """The context of a fit on these rows."""
+        sites = None if self.sites is None else self.sites[rows]
+        return replace(self, patients=self.patients[rows], groups=self.groups[rows], sites=sites, reselect=None)
+
+
+class Learner(Part):
+    """`values` is a matrix of samples x features, or a list of bags. `y` is as the study's outcome gives it."""
+
+    costly: ClassVar[bool] = False
+    """Too slow to refit on inner folds. Its scores of its own `validation_rows` stand in for out-of-fold ones."""
+    classes_: np.ndarray = np.zeros(1, int)
+    """Which of the outcome's columns it predicts: the classes that it saw, or the only one."""
+    importances_: np.ndarray | None = None
+    """Of each feature, where the learner has a natural measure."""
+    confidence_: np.ndarray | None = None
+    """Of a learner that calibrates itself: 2 x columns, the mean and spread of its evidence for unseen samples."""
+
+    def fit(self, values: Any, y: np.ndarray, context: Context) -> Self:
+        raise NotImplementedError
+
+    def predict(self, values: Any) -> np.ndarray:
+        """Samples x `classes_`: probabilities, or the outcome's own score."""
+        raise NotImplementedError
+
+    def scores(self, values: Any, columns: int, unseen: float = np.nan) -> np.ndarray:
+        """Samples x all of the outcome's columns, with `unseen` for a class that it never saw."""
+        return over_all_columns(self.predict(values), self.classes_, columns, unseen)
+
+    def validation_rows(self, context: Context) -> np.ndarray:
+        """A mask of the samples that a costly learner keeps out of its fit."""
+        raise NotImplementedError
+
+    def in_words(self, features: int) -> str | None:
+        """Its method on its default settings, for a report. None if its name says enough."""
+        return None
+
+    def _wrap(self, inner: "Learner") -> None:
+        """Answer with a fitted learner."""
+        self.learner_, self.classes_, self.confidence_ = inner, inner.classes_, inner.confidence_
+        self.keeps_training_rows = inner.keeps_training_rows
+
+
+def over_all_columns(scores: np.ndarray, seen: np.ndarray, columns: int, unseen: float = np.nan) -> np.ndarray:
+    everything = np.full((len(scores), columns), unseen)
+    everything[:, seen] = scores
+    return everything

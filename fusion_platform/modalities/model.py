@@ -1,0 +1,74 @@
+"""What is fitted for one modality, and served."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.part import Part
+from fusion_platform.learners.base import over_all_columns
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Raw input that is large or slow to read, such as a slide. A cohort's are read one at a time."""
+
+    load: Callable[[], Any]
+    """Returns the raw input, or raises a FusionError that says why the file cannot be used."""
+
+
+def loaded(raw: Any) -> Any:
+    return raw.load() if isinstance(raw, Unread) else raw
+
+
+class ModalityModel(Part):
+    """Everything fitted for one modality, from raw input to scores. Evaluated and served alike."""
+
+    classes_: np.ndarray
+    """Which of the outcome's columns it predicts."""
+
+    def read(self, path: Path) -> dict[str, Any]:
+        """The raw input in a file, by sample id. It may be `Unread`."""
+        raise NotImplementedError
+
+    def prepare(self, inputs: Sequence[Any]) -> Any:
+        """Raw inputs, read from a file or given directly, in the form that `predict` takes."""
+        raise NotImplementedError
+
+    def predict(self, values: Any) -> np.ndarray:
+        """Samples x `classes_`."""
+        raise NotImplementedError
+
+    def represent(self, values: Any) -> np.ndarray | None:
+        """Prepared values as the learner sees them: a row of numbers per sample."""
+        return None
+
+    def pool(self, inputs: Sequence[Any]) -> Any:
+        """Several raw inputs of one sample, such as its slides, as one."""
+        raise FusionError(f"a sample takes one input, not {len(inputs)}")
+
+    def example(self) -> Any:
+        """A made-up raw input, in JSON's types, to store with the registered model."""
+        return None
+
+    def picture(self, given: Any, column: int) -> bytes | None:
+        """A PNG that shows where in one raw input the evidence for one of the outcome's columns lies."""
+        return None
+
+    def export(self, folder: Path) -> None:
+        """Write the files that it needs to serve without the store or a model hub, such as encoder weights."""
+
+    def attach(self, folder: Path) -> None:
+        """Called on a registered model once it is loaded, with the folder that `export` filled."""
+
+    @property
+    def confidence(self) -> np.ndarray | None:
+        """Its learner's `confidence_`."""
+        return None
+
+    def score(self, values: Any, columns: int) -> np.ndarray:
+        """Samples x all of the outcome's columns, NaN for a class that it never saw."""
+        return over_all_columns(self.predict(values), self.classes_, columns)

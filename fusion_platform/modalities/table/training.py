@@ -1,0 +1,185 @@
+"""Trains a modality whose samples are rows of a matrix: normalise, select, learn."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from fusion_platform.core import persistence
+from fusion_platform.core.files import read_json, write_json
+from fusion_platform.learners.tabular.nested import NestedChoice
+from fusion_platform.learners.tabular.reduction import Reduced
+from fusion_platform.modalities.base import Modality
+from fusion_platform.modalities.data import FeatureSet, Fold
+from fusion_platform.modalities.table.model import TableModel
+from fusion_platform.modalities.training import MAIN, Trainer
+from fusion_platform.omics.normalizer import FilledValues, Normalizer
+from fusion_platform.outcomes.base import Outcome
+from fusion_platform.sources.tabular.tables import numbered
+from fusion_platform.store.steps import Step
+from fusion_platform.study.fields import Choice
+from fusion_platform.study.kinds.tables import TableSpec
+
+IMPORTANCES_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What one variant does with the normalised features."""
+
+    size: int | str | None
+    """How many of the ranked features it takes. None is all, unranked."""
+    reduction: Choice | None
+    learner: Choice
+
+
+class TableTrainer(Trainer):
+    modality: Any
+    spec: TableSpec
+    model_type: ClassVar[Any] = TableModel
+
+    def __init__(self, modality: Modality, outcome: type[Outcome]) -> None:
+        super().__init__(modality, outcome)
+        spec, selection = self.spec, self.spec.selection
+        main = Variant(selection.size if selection else None, spec.reduction, self.chosen_learner(outcome.learners))
+        self.by_variant = {MAIN: main}
+        self.learner = self.make_learner(main)
+        self.selector = self.build(outcome.selections, selection, "selection") if selection else None
+        for size in selection.compare_sizes if selection else ():
+            if size != main.size:
+                self.by_variant[str(size)] = replace(main, size=size)
+        for variant, other in zip(numbered((other.method for other in spec.compare), "-"), spec.compare, strict=True):
+            self.build(self.outcome.learners, other, "compare")
+            self.by_variant[variant] = replace(main, learner=other)
+
+    def make_normalizer(self, features: FeatureSet) -> Normalizer:
+        return FilledValues()
+
+    def make_learner(self, recipe: Variant) -> Any:
+        learner = self.build(self.outcome.learners, recipe.learner, "learner")
+        if recipe.reduction is None:
+            return learner
+        return Reduced(self.build(self.outcome.reductions, recipe.reduction, "reduction"), learner, self.seed)
+
+    def variants(self) -> list[str]:
+        return list(self.by_variant)
+
+    def settings(self, variant: str) -> Any:
+        return self.preparation(), self.spec.selection, self.by_variant[variant]
+
+    def preparation(self) -> Any:
+        """Every setting that the normaliser and `candidates` depend on."""
+        return None
+
+    def candidates(self, features: FeatureSet, normalizer: Normalizer) -> np.ndarray | None:
+        """The normalised columns that may be used, if not all."""
+        return None
+
+    def normalizer(self, fold: Fold) -> Step:
+        return self.fitted("normalizers", fold, self.preparation(), partial(self.fit_normalizer, fold))
+
+    def ranking(self, fold: Fold) -> Step:
+        settings = self.preparation(), self.spec.selection, [recipe.size for recipe in self.by_variant.values()]
+        return self.fitted("rankings", fold, settings, partial(self._fit_ranking, fold))
+
+    def fit_normalizer(self, fold: Fold) -> Normalizer:
+        return self.make_normalizer(fold.features).fit(
+            self.modality.load(fold.features, fold.train), fold.context.groups
+        )
+
+    def fit(self, fold: Fold, variant: str) -> Any:
+        recipe = self.variant_in(fold, variant)
+        ranked = persistence.load(self.ranking(fold).run()).ranking_ if recipe.size else None
+        normalizer, columns, values = self._normalized(fold)
+        context = fold.context
+        if recipe.size and ranked is not None and self.selector:
+            chosen = ranked[: self.count(recipe.size, values.shape[1])]
+            context = replace(context, reselect=partial(self.selector.reselect, values, fold.train.y, len(chosen)))
+            columns, values = _within(columns, chosen), values[:, chosen]
+
+        started = time.perf_counter()
+        learner = self.make_learner(recipe).fit(values, fold.train.y, context)
+        # Beside the model and not in it, so that the same data always gives the same model.
+        write_json(self._timing_path(fold, variant), {"seconds": time.perf_counter() - started})
+        if isinstance(learner, NestedChoice):
+            columns = _within(columns, learner.narrow())
+        return self.model_type(self.modality.stored(fold.features).names(), normalizer, columns, learner)
+
+    def variant_in(self, fold: Fold, variant: str) -> Variant:
+        return self.by_variant[variant]
+
+    def count(self, size: int | str, available: int) -> int:
+        return size if isinstance(size, int) else max(1, round(available * float(size.rstrip("%")) / 100))
+
+    def for_serving(self, fold: Fold) -> TableModel:
+        model = self.load_model(fold)
+        features, values = self.modality.stored(fold.features).features(), self.modality.load(fold.features, fold.train)
+        return model.expect(features, values, getattr(self.spec, "column", None))
+
+    def signature(self, fold: Fold) -> pl.DataFrame:
+        """The fold's ranked features."""
+        if self.selector is None:  # the learner chose them
+            model = self.load_model(fold)
+            return self._listed(fold, model.positions)
+        normalizer = persistence.load(self.normalizer(fold).run())
+        ranked = persistence.load(self.ranking(fold).run()).ranking_
+        return self._listed(fold, normalizer.kept_[_within(self.candidates(fold.features, normalizer), ranked)])
+
+    def tables(self, features: FeatureSet, folds: Sequence[Fold]) -> dict[str, pl.LazyFrame]:
+        parts: dict[str, list[pl.DataFrame]] = {"signatures": [], "importances": [], "training_times": []}
+        for fold in folds:
+            if self.selector or isinstance(self.learner, NestedChoice):
+                parts["signatures"].append(self.signature(fold))
+            for variant in self.variants_in(fold):
+                model = self.load_model(fold, variant)
+                parts["training_times"].append(self._training_time(fold, variant, model))
+                if variant == MAIN and model.learner.importances_ is not None:
+                    parts["importances"].append(self._importances(fold, model))
+        return {table: pl.concat(rows).lazy() for table, rows in parts.items() if rows}
+
+    def in_words(self, features: FeatureSet) -> str:
+        return self._learner_in_words(self.outcome.learners, features)
+
+    def _importances(self, fold: Fold, model: TableModel) -> pl.DataFrame:
+        importances = model.learner.importances_.astype(np.float64)
+        top = np.argsort(-importances, kind="stable")[: min(IMPORTANCES_SHOWN, np.count_nonzero(importances))]
+        listed = self._listed(fold, model.positions[top])
+        return listed.with_columns(importance=importances[top])
+
+    def _training_time(self, fold: Fold, variant: str, model: TableModel) -> pl.DataFrame:
+        seconds = (read_json(self._timing_path(fold, variant)) or {}).get("seconds")
+        chosen = ", ".join(
+            f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in model.learner.choices().items()
+        )
+        row = {"fold": fold.name, "variant": variant, "seconds": seconds, "chosen": chosen}
+        return pl.DataFrame([row], schema_overrides={"seconds": pl.Float64})
+
+    def _timing_path(self, fold: Fold, variant: str) -> Path:
+        return self.model(fold, variant).path.with_suffix(".json")
+
+    def _listed(self, fold: Fold, positions: np.ndarray) -> pl.DataFrame:
+        names = self.modality.stored(fold.features).features()[positions].select("feature", "symbol")
+        return names.with_row_index("rank", offset=1).with_columns(fold=pl.lit(fold.name))
+
+    def _fit_ranking(self, fold: Fold) -> Any:
+        values = self._normalized(fold)[2]
+        longest = max(self.count(recipe.size, values.shape[1]) for recipe in self.by_variant.values() if recipe.size)
+        return clone(self.selector).fit(values, fold.train.y, longest)
+
+    def _normalized(self, fold: Fold) -> tuple[Normalizer, np.ndarray | None, np.ndarray]:
+        """The normaliser, its `candidates`, and their values in the training samples."""
+        normalizer = persistence.load(self.normalizer(fold).run())
+        columns = self.candidates(fold.features, normalizer)
+        values = normalizer.transform_training(self.modality.load(fold.features, fold.train))
+        return normalizer, columns, values if columns is None else values[:, columns]
+
+
+def _within(columns: np.ndarray | None, chosen: np.ndarray) -> np.ndarray:
+    return chosen if columns is None else columns[chosen]

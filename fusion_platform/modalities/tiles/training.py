@@ -1,0 +1,114 @@
+"""Trains a modality whose samples are bags of tiles, and scores the held-out tiles."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from fusion_platform.core.errors import FusionError
+from fusion_platform.core.keys import key_of
+from fusion_platform.learners.bags.pooling import TileScores
+from fusion_platform.learners.base import over_all_columns
+from fusion_platform.modalities.base import Modality
+from fusion_platform.modalities.data import FeatureSet, Fold
+from fusion_platform.modalities.tiles.details import TileDetails, slide_id
+from fusion_platform.modalities.tiles.model import BagModel
+from fusion_platform.modalities.training import Trainer
+from fusion_platform.outcomes.base import Outcome
+from fusion_platform.store.bags import StoredBag
+from fusion_platform.store.steps import Step, complete
+
+TILES_IN_MEMORY = 128
+"""Of each training sample: about the most that a learner holds on its defaults."""
+
+
+class BagTrainer(Trainer):
+    has_pixels: ClassVar[bool] = False
+    modality: Any
+
+    def __init__(self, modality: Modality, outcome: type[Outcome]) -> None:
+        super().__init__(modality, outcome)
+        self.choice = self.chosen_learner(outcome.bag_learners)
+        self.learner = self.build(outcome.bag_learners, self.choice, "learner")
+        self.learner.check_settings(f"modalities.{self.name}.learner")
+        self.costly = self.learner.costly
+        if self.learner.needs_pixels and not self.has_pixels:
+            raise FusionError(f'modalities.{self.name}: {self.choice.method} needs pixels, so kind = "slides".')
+
+    def in_words(self, features: FeatureSet) -> str:
+        return self._learner_in_words(self.outcome.bag_learners, features)
+
+    def settings(self, variant: str) -> Any:
+        return self.choice
+
+    def fit(self, fold: Fold[TileDetails], variant: str) -> BagModel:
+        return BagModel(fold.features.dimensions, self.fit_learner(fold), fold.features.details.encoder)
+
+    def fit_learner(self, fold: Fold[TileDetails]) -> Any:
+        unlabelled = [StoredBag([fold.features.details.bags[name]]) for name in fold.unlabelled]
+        bags = self.modality.load(fold.features, fold.train)
+        return clone(self.learner).fit(bags, fold.train.y, replace(fold.context, unlabelled=unlabelled))
+
+    def memory(self, fold: Fold[TileDetails]) -> int:
+        return TILES_IN_MEMORY * super().memory(fold)
+
+    def validation_patients(self, fold: Fold[TileDetails]) -> set[str]:
+        return set(fold.train.patients[self.learner.validation_rows(fold.context)].tolist())
+
+    def predict_tiles(self, folds: Sequence[Fold]) -> list[Path]:
+        """Store the held-out tiles' class probabilities, where the learner has any."""
+        steps = [self.tile_scores(fold) for fold in self.with_tile_scores(folds)]
+        return complete(steps, f"Scoring the tiles of {self.name}")
+
+    def with_tile_scores(self, folds: Sequence[Fold]) -> list[Fold]:
+        if not self.learner.scores_tiles:
+            return []
+        return [fold for fold in folds if fold.test and fold.scheme not in ("site", "inner")]
+
+    def tile_scores(self, fold: Fold[TileDetails]) -> Step:
+        """A row per held-out tile. `probabilities` has the study's classes, NaN for those that the model never saw."""
+        key = key_of(self.model(fold).path.stem, fold.test.ids, fold.test.items)
+        return self.step("tile_predictions", key, ".parquet", fold, partial(self._write_tile_scores, fold))
+
+    def score_tiles(self, fold: Fold[TileDetails], model: BagModel) -> Iterator[TileScores]:
+        """For each held-out sample, the scores of its slides' tiles, in order."""
+        return map(model.learner.predict_tiles, self.modality.load(fold.features, fold.test))
+
+    def tables(self, features: FeatureSet[TileDetails], folds: Sequence[Fold]) -> dict[str, pl.LazyFrame]:
+        tables = {"tiles": self.modality.tile_index(features)}
+        if scored := self.with_tile_scores(folds):
+            self.predict_tiles(scored)
+            wide = pl.concat(
+                pl.scan_parquet(self.tile_scores(fold).path, glob=False).with_columns(fold=pl.lit(fold.name))
+                for fold in scored
+            )
+            tables["tile_predictions"] = pl.concat(
+                wide.with_columns(pl.lit(name).alias("class"), probability=pl.col("probabilities").arr.get(number))
+                for number, name in enumerate(scored[0].outcome.columns)
+            ).filter(pl.col("probability").is_not_nan())
+        return tables
+
+    def _write_tile_scores(self, fold: Fold[TileDetails], path: Path) -> None:
+        model = self.load_model(fold)
+        samples = []
+        for sample_id, items, scores in zip(fold.test.ids, fold.test.items, self.score_tiles(fold, model), strict=True):
+            positions = pl.concat(
+                fold.features.details.positions(name).select(
+                    "tile", "x", "y", item=pl.lit(name), slide_id=pl.lit(slide_id(name))
+                )
+                for name in items
+            )
+            probabilities = over_all_columns(scores.probabilities, model.classes_, len(fold.outcome.columns))
+            samples.append(
+                positions.with_columns(
+                    sample_id=pl.lit(sample_id),
+                    probabilities=pl.Series(probabilities.astype(np.float32)),
+                    attention=pl.lit(scores.attention).cast(pl.Float32),
+                ).collect()
+            )
+        pl.concat(samples).write_parquet(path)
