@@ -138,7 +138,7 @@ def at_training_time(results):
         members = run.cohort.samples(name)
         given[name] = [ids.index(i) for i in members.ids], run.modalities[name].load(run.features(name), members)
     columns = [f"probability_{name}" for name in model.classes]
-    return pd.DataFrame(model.answer(given, len(ids)).probabilities, ids, columns)
+    return pd.DataFrame(model.answer(given, len(ids)).fused, ids, columns)
 
 
 def mlflow_process(*arguments, log, python=sys.executable, **options):
