@@ -48,7 +48,7 @@ def encode(study_file, workers):
         pinned = [cluster.add_worker("--no-nanny", before=["taskset", "--cpu-list", str(core)]) for core in cores]
         os.environ["FUSION_CLUSTER"] = cluster.address
         start, before = time.perf_counter(), list(map(cpu_of, pinned))
-        slides = run.features("slide").details["slides"].values()
+        slides = run.features("slide").details.slides.values()
         busiest = max(cpu_of(worker) - earlier for worker, earlier in zip(pinned, before, strict=True))
         return time.perf_counter() - start, busiest, sum(slide.facts["tiles"] for slide in slides)
 

@@ -34,14 +34,14 @@ SETTINGS = {"epochs": 4, "patience": 25, "batch_size": 16}
 def plain_fold(modality, fold):
     torch.set_num_threads(1)
     network = load_network(modality.encoder).requires_grad_(False)
-    network.reset_classifier(len(fold.classes))
+    network.reset_classifier(len(fold.outcome.columns))
     network.to(memory_format=torch.channels_last).layer4.requires_grad_()
     optimizer = torch.optim.Adam([*network.layer4.parameters(), *network.fc.parameters()], 1e-5, fused=True)
 
     def tiles_of(samples):
         tiles = []
         for (name,), label in zip(samples.items, samples.y, strict=True):
-            slide = openslide.OpenSlide(fold.features.details["slides"][name].file.path)
+            slide = openslide.OpenSlide(fold.features.details.slides[name].file.path)
             tiles += [(slide, tuple(place), label) for place in modality.layout(fold.features, name).coords.tolist()]
         return tiles
 
@@ -56,7 +56,7 @@ def plain_fold(modality, fold):
         network.eval()
         return sum((logits.argmax(1) == y).sum().item() for logits, y in forward(tiles, range(len(tiles)))) / len(tiles)
 
-    checking = modality.learner.validation_rows(fold.train.y, fold.train.patients)
+    checking = modality.learner.validation_rows(fold.context)
     fitted, checked = tiles_of(fold.train.where(~checking)), tiles_of(fold.train.where(checking))
     for epoch in range(SETTINGS["epochs"]):
         network.layer4.train()
@@ -76,17 +76,22 @@ def clocks():
 
 def ours(precision):
     run = StudyRun(load_study(write_study(WORK, "finetune", FOLDS, TILE_SIZE, precision, **SETTINGS)))
-    modality = run.modalities["slide"]
+    modality, trainer = run.modalities["slide"], run.trainers["slide"]
     modality.encoder  # noqa: B018  # made once for a FUSION_HOME, and the plain way uses it too
     started = clocks()
     folds = [fold for fold in run.folds("slide", run.splits) if fold.test]
-    modality.fit_all(folds)
-    modality.score_all(folds, ["test"])
+    trainer.fit_all(folds)
+    trainer.score_all(folds, ["test"])
     return clocks() - started, modality, folds
 
 
 def warm_up(_):
-    for module in ("learners.bag_fine_tuning_torch", "modalities.fine_tuned", "slides.embedding", "slides.onnx_runner"):
+    for module in (
+        "learners.bags.fine_tuning_torch",
+        "modalities.tiles.fine_tuned",
+        "slides.embedding",
+        "slides.onnx_runner",
+    ):
         importlib.import_module(f"fusion_platform.{module}")
     time.sleep(1)  # so that each worker takes one
 

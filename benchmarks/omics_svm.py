@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import DATA, need_reference_data, timed
 from fusion_platform.evaluation.splits import inner_splits
+from fusion_platform.learners.base import Context
 from fusion_platform.learners.tabular.svm import GRID, Svm
 
 LUNG = DATA / "nsclc"
@@ -24,7 +25,7 @@ Answer = tuple[tuple[float, float], np.ndarray]
 
 
 def ours(train: np.ndarray, y: np.ndarray, patients: np.ndarray, test: np.ndarray) -> Answer:
-    svm = Svm().fit(train, y, patients)
+    svm = Svm().fit(train, y, Context(patients, y))
     return (svm.cost_, svm.gamma_), svm.predict(test)
 
 
@@ -33,7 +34,7 @@ def theirs(train: np.ndarray, y: np.ndarray, patients: np.ndarray, test: np.ndar
     search = GridSearchCV(SVC(probability=True, random_state=0), {"C": GRID, "gamma": GRID}, cv=splits)
     with warnings.catch_warnings(category=FutureWarning, action="ignore"):  # `probability` is deprecated
         search.fit(scaler.transform(train), y)
-    return (search.best_params_["C"], search.best_params_["gamma"]), search.predict(scaler.transform(test))
+    return (search.best_params_["C"], search.best_params_["gamma"]), search.predict_proba(scaler.transform(test))
 
 
 def main(folds: int = 10) -> None:

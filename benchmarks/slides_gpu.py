@@ -35,6 +35,7 @@ from fusion_platform.cli.output import print_table
 from fusion_platform.execution import worker_count
 from fusion_platform.learners.bags.fine_tuning import FineTunedVotes
 from fusion_platform.learners.bags.resnet_torch import split_resnet
+from fusion_platform.learners.base import Context
 from fusion_platform.slides.embedding import embed_slide
 from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import EncoderRequest
@@ -140,7 +141,7 @@ def fine_tuning(tiles):
         files = [[folder / f"{row}.npy"] for row in patients[train]]
         for (path,), tile in zip(files, activations[train], strict=True):
             np.save(path, tile[None])
-        given = files, y[train], patients[train], encoder, exact, folder / "checkpoint.pt"
+        given = files, y[train], Context(patients[train], y[train]), encoder, exact, folder / "checkpoint.pt"
         first, second = (timed(FineTunedVotes(epochs=min(tiles, 25)).fit, *given) for _ in range(2))
         shutil.rmtree(folder)
         weights = first.result.weights_

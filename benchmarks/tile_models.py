@@ -22,16 +22,19 @@ FOLDS = 5
 def held_out(study):
     """Whether each held-out tile is right, and each held-out slide."""
     run = StudyRun(load_study(study))
-    modality = run.modalities["slide"]
+    trainer = run.trainers["slide"]
     folds = [fold for fold in run.folds("slide", run.splits) if fold.test]
-    modality.fit_all(folds)
-    modality.predict_tiles(folds)
+    trainer.fit_all(folds)
+    trainer.predict_tiles(folds)
     tiles, slides = [], []
     for fold in folds:
         truth = dict(zip(fold.test.ids, fold.test.y.tolist(), strict=True))
-        for rows, step in ((tiles, modality.tile_scores(fold)), (slides, modality.scores(fold, "", "test"))):
+        for rows, step, column in (
+            (tiles, trainer.tile_scores(fold), "probabilities"),
+            (slides, trainer.scores(fold, "", "test"), "scores"),
+        ):
             scores = pl.read_parquet(step.run(), glob=False)
-            rows += list(scores["probabilities"].to_numpy().argmax(axis=1) == [truth[i] for i in scores["sample_id"]])
+            rows += list(scores[column].to_numpy().argmax(axis=1) == [truth[i] for i in scores["sample_id"]])
     return np.array(tiles), np.array(slides)
 
 

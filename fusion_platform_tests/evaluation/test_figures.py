@@ -8,12 +8,13 @@ from fusion_platform.evaluation.bootstrap import patient_weights
 from fusion_platform.evaluation.estimates import Scorer
 from fusion_platform.evaluation.metrics import class_aucs, decide
 from fusion_platform.evaluation.signatures import consensus, stability
+from fusion_platform.outcomes.classes.outcome import Classes
 
 
 def predictions(y, probabilities, patients=None):
     ids = np.arange(len(y)).astype(str)
     return pl.DataFrame(
-        {"sample_id": ids, "person": ids if patients is None else patients, "y": y, "probabilities": probabilities}
+        {"sample_id": ids, "person": ids if patients is None else patients, "y": y, "scores": probabilities}
     ).with_columns(called=decide(probabilities), fold=pl.lit("0"), stratum=0, in_set=None)
 
 
@@ -31,7 +32,7 @@ def figures(scorer, rows):
 def test_figures_equal_scikit_learns():
     y, probabilities = noisy(200, 3, 2, 0)
     called = decide(probabilities)
-    found = figures(Scorer(["a", "b", "c"], positive="b", resamples=20), predictions(y, probabilities))
+    found = figures(Scorer(Classes(["a", "b", "c"], positive="b"), resamples=20), predictions(y, probabilities))
     expected = {
         "accuracy": metrics.accuracy_score(y, called),
         "errors": (y != called).sum(),
@@ -57,7 +58,7 @@ def test_a_bootstrap_draw_has_the_auc_of_its_repeated_rows():
 
 def test_copies_of_a_patients_sample_do_not_narrow_the_interval():
     y, probabilities = noisy(60, 2, 2, 2)
-    scorer, patients = Scorer(["a", "b"]), np.arange(60).astype(str)
+    scorer, patients = Scorer(Classes(["a", "b"])), np.arange(60).astype(str)
     once = figures(scorer, predictions(y, probabilities, patients))["accuracy", None]
     copied = predictions(np.tile(y, 5), np.tile(probabilities, (5, 1)), np.tile(patients, 5))
     assert figures(scorer, copied)["accuracy", None] == pytest.approx(once)
@@ -65,13 +66,13 @@ def test_copies_of_a_patients_sample_do_not_narrow_the_interval():
 
 def test_a_perfect_score_gets_the_exact_interval():
     y = np.arange(40) % 2
-    found = figures(Scorer(["a", "b"]), predictions(y, np.eye(2)[y]))
+    found = figures(Scorer(Classes(["a", "b"])), predictions(y, np.eye(2)[y]))
     assert found["sensitivity", "a"]["low"] == pytest.approx(binomtest(20, 20).proportion_ci().low)
     assert found["auc", None]["low"] is None
 
 
 def test_the_paired_test_uses_shared_samples_and_tells_a_real_gain_from_none():
-    scorer = Scorer(["a", "b"], resamples=400)
+    scorer = Scorer(Classes(["a", "b"]), resamples=400)
 
     def paired(first, second):
         return next(row for row in scorer.compare(predictions(*first), predictions(*second).tail(200)))

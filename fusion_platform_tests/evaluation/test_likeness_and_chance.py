@@ -11,6 +11,7 @@ from fusion_platform.evaluation.estimates import Scorer
 from fusion_platform.evaluation.likeness import alike_pairs, copies, informative_features
 from fusion_platform.evaluation.metrics import auc
 from fusion_platform.evaluation.shortcuts import following
+from fusion_platform.outcomes.classes.outcome import Classes
 
 RANDOM = np.random.default_rng
 
@@ -66,16 +67,17 @@ def test_the_p_value_allows_for_cross_validation_and_for_repeated_samples(each):
     person, deviates = np.arange(60 * each) // each, []
     for seed in range(150):
         scores = RANDOM(seed).random(60)[person]
-        p = p_above_chance(person % 2, np.c_[1 - scores, scores], pl.Series(person % 5), pl.Series(person))
+        p = p_above_chance(np.eye(2)[person % 2], np.c_[1 - scores, scores], pl.Series(person % 5), pl.Series(person))
         deviates.append(ndtri(p) * CROSS_VALIDATION)
     assert np.std(deviates) == pytest.approx(1, abs=0.15)
 
 
 def test_the_exact_interval_counts_patients():
     person = np.arange(200) % 20
-    rows = pl.DataFrame({"person": person, "y": person % 2, "probabilities": np.eye(2)[person % 2]})
+    rows = pl.DataFrame({"person": person, "y": person % 2, "scores": np.eye(2)[person % 2]})
     rows = rows.with_columns(called="y", stratum=0, in_set=None)
-    lows = {(row["metric"], row["class"]): row["low"] for row in Scorer(["a", "b"], resamples=50).figures(rows)}
+    scorer = Scorer(Classes(["a", "b"]), resamples=50)
+    lows = {(row["metric"], row["class"]): row["low"] for row in scorer.figures(rows)}
     assert lows["accuracy", None] == pytest.approx(binomtest(20, 20).proportion_ci().low)
     assert lows["sensitivity", "a"] == lows["ppv", "b"] == pytest.approx(binomtest(10, 10).proportion_ci().low)
 
@@ -93,9 +95,9 @@ def test_a_rare_class_can_be_clearly_above_chance():
     y, folds, people = (np.arange(100) < 6) * 1, pl.Series(np.arange(100) % 3), pl.Series(np.arange(100))
 
     def p_of(scores):
-        return p_above_chance(y, np.c_[1 - scores, scores], folds, people, cross_validated=False)
+        return p_above_chance(np.eye(2)[y], np.c_[1 - scores, scores], folds, people, cross_validated=False)
 
-    assert p_above_chance(y, np.eye(2)[y] + RANDOM(0).random((100, 2)), folds, people) < 0.025
+    assert p_above_chance(np.eye(2)[y], np.eye(2)[y] + RANDOM(0).random((100, 2)), folds, people) < 0.025
     assert np.std([ndtri(p_of(RANDOM(seed).random(100))) for seed in range(300)]) == pytest.approx(1, abs=0.12)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fusion_platform.evaluation.splits import assign_folds, assign_sites, hold_out, inner_splits
+from fusion_platform.evaluation.splits import assign_folds, assign_sites, by_lot, hold_out, inner_splits
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 cohorts = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 40).map(str)), min_size=2, max_size=80)
@@ -41,9 +41,9 @@ def test_inner_splits_keep_patients_whole_and_every_class_in_training(cohort, co
 
 def test_a_hold_out_takes_its_share_of_each_class():
     labels, patients = ["a"] * 80 + ["b"] * 20, [str(number) for number in range(100)]
-    chosen = hold_out(labels, patients, 0.25, "0")
+    chosen = hold_out(labels, patients, 0.25, by_lot("0"))
     assert Counter(labels[int(patient)] for patient in chosen) == {"a": 20, "b": 5}
-    assert chosen != hold_out(labels, patients, 0.25, "1")
+    assert chosen != hold_out(labels, patients, 0.25, by_lot("1"))
 
 
 def test_sites_of_one_class_each_are_spread_so_that_every_fold_has_both():

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from fusion_platform.fusion.methods import RULES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -8,6 +7,7 @@ from scipy.special import softmax
 from fusion_platform.core.part import build
 from fusion_platform.evaluation.metrics import auc, decide
 from fusion_platform.outcomes.classes.decision import Decision
+from fusion_platform.outcomes.classes.outcome import Classes
 
 NONE = [np.nan] * 3
 
@@ -19,10 +19,10 @@ def scores_of(signals, count=400, classes=3, seed=0):
 
 
 def fitted(method, scores, y):
-    return build(RULES, method, {}, "fusion.rule").fit(scores, y, np.arange(len(y)))
+    return build(Classes.rules, method, {}, "fusion.rule").fit(scores, y, np.arange(len(y)))
 
 
-@pytest.mark.parametrize("method", RULES)
+@pytest.mark.parametrize("method", Classes.rules)
 @settings(derandomize=True, deadline=None, max_examples=8)
 @given(st.integers(1, 4), st.integers(2, 4), st.integers(0, 99))
 def test_any_rule_gives_probabilities_whichever_modalities_are_missing(method, modalities, classes, seed):
@@ -30,17 +30,17 @@ def test_any_rule_gives_probabilities_whichever_modalities_are_missing(method, m
     scores[1:][np.random.default_rng(seed).random((modalities - 1, 60)) < 0.4] = np.nan
     rule = fitted(method, scores, y)
     scores[0, :5] = np.nan
-    fused, anything = rule.predict(scores), ~np.isnan(scores).all(axis=(0, 2))
+    fused, anything = rule.combine(scores), ~np.isnan(scores).all(axis=(0, 2))
     assert np.isnan(fused[~anything]).all()
     assert (fused[anything] >= 0).all() and np.allclose(fused[anything].sum(axis=1), 1)
     assert np.allclose(rule.shares(scores)[:, anything].sum(axis=0), 1)
-    assert np.allclose(rule.predict(scores[:, 7:8]), fused[7])
+    assert np.allclose(rule.combine(scores[:, 7:8]), fused[7])
 
 
 def test_a_modality_says_nothing_about_a_class_that_it_never_saw():
     rule = fitted("mean", *scores_of([1, 1], 30))
     rna, slide = [[0.1, 0.8, 0.1], NONE], [[0.9, np.nan, 0.1]] * 2
-    with_rna, alone = rule.predict(np.array([rna, slide]))
+    with_rna, alone = rule.combine(np.array([rna, slide]))
     assert with_rna[1] == pytest.approx(0.8) and with_rna[0] > with_rna[2]
     assert alone[1] == pytest.approx(1 / 3)
 
@@ -49,7 +49,7 @@ def test_a_modality_says_nothing_about_a_class_that_it_never_saw():
 def test_learned_rules_favour_the_informative_modality(method):
     rule, (unseen, y) = fitted(method, *scores_of([2, 0])), scores_of([2, 0], seed=1)
     assert rule.weights_[0] > 0.65
-    assert auc(y, rule.predict(unseen)) > auc(y, unseen.mean(axis=0)) + 0.01
+    assert auc(y, rule.combine(unseen)) > auc(y, unseen.mean(axis=0)) + 0.01
 
 
 def test_the_default_keeps_the_plain_mean_without_clear_evidence():

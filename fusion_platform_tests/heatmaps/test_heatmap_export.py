@@ -70,7 +70,7 @@ def test_the_command_writes_each_slides_held_out_scores(home, tmp_path):
 def test_the_report_gets_a_heatmap_of_each_class_and_a_new_sample_gets_its_own(home, tmp_path):
     results = results_of(bag_study(tmp_path, '"votes"', count=12))
     run = results.run
-    pictures = run.modalities["slide"].pictures(run.features("slide"), run.folds("slide", run.splits))
+    pictures = run.pictures["slide"].few(run.features("slide"), run.folds("slide", run.splits))
     assert [picture.caption.split(", ")[1] for picture in pictures] == ["labelled a", "labelled b"]
     assert [Image.open(picture.path).format for picture in pictures] == ["JPEG", "JPEG"]
 

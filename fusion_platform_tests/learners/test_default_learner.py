@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from fusion_platform.learners.base import Context
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.tabular import logistic
 from fusion_platform.learners.tabular.logistic import Logistic, solve_path
@@ -15,7 +16,7 @@ def cohort(count, shift, seed, features=20):
 
 
 def fitted(values, y):
-    return Logistic().fit(values, y, np.arange(len(y)))
+    return Logistic().fit(values, y, Context(np.arange(len(y)), y))
 
 
 def test_the_solver_finds_scikit_learns_model_on_each_fold(monkeypatch):

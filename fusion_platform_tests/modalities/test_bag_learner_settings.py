@@ -26,6 +26,6 @@ def test_histogram_limits_come_from_unlabelled_patients_where_there_are_enough(h
         bag[:, -1] += 100
         write_h5(tmp_path / "bags" / f"unlabelled{number}.h5", bag)
     run = results_of(study).run
-    learner = run.modalities["slide"].for_serving(run.fold("slide", run.splits[0])).learner
+    learner = run.trainers["slide"].for_serving(run.fold("slide", run.splits[0])).learner
     assert learner.choices()["limits"] == source
     assert (learner.lower_[-1] > 90) == (source == "reference")

@@ -2,7 +2,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.running import results_of
 
@@ -37,12 +36,12 @@ def run_of(tmp_path, home):
 
 
 def variables_of(run):
-    return run.features("clinic").details["variables"]
+    return run.features("clinic").details.variables
 
 
 def model_of(run, split=-1):
     fold, modality = run.fold("clinic", run.splits[split]), run.modalities["clinic"]
-    return persistence.load(modality.model(fold).run()), modality.load(fold.features, fold.train)
+    return run.trainers["clinic"].load_model(fold), modality.load(fold.features, fold.train)
 
 
 def test_amounts_and_categories_are_told_apart_through_the_mess(run_of):
@@ -124,7 +123,7 @@ def test_pruning_keeps_what_matters_and_asks_for_no_more(run_of):
     assert set(model.used) == {name for name, gain in model.importances_.items() if gain > 0}
     assert len(model.used) < 10 and model.example().keys() == set(model.used)
     assert model.predict(model.prepare([model.example()])).sum() == pytest.approx(1)
-    ranked = run.modalities["clinic"].tables(run.features("clinic"), run.folds("clinic", run.splits[-1:]))
+    ranked = run.trainers["clinic"].tables(run.features("clinic"), run.folds("clinic", run.splits[-1:]))
     assert set(ranked["signatures"].collect()["feature"][:2]) == {"Age", "Receptor"}
 
 
@@ -136,9 +135,9 @@ def test_a_fold_in_which_nothing_varies_gives_the_classes_shares(run_of, setting
     table = patients(30).with_columns(rare=(pl.int_range(30) == 0).cast(int))
     run = run_of(table, f'columns = ["rare"]\n{settings}')
     [fold] = run.folds("clinic", [split for split in run.own_splits if "P000" in split.test])
-    modality = run.modalities["clinic"]
-    assert modality.predict(fold, "", fold.test) == pytest.approx(np.full((10, 2), 0.5))
-    assert modality.tables(fold.features, [fold])
+    trainer = run.trainers["clinic"]
+    assert trainer.predict(fold, "", fold.test) == pytest.approx(np.full((10, 2), 0.5))
+    assert trainer.tables(fold.features, [fold])
 
 
 def test_a_table_in_which_nothing_varies_is_refused(run_of):

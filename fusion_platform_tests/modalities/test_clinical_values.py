@@ -189,7 +189,7 @@ def study(folder, more=""):
 def test_a_new_sample_is_read_as_the_studys_table_was(tmp_path, home):
     run = results_of(study(tmp_path)).run
     modality, features = run.modalities["clinic"], run.features("clinic")
-    model = modality.for_serving(run.fold("clinic", run.splits[-1]))
+    model = run.trainers["clinic"].for_serving(run.fold("clinic", run.splits[-1]))
     from_file = model.prepare(list(model.read(tmp_path / "clinical.csv").values()))
     np.testing.assert_array_equal(from_file, modality.stored(features).rows([item.name for item in features.items]))
     assert "size: amount in mm; age: amount; sex: category of 2 levels" in modality.units(features)

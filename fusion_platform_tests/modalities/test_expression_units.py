@@ -29,12 +29,12 @@ def study(folder, values, settings=""):
 def auc(results):
     run, found = results.run, []
     for fold in run.folds("x", run.splits[:-1]):
-        found.append(roc_auc_score(fold.test.y, run.modalities["x"].predict(fold, "", fold.test)[:, 1]))
+        found.append(roc_auc_score(fold.test.y, run.trainers["x"].predict(fold, "", fold.test)[:, 1]))
     return np.mean(found)
 
 
 def served(results):
-    return results.run.modalities["x"].for_serving(results.run.fold("x", results.run.splits[-1]))
+    return results.run.trainers["x"].for_serving(results.run.fold("x", results.run.splits[-1]))
 
 
 def depths(results):

@@ -94,12 +94,12 @@ def test_a_slide_is_read_once_for_its_sample_and_once_for_all_votes(study, reads
 def test_stored_votes_are_those_of_the_whole_network_and_of_the_served_model(study, folder, reads, sample, monkeypatch):
     monkeypatch.setattr(fine_tuned, "STRETCH", 12)
     run = study(f"tiles_per_slide = {sample}").run
-    modality, fold = run.modalities["slide"], run.fold("slide", run.splits[0])
-    name = fold.test.items[0][0]
-    stored = modality.heatmap(fold, name).probabilities
+    trainer, fold = run.trainers["slide"], run.fold("slide", run.splits[0])
+    modality, name = run.modalities["slide"], fold.test.items[0][0]
+    stored = run.pictures["slide"].heatmap(fold, name).probabilities
     assert reads[name] == ([8, 12, 6] if sample < TILES else [TILES])
 
-    model = modality.for_serving(fold)
+    model = trainer.for_serving(fold)
     raw = model.read(folder / "slides" / name)[name.removesuffix(".svs")].load()
     network = load_network(modality.encoder)
     pretrained = network.layer4[0].conv1.weight.clone()
@@ -110,7 +110,7 @@ def test_stored_votes_are_those_of_the_whole_network_and_of_the_served_model(stu
     assert np.ptp(whole[:, 0]) > 0.05
     assert stored == pytest.approx(whole, abs=5e-3)
 
-    scores = pl.read_parquet(modality.scores(fold, "", "test").run())["probabilities"].to_numpy()
+    scores = pl.read_parquet(trainer.scores(fold, "", "test").run())["scores"].to_numpy()
     assert model.predict(model.prepare([raw]))[0] == pytest.approx(scores[0])
     assert model.predict(modality.load(fold.features, fold.test)) == pytest.approx(scores)
     assert model.picture(raw, 0).startswith(b"\x89PNG")
@@ -120,8 +120,8 @@ def test_stored_votes_are_those_of_the_whole_network_and_of_the_served_model(stu
 
 def test_stopped_training_resumes_and_ends_with_the_same_weights(study, home, monkeypatch):
     run = study().run
-    modality, fold = run.modalities["slide"], run.fold("slide", run.splits[0])
-    unbroken = modality.fit(fold, "").learner
+    trainer, fold = run.trainers["slide"], run.fold("slide", run.splits[0])
+    unbroken = trainer.fit(fold, "").learner
     epochs, merit = [], fine_tuning_torch._merit
 
     def stopping(*arguments):
@@ -133,8 +133,8 @@ def test_stopped_training_resumes_and_ends_with_the_same_weights(study, home, mo
     monkeypatch.setattr(fine_tuning_torch, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     monkeypatch.setattr(fine_tuning_torch, "_merit", stopping)
     with pytest.raises(KeyboardInterrupt):
-        modality.model(fold).run()
-    resumed = persistence.load(modality.model(fold).run()).learner
+        trainer.model(fold).run()
+    resumed = persistence.load(trainer.model(fold).run()).learner
     assert len(epochs) == len(unbroken.history_) + 1
     assert resumed.history_ == unbroken.history_
     assert all((resumed.weights_[name] == array).all() for name, array in unbroken.weights_.items())
@@ -181,8 +181,8 @@ def test_what_cannot_be_fine_tuned_is_refused_before_a_slide_is_read(study, home
 
 def test_a_checkpoint_that_was_cut_short_is_ignored(study):
     run = study().run
-    modality, fold = run.modalities["slide"], run.fold("slide", run.splits[0])
-    checkpoint = run.store.path("checkpoints", modality.model(fold).path.stem, ".pt")
+    trainer, fold = run.trainers["slide"], run.fold("slide", run.splits[0])
+    checkpoint = run.store.path("checkpoints", trainer.model(fold).path.stem, ".pt")
     fine_tuning_torch._save(checkpoint, history=[])
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
-    assert modality.fit(fold, "").learner.history_
+    assert trainer.fit(fold, "").learner.history_

@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from fusion_platform.workflows.champion_inputs import values_for
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.modalities.tiles.model import BagModel
@@ -74,11 +73,12 @@ def test_the_model_pools_slides_and_refuses_what_it_did_not_learn_from(study, tm
 def test_an_earlier_model_refuses_stored_features_of_another_encoder_of_the_same_width(study):
     write_h5(study.parent / "bags" / "p0.h5", TILES, encoder="uni")
     run = results_of(study).run
-    today = run.modalities["slide"], run.features("slide"), run.files["slide"], run.cohort.samples("slide")
+    modality = run.modalities["slide"]
+    today = run.features("slide"), run.files["slide"].files, run.cohort.samples("slide")
     learner = SimpleNamespace(classes_=[0, 1])
-    assert len(values_for(BagModel(12, learner, "uni"), *today)) == 12
+    assert len(modality.values_for(BagModel(12, learner, "uni"), *today)) == 12
     with pytest.raises(FusionError, match="now made in another way"):
-        values_for(BagModel(12, learner, "conch"), *today)
+        modality.values_for(BagModel(12, learner, "conch"), *today)
 
 
 def test_the_tile_index_has_every_slides_tiles_whatever_its_format(study):

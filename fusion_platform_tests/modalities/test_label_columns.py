@@ -50,7 +50,7 @@ def left_out(run):
 
 
 def served(run):
-    return run.modalities["m"].for_serving(run.fold("m", run.splits[-1]))
+    return run.trainers["m"].for_serving(run.fold("m", run.splits[-1]))
 
 
 @pytest.mark.parametrize(

@@ -50,13 +50,13 @@ def accuracies(results):
 
 def tables(results):
     run = results.run
-    found = run.modalities["x"].tables(run.features("x"), run.folds("x", run.splits))
+    found = run.trainers["x"].tables(run.features("x"), run.folds("x", run.splits))
     return {name: rows.collect() for name, rows in found.items()}
 
 
 def model(results, variant=MAIN, split=0):
     run = results.run
-    return persistence.load(run.modalities["x"].model(run.fold("x", run.splits[split]), variant).run())
+    return persistence.load(run.trainers["x"].model(run.fold("x", run.splits[split]), variant).run())
 
 
 def notes(results):
@@ -77,7 +77,7 @@ def test_by_default_all_features_are_used_and_a_signature_stands_beside_them(tmp
 
 
 def test_the_default_signature_can_be_switched_off_and_never_fails_for_want_of_features(tmp_path):
-    assert study(tmp_path, "signature = false").run.modalities["x"].variants() == [MAIN]
+    assert study(tmp_path, "signature = false").run.trainers["x"].variants() == [MAIN]
     assert len(model(study(tmp_path, "signature = 500"), "signature").columns) == len(GENES)
 
 
@@ -87,7 +87,7 @@ def test_sizes_and_learners_are_compared_side_by_side(tmp_path):
         learner = "lda"
         compare = ["knn", { method = "knn", neighbors = 1 }]"""
     results = study(tmp_path, settings)
-    sizes = {variant: len(model(results, variant).columns) for variant in results.run.modalities["x"].variants()}
+    sizes = {variant: len(model(results, variant).columns) for variant in results.run.trainers["x"].variants()}
     assert sizes == {MAIN: 20, "3": 3, "10%": 8, "knn": 20, "knn-2": 20}
     assert model(results, "knn-2").learner.neighbors == 1
     assert accuracies(results).keys() == {"x", "x:3", "x:10%", "x:knn", "x:knn-2"}
@@ -99,7 +99,7 @@ def test_a_nested_choice_is_served_from_the_features_that_it_chose(tmp_path):
     assert set(signature) <= PLANTED
     assert tables(results)["training_times"]["chosen"].str.contains("classifier .*, features").all()
     run = results.run
-    served = run.modalities["x"].for_serving(run.fold("x", run.splits[-1]))
+    served = run.trainers["x"].for_serving(run.fold("x", run.splits[-1]))
     given = [{gene: row[GENES.index(gene)] for gene in signature} for row in np.log2(counts() + 1)]
     assert (served.predict(served.prepare(given)).argmax(axis=1) == Y).mean() > 0.9
 
@@ -188,7 +188,7 @@ def test_the_served_model_reads_the_column_that_the_study_read(tmp_path):
         strands = {"unstranded": row[::-1], "stranded_first": row // 50, "stranded_second": row}
         pl.DataFrame({"gene_id": GENES, "gene_name": GENES, **strands}).write_csv(path, separator="\t")
     run = study(tmp_path, 'column = "stranded_second"').run
-    (given,) = run.modalities["x"].for_serving(run.fold("x", run.splits[-1])).read(files[0]).values()
+    (given,) = run.trainers["x"].for_serving(run.fold("x", run.splits[-1])).read(files[0]).values()
     assert_array_equal(given, counts()[0])
 
 

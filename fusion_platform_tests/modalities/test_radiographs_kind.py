@@ -3,11 +3,9 @@ import io
 
 import numpy as np
 import pytest
-from fusion_platform.workflows.champion_inputs import values_for
 from PIL import Image
 
 from fusion_platform.cli.outlines import outlines
-from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.radiographs.outlines import TUMOUR
 from fusion_platform_tests.support.running import results_of
@@ -51,7 +49,7 @@ def final_model(study):
     run = results_of(study).run
     fold, modality = run.fold("xray", run.splits[-1]), run.modalities["xray"]
     stored = dict(zip(fold.train.ids, modality.load(fold.features, fold.train), strict=True))
-    return persistence.load(modality.model(fold).run()), stored
+    return run.trainers["xray"].load_model(fold), stored
 
 
 def test_learns_from_masks_and_seeds_and_says_what_it_left_out(study):
@@ -64,10 +62,10 @@ def test_learns_from_masks_and_seeds_and_says_what_it_left_out(study):
 
 
 def test_a_moved_seed_redoes_that_image_alone(study):
-    before = results_of(study).run.features("xray").details["overlays"]
+    before = results_of(study).run.features("xray").details
     seeds = study.with_name("seeds.csv")
     seeds.write_text(seeds.read_text().replace("p9.dcm,40,32", "p9.dcm,41,30"))
-    after = results_of(study).run.features("xray").details["overlays"]
+    after = results_of(study).run.features("xray").details
     assert [name for name in before if before[name] != after[name]] == ["p9.dcm"]
 
 
@@ -117,8 +115,9 @@ def test_the_command_draws_every_outline(study, capsys):
 def test_a_champion_does_not_score_radiographs_of_another_scale(study):
     model, stored = final_model(study)
     run = results_of(study).run
-    today = run.modalities["xray"], run.features("xray"), run.files["xray"], run.cohort.samples("xray")
-    assert len(values_for(model, *today)) == len(stored)
+    modality = run.modalities["xray"]
+    today = run.features("xray"), run.files["xray"].files, run.cohort.samples("xray")
+    assert len(modality.values_for(model, *today)) == len(stored)
     model.size = 512
     with pytest.raises(FusionError, match="made in another way"):
-        values_for(model, *today)
+        modality.values_for(model, *today)

@@ -63,11 +63,11 @@ def test_faulty_slides_are_set_aside_once_and_the_rest_go_on(study):
         *(("s0", tile, x, 128, 0.5, None) for tile, x in enumerate([128, 256, 128, 256])),
         *(("s0", tile, 0, 128, 0.5, "background") for tile in (4, 5)),
     ]
-    assert pl.read_parquet(features.details["bags"]["s0.svs"])["x"].to_list() == [128, 256, 128, 256]
-    assert all(picture.path.exists() for picture in modality.pictures(features, []))
+    assert pl.read_parquet(features.details.bags["s0.svs"])["x"].to_list() == [128, 256, 128, 256]
+    assert all(picture.path.exists() for picture in run.pictures["slide"].few(features, []))
 
     assert unfinished(study(SMALL).run) == []
-    features.details["slides"]["s0.svs"].index.write_bytes(b"cut")
+    features.details.slides["s0.svs"].index.write_bytes(b"cut")
     assert unfinished(study(SMALL).run) == ["s0.svs"]
     assert len(unfinished(study(SMALL + "mpp = 1.0").run)) == 4
 
@@ -75,7 +75,7 @@ def test_faulty_slides_are_set_aside_once_and_the_rest_go_on(study):
 @pytest.mark.usefixtures("faulty")
 def test_stating_a_scale_encodes_only_the_slides_that_it_concerns(study, capsys):
     def extents(run):
-        return {name: slide.facts["tile_extent"] for name, slide in run.features("slide").details["slides"].items()}
+        return {name: slide.facts["tile_extent"] for name, slide in run.features("slide").details.slides.items()}
 
     assert extents(study(SMALL).run) == {"s0.svs": 128}
     for scales, again, expected in [
@@ -125,7 +125,7 @@ def test_the_model_scores_a_slide_as_in_training_with_only_its_exported_files(st
         write_slide(tmp_path / "slides" / f"s{number}.svs", pixels)
     run = study('learner = "votes"').run
     modality, fold = run.modalities["slide"], run.fold("slide", run.splits[0])
-    trained = persistence.load(modality.model(fold).run())
+    trained = persistence.load(run.trainers["slide"].model(fold).run())
     stored = modality.load(fold.features, fold.test)[0]
     slide = tmp_path / "slides" / fold.test.items[0][0]
     invoke("embed", slide, "--out", tmp_path / "alike")
@@ -137,7 +137,7 @@ def test_the_model_scores_a_slide_as_in_training_with_only_its_exported_files(st
     assert written == {".jpg", ".masks.jpg", ".geojson"}
 
     monkeypatch.setenv("FUSION_HOME", str(tmp_path / "elsewhere"))
-    served = persistence.load(modality.model(fold).path)
+    served = persistence.load(run.trainers["slide"].model(fold).path)
     served.attach(tmp_path / "shipped")
     for path in (slide, tmp_path / "alike" / f"{slide.stem}.h5"):
         raw = served.read(path)[slide.stem].load()

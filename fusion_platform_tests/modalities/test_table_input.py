@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.learners.base import Context
 from fusion_platform.learners.tabular.logistic import Logistic
 from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.modalities.table.model import TableModel
@@ -29,7 +30,7 @@ IN_UNITS = {
 def model_of(units="counts", names=IDS, columns=SIGNATURE, file_column=None):
     values = IN_UNITS[units].astype(np.float32)
     normalizer = (LogValues() if units in ("counts", "linear") else FilledValues()).fit(values, Y)
-    learner = Logistic(folds=2).fit(normalizer.transform(values)[:, columns], Y, np.arange(60))
+    learner = Logistic(folds=2).fit(normalizer.transform(values)[:, columns], Y, Context(np.arange(60), Y))
     features = pl.DataFrame({"feature": names, "symbol": SYMBOLS, "units": units})
     return TableModel(np.array(names), normalizer, columns, learner).expect(features, values, file_column)
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
 from fusion_platform.core import persistence
+from fusion_platform.learners.base import Context
 from fusion_platform.learners.tabular.logistic import Logistic
 from fusion_platform.omics.counts import Tmm
 from fusion_platform.omics.depth import DepthCorrected, without_depth
@@ -60,7 +61,7 @@ def fitted(kind, values, corrected=True):
 def held_out_auc(kind, values, corrected=True):
     values = values.astype(np.float32)
     normalized = fitted(kind, values, corrected).transform(values)
-    learner = Logistic(folds=3).fit(normalized[TRAIN], Y[TRAIN], np.arange(60))
+    learner = Logistic(folds=3).fit(normalized[TRAIN], Y[TRAIN], Context(np.arange(60), Y[TRAIN]))
     return roc_auc_score(Y[TEST], learner.predict(normalized[TEST])[:, 1])
 
 

@@ -5,10 +5,10 @@ from sklearn.feature_selection import f_classif
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import build
-from fusion_platform.learners.selection.rankings import CorrelationMrmr, FTest, LimmaMrmr, Mrmr
+from fusion_platform.learners.selection.rankings import SELECTIONS, CorrelationMrmr, FTest, LimmaMrmr, Mrmr
 from fusion_platform.omics.anova import ClassMeans
 from fusion_platform.omics.counts import MedianOfRatios, ReferenceTmm, Tmm
-from fusion_platform.omics.methods import NORMALIZATIONS, SELECTIONS
+from fusion_platform.omics.methods import NORMALIZATIONS
 from fusion_platform.omics.normalizer import FilledValues, NormalScores, naming_samples
 from fusion_platform.omics.units import settle_units
 

@@ -45,7 +45,7 @@ def test_an_honest_study_is_not_blocked(tmp_path, name):
 @pytest.mark.parametrize("rule", ["mean", "f1", "convex", "stacking", "logistic", "early"])
 def test_having_a_modality_is_no_evidence_under_any_rule(tmp_path, rule):
     found = results(NO_SIGNAL["having_a_modality"], tmp_path, f'fusion.rule = "{rule}"\nevaluation.coverage = false\n')
-    rows = found.evaluation.rows("fused").with_columns(first=pl.col("probabilities").arr.first())
+    rows = found.evaluation.rows("fused").with_columns(first=pl.col("scores").arr.first())
     has = pl.col("sample_id").is_in(list(found.run.cohort.members["clinical"]))
     assert rows.filter(has)["first"].mean() == pytest.approx(rows.filter(~has)["first"].mean(), abs=0.04)
 
@@ -126,7 +126,7 @@ def test_the_floors_of_the_final_model_suit_its_own_confidence(tmp_path, seed):
     design.modality("rna", "expression", values[:120], "signature = false")
     model = results_of(design.study()).final_model()
     answers = model.answer({"rna": (list(range(2000)), values[120:].to_numpy(np.float32))}, 2000)
-    reached = answers.probabilities[np.arange(2000), y[120:]] >= model.decision.floors_[y[120:]]
+    reached = answers.fused[np.arange(2000), y[120:]] >= model.decision.floors_[y[120:]]
     assert 0.88 < reached.mean() < 0.995
 
 

@@ -69,9 +69,9 @@ def test_the_served_model_is_the_one_that_scored_the_external_cohort(tmp_path, r
         has = [row for row, sample in enumerate(rows["sample_id"]) if sample in records]
         given[name] = has, model.modalities[name].prepare([records[sample] for sample in rows["sample_id"][has]])
     answers = model.answer(given, len(rows))
-    assert np.allclose(answers.probabilities, rows["probabilities"].to_numpy(), atol=1e-6)
-    assert (answers.predicted == rows["called"].to_numpy()).all()
-    assert (answers.sets == rows["in_set"].to_numpy()).all()
+    assert np.allclose(answers.fused, rows["scores"].to_numpy(), atol=1e-6)
+    assert (model.decision.predict(answers.fused) == rows["called"].to_numpy()).all()
+    assert (model.decision.sets(answers.fused) == rows["in_set"].to_numpy()).all()
     assert (rows["predicted"] == rows["label"]).mean() > 0.6
 
 

@@ -26,9 +26,9 @@ def parameters(results, number):
     """A hash of every fitted attribute of the fold's models, rules and thresholds."""
     run, split = results.run, results.run.splits[number]
     variants = [
-        persistence.load(modality.model(run.fold(name, split), variant).run())
-        for name, modality in run.trained.items()
-        for variant in modality.variants()
+        persistence.load(trainer.model(run.fold(name, split), variant).run())
+        for name, trainer in run.trained.items()
+        for variant in trainer.variants()
     ]
     return joblib.hash([variants, persistence.load(results.fusing.fitted(split).run()), results.fusing.model(split)])
 

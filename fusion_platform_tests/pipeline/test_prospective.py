@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from fusion_platform.defs.instance import open_instance
+from fusion_platform.pipeline.results.prospective import prospective_summary
 from fusion_platform.registry.lookup import load_champion
 from fusion_platform.store.catalogue import connect
 from fusion_platform.store.objects import Store
@@ -106,8 +107,9 @@ def test_the_order_of_the_features_does_not_matter(story):
 )
 def test_a_champion_that_no_longer_fits_the_data_says_why_and_stops_nothing(story, change, why):
     study = write(story.folder, range(44), [], name="other", **change)
-    assert why in champion.prospective_test(results_of(study).run).skipped
-    assert champion.prospective_summary(Store.open(), "arrivals")["samples"].to_list() == [10]
+    run = results_of(study).run
+    assert why in champion.prospective_test(run).skipped
+    assert prospective_summary(run)["samples"].to_list() == [10]
 
 
 def test_samples_that_the_champion_trained_on_are_not_new_under_other_patient_ids(story):

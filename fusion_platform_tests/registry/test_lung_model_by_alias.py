@@ -26,7 +26,7 @@ def assert_better_than_the_paper_with_honest_sets(results):
     found = {(metric, name): value for metric, name, value in figures.select("metric", "class", "value").iter_rows()}
     assert found["samples", None] == 950 and found["errors", None] < 46
     assert found["set_size", None] < 1.2
-    for name in results.run.cohort.classes:
+    for name in results.run.outcome.columns:
         count = found["samples", name]
         assert found["coverage", name] * count >= binom.ppf(0.025, count, 0.95)
 

@@ -22,7 +22,7 @@ def version(swaps=0, patients=PATIENTS, y=Y, classes=("a", "b"), synthetic=False
         for name, probability in zip(classes, (1 - score[p], score[p]), strict=True)
     ]
     columns = ["sample_id", "patient_id", "label", "class", "probability"]
-    return Contender(1, synthetic, pl.DataFrame(rows, columns, orient="row"))
+    return Contender(1, synthetic, pl.DataFrame(rows, columns, orient="row"), "class")
 
 
 def verdict(challenger, champion=None, failed=(), **settings):
@@ -47,7 +47,7 @@ def test_only_shared_patients_count():
 
 
 def test_patients_are_matched_when_their_sample_ids_change():
-    assert compare(version(vial="01").held_out, version().held_out).patients == 200
+    assert compare(version(vial="01"), version()).patients == 200
 
 
 def test_changed_labels_need_approval_and_are_scored_by_the_old_ones():
@@ -61,7 +61,7 @@ def test_changed_labels_need_approval_and_are_scored_by_the_old_ones():
 def test_a_changed_label_counts_even_where_the_sample_was_never_held_out():
     def holdout(contender):
         unscored = pl.when(pl.col("patient_id") != "P0").then("probability")
-        return Contender(1, False, contender.held_out.with_columns(unscored))
+        return Contender(1, False, contender.held_out.with_columns(unscored), "class")
 
     assert not verdict(holdout(version(y=np.where(PATIENTS == 0, 1, Y))), holdout(version())).promoted
 
@@ -69,7 +69,7 @@ def test_a_changed_label_counts_even_where_the_sample_was_never_held_out():
 @pytest.mark.parametrize(
     ("found", "reason"),
     [
-        (lambda: verdict(version(classes=("a", "c"))), "classes differ"),
+        (lambda: verdict(version(classes=("a", "c"))), "It predicts other classes"),
         (lambda: verdict(version(synthetic=True)), "synthetic data"),
         (lambda: verdict(version(), failed=["duplicates"]), "Blocking checks failed: duplicates"),
         (lambda: verdict(version(), promote=False), "It qualifies, but automatic promotion is off"),
@@ -85,7 +85,7 @@ def regrouped(contender, patients):
     """As if the first `patients` had turned out to be half as many people."""
     number = pl.col("patient_id").str.slice(1).cast(int)
     person = pl.when(number < patients).then(pl.format("P{}", number % (patients // 2))).otherwise("patient_id")
-    return Contender(2, False, contender.held_out.with_columns(person=person))
+    return Contender(2, False, contender.held_out.with_columns(person=person), "class")
 
 
 def test_corrected_patient_groups_replace_a_champion_that_the_wrong_ones_flattered():

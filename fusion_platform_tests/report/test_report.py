@@ -40,8 +40,8 @@ def test_the_page_opens_offline_with_every_part_and_keeps_text_as_text(page_path
         assert page.locator("script, b, img:not([src^='data:'])").count() == 0
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
         assert page.locator("h2").all_inner_texts() == [
-            *("Audit", "Cohort", "Results", "Fusion", "Calibration", "Subgroups", "Signatures and features"),
-            *("Doubtful samples", "Methods", "Provenance"),
+            *("Audit", "Cohort", "Results", "Other sites and new patients", "Fusion", "Calibration", "Subgroups"),
+            *("Signatures and features", "Doubtful samples", "Methods", "Provenance"),
         ]
         assert "Synthetic data" in page.inner_text("body")
         assert page.inner_text("#verdict").startswith("The model is right on")

@@ -36,7 +36,7 @@ def test_the_report_leads_to_every_slides_masks_and_heatmap(home, tmp_path, monk
     text = path.read_text(encoding="utf-8")
     pages = [pictures_on(path.with_name(link)) for link in re.findall(r'href="(slides-[^"]+)"', text)]
     assert list(map(len, pages)) == [5, 4] and "<b>" not in text + path.with_name("slides-2.html").read_text("utf-8")
-    shown, stored = pages[0] | pages[1], results.run.features("slide").details["slides"]
+    shown, stored = pages[0] | pages[1], results.run.features("slide").details.slides
     assert {name: found[0] for name, found in shown.items()} == {
         name.removesuffix(".svs"): slide.masks.read_bytes() for name, slide in stored.items()
     }

@@ -112,14 +112,14 @@ def test_unmarked_int8_features_are_made_again_beside_the_old_ones(home, tmp_pat
     torch.save(timm.create_model("resnet18").state_dict(), tmp_path / "weights.pth")
     run = results_of(tmp_path / "study.toml").run
     modality, files = run.modalities["slide"], run.files["slide"].files
-    slide = run.features("slide").details["slides"]["a.svs"]
+    slide = run.features("slide").details.slides["a.svs"]
     # As the first release left it: with no mark, and the features under the record's own key.
     old_bag, facts = slide.bag.with_stem(slide.record.stem), read_json(slide.record)
     slide.bag.rename(old_bag)
     del facts[saturation.EXACT_SUMS]
     write_json(slide.record, facts | {"precision": precision})
     assert modality.unfinished(files) == ([] if is_kept else files)
-    assert (modality.extract(files).details["bags"]["a.svs"] == old_bag) == is_kept
+    assert (modality.extract(files).details.bags["a.svs"] == old_bag) == is_kept
     assert old_bag.exists() and not modality.unfinished(files)
 
 

@@ -77,7 +77,7 @@ def preset(request, tmp_path_factory):
 
 def auc_of(results, model):
     rows = results.predictions.filter(model=model, scheme="cv")
-    y, probabilities = rows["y"].to_numpy(), rows["probabilities"].to_numpy()
+    y, probabilities = rows["y"].to_numpy(), rows["scores"].to_numpy()
     return sum(roc_auc_score(y == k, probabilities[:, k]) for k in set(y)) / len(set(y))
 
 
