@@ -45,7 +45,7 @@ def dagster_home() -> Path:
 
 
 def open_instance(captures_output: bool = True) -> dg.DagsterInstance:
-    """Dagster captures a run's output by sending it through a file, which hides the terminal from progress bars."""
+    """The shared instance. Progress bars need `captures_output=False`, since capturing hides the terminal."""
     if address := os.environ.get(DATABASE):
         os.environ[DATABASE] = _reachable(address)
     folder = dagster_home()
@@ -59,7 +59,7 @@ def open_instance(captures_output: bool = True) -> dg.DagsterInstance:
 
 
 def _reachable(address: str) -> str:
-    """The address with its driver named. Dagster itself would meet a fault with retries and a traceback."""
+    """The address with its driver named, after a test connection: Dagster would retry, then print a traceback."""
     import sqlalchemy
 
     if not importlib.util.find_spec("dagster_postgres"):

@@ -12,11 +12,13 @@ import dagster as dg
 if TYPE_CHECKING:
     from fusion_platform.modalities.data import Picture
     from fusion_platform.pipeline.study_run import StudyRun
+    from fusion_platform.workflows.champion import ChampionScores
 
 Metadata = dict[str, Any]
 
 
 def labelled(run: "StudyRun", metadata: Metadata) -> Metadata:
+    """The metadata, marked if the study is synthetic."""
     return {"data": "synthetic", **metadata} if run.study.synthetic else metadata
 
 
@@ -24,6 +26,16 @@ def preview(rows: Iterable[Mapping[str, Any]], most: int = 10) -> dg.MetadataVal
     """A table, whose cells the web UI shows as plain text."""
     records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in islice(rows, most)]
     return dg.MetadataValue.table(records) if records else dg.MetadataValue.text("none")
+
+
+def champion_scores(scored: "ChampionScores") -> Metadata:
+    """A row for each sample that the champion scored, or why there is none."""
+    if scored.skipped:
+        return {"samples": 0, "why none": scored.skipped}
+    is_called = scored.rows["class"] == scored.rows["predicted"]
+    calls = (scored.rows.filter(is_called) if is_called.any() else scored.rows).sort("sample_id")
+    shown = calls.select("sample_id", "label", "predicted", "probability", "modalities").iter_rows(named=True)
+    return {"samples": len(calls), "model version": calls["model_version"][0], "preview": preview(shown, 25)}
 
 
 def plot(png: bytes) -> dg.MetadataValue:

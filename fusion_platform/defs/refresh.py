@@ -2,17 +2,20 @@
 
 import os
 import time
+from contextlib import suppress
 
 import dagster as dg
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.defs.launch import ORPHANED, add_partitions
 from fusion_platform.defs.study_job import study
+from fusion_platform.defs.upstream import observe
+from fusion_platform.study.loading import load_recorded, recorded_keys
 from fusion_platform.workflows import freshness, watching
 
 _ABOUT_TO_RUN = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 ORPHAN_SECONDS = 900
-"""A run takes its study's lock once it has polled the GDC. Later than this, one without it has lost its process."""
+"""The longest that a run may poll the GDC before it locks its study. An older run with no lock has died."""
 _EVERY_SIX_HOURS = "17 */6 * * *"
 _OFF = dg.SkipReason("`fusion ui` was started with --no-refresh.")
 
@@ -47,6 +50,10 @@ def poll_gdc(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.
 )
 def watch_studies(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
     """Watches the studies folder, every study file and its local sources. It does not use the network."""
+    for key in recorded_keys():  # also with refresh off, so that the stale marks stay right
+        with suppress(Exception):  # the survey names what is wrong with a study
+            if not freshness.is_running(key):
+                observe(context.instance, load_recorded(key).study)
     if os.environ.get("FUSION_REFRESH") == "off":
         return _OFF
     found = _survey(context.instance, scheduled=False)
@@ -65,6 +72,7 @@ def _survey(instance: dg.DagsterInstance, scheduled: bool) -> watching.DueStudie
 
 
 def _under_way(instance: dg.DagsterInstance) -> frozenset[str]:
+    """The studies that have a queued or live run. Dead runs are marked as failed."""
     keys = set()
     for record in instance.get_run_records(dg.RunsFilter(job_name=study.name, statuses=_ABOUT_TO_RUN)):
         run = record.dagster_run

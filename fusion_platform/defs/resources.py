@@ -3,18 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import dagster as dg
-
 from fusion_platform.core.files import write_json
 from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile, load_recorded
+from fusion_platform.workflows import freshness
 
 if TYPE_CHECKING:
     from fusion_platform.pipeline.results.tables import Results
     from fusion_platform.pipeline.study_run import StudyRun
 
-LAUNCH_TAG = "fusion/study"
-"""Marks the runs that are stages of one launch."""
+FINGERPRINT_TAG = "fusion/fingerprint"
+"""On a materialization: the state of the sources that it was made from."""
 
 
 class Studies:
@@ -23,6 +22,7 @@ class Studies:
     def __init__(self, *study_files: StudyFile) -> None:
         self._files = {study_file.study.cancer_type: study_file for study_file in study_files}
         self._results: dict[str, Results] = {}
+        self._fingerprints: dict[str, str] = {}
         self.outputs: list[Path] = []
         """The files that the assets have made or found."""
 
@@ -33,7 +33,7 @@ class Studies:
 
         if cancer_type not in self._results:
             study_file = self._files.get(cancer_type) or load_recorded(cancer_type)
-            # Outside a launch, `fusion gc` would find this work listed nowhere.
+            # Only a launch lists its outputs, so mark the study, or `fusion gc` would remove this work.
             if cancer_type not in self._files and not piecemeal_mark(cancer_type).exists():
                 write_json(piecemeal_mark(cancer_type), True)
             self._results[cancer_type] = Results(StudyRun(study_file))
@@ -42,10 +42,8 @@ class Studies:
     def run(self, cancer_type: str) -> "StudyRun":
         return self.results(cancer_type).run
 
-
-@dg.resource(description="The recorded studies and their feature store, under FUSION_HOME.")
-def studies() -> Studies:
-    return Studies()
-
-
-StudiesParam = dg.ResourceParam[Studies]
+    def fingerprint(self, cancer_type: str) -> str:
+        """That of the study's sources when it was first asked for."""
+        if cancer_type not in self._fingerprints:
+            self._fingerprints[cancer_type] = freshness.fingerprint(self.run(cancer_type).study)
+        return self._fingerprints[cancer_type]

@@ -18,12 +18,12 @@ def run_study(context: dg.OpExecutionContext) -> None:
         launch(study_file, context.instance, context.log.info)
     except (FusionError, OSError) as error:
         raise dg.Failure(str(error), allow_retries=False) from None
-    latest = context.instance.fetch_materializations(
-        dg.AssetRecordsFilter(dg.AssetKey("registered_model"), asset_partitions=[key]), limit=1
-    )
-    for record in latest.records:
-        if record.asset_materialization:
-            context.add_output_metadata(record.asset_materialization.metadata)
+    shown: dict[str, dg.MetadataValue] = {}
+    for asset in ("registered_model", "champion"):
+        latest = dg.AssetRecordsFilter(dg.AssetKey(asset), asset_partitions=[key])
+        for record in context.instance.fetch_materializations(latest, limit=1).records:
+            shown |= record.asset_materialization.metadata if record.asset_materialization else {}
+    context.add_output_metadata(shown)
 
 
 @dg.job(partitions_def=cancer_types, executor_def=dg.in_process_executor)

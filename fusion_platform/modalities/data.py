@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from fusion_platform.core.items import Exclusion, Item
-from fusion_platform.core.keys import code_key, key_of
+from fusion_platform.core.keys import key_of
 from fusion_platform.learners.base import Context
 from fusion_platform.outcomes.base import Outcome
 from fusion_platform.sources.source_files import SourceFile
@@ -84,9 +84,7 @@ class Fold(Generic[Details]):
 
     @cached_property
     def training_key(self) -> str:
-        return key_of(
-            code_key(), self.features.key, self.outcome.name, self.outcome.columns, self.train, self.unlabelled
-        )
+        return key_of(self.features.key, self.outcome.name, self.outcome.columns, self.train, self.unlabelled)
 
 
 @dataclass(frozen=True)

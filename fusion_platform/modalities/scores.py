@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,7 @@ class ScoresTrainer(Trainer):
     def scores(self, fold: Fold, variant: str, side: Side) -> Step:
         # Which rows are read depends on the fold's name, which no trained modality's scores do.
         step = super().scores(fold, variant, side)
-        return self.step("scores", key_of(step.path.stem, fold.name), ".parquet", fold, step.write)
+        return replace(step, path=step.path.with_stem(key_of(step.path.stem, fold.name)))
 
     def fit(self, fold: Fold, variant: str) -> ScoresModel:
         names = fold.features.details

@@ -12,6 +12,7 @@ import polars as pl
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.part import build
 from fusion_platform.modalities.base import Modality
@@ -36,6 +37,7 @@ class Trainer(ABC):
         """Subclasses check their settings here, before any work is done."""
         self.modality, self.outcome = modality, outcome
         self.name, self.spec, self.store, self.seed = modality.name, modality.spec, modality.store, modality.seed
+        self._code_keys: dict[str, str] = {}
 
     @abstractmethod
     def fit(self, fold: Fold, variant: str) -> ModalityModel: ...
@@ -72,18 +74,26 @@ class Trainer(ABC):
         return {}
 
     def fit_all(self, folds: Sequence[Fold]) -> list[Path]:
-        steps = [self.model(fold, variant) for fold in folds for variant in self.variants_in(fold)]
-        return complete(steps, f"Training {self.name}")
+        """Fit the folds' models in parallel, and return their files."""
+        return complete(self.models(folds), f"Training {self.name}")
 
     def score_all(self, folds: Sequence[Fold], sides: Sequence[Side]) -> list[Path]:
-        """Store the scores. The steps are listed side after side, so that two workers never fit one fold's model."""
-        steps = [
-            self.scores(fold, variant, side) for side in sides for fold in folds for variant in self.variants_in(fold)
-        ]
-        return complete(steps, f"Scoring {self.name}")
+        """Score these sides of the folds in parallel, and return the files."""
+        return complete(self.score_steps(folds, sides), f"Scoring {self.name}")
+
+    def models(self, folds: Sequence[Fold]) -> list[Step]:
+        return [self.model(fold, variant) for fold in folds for variant in self.variants_in(fold)]
+
+    def score_steps(self, folds: Sequence[Fold], sides: Sequence[Side]) -> list[Step]:
+        return [self.scores(fold, one, side) for side in sides for fold in folds for one in self.variants_in(fold)]
 
     def model(self, fold: Fold, variant: str = MAIN) -> Step:
-        return self.fitted("models", fold, self.settings(variant), partial(self.fit, fold, variant))
+        fit = partial(self.fit, fold, variant)
+        return self.fitted("models", fold, self.settings(variant), fit, *self.model_needs(fold, variant))
+
+    def model_needs(self, fold: Fold, variant: str) -> list[Step]:
+        """The steps whose results `fit` loads."""
+        return []
 
     def load_model(self, fold: Fold, variant: str = MAIN) -> Any:
         """The fold's `ModalityModel`, which is fitted now if it is not stored."""
@@ -94,23 +104,27 @@ class Trainer(ABC):
 
     def scores(self, fold: Fold, variant: str, side: Side) -> Step:
         """A table of `sample_id` and `scores`."""
-        samples = self.samples(fold, side)
-        key = key_of(self.model(fold, variant).path.stem, samples.ids, samples.items)
-        return self.step("scores", key, ".parquet", fold, partial(self._write_scores, fold, variant, samples))
+        samples, model = self.samples(fold, side), self.model(fold, variant)
+        key = key_of(model.path.stem, samples.ids, samples.items)
+        return self.step("scores", key, ".parquet", fold, partial(self._write_scores, fold, variant, samples), model)
 
     def predict(self, fold: Fold, variant: str, samples: Samples) -> np.ndarray:
         return self.load_model(fold, variant).score(
             self.modality.load(fold.features, samples), len(fold.outcome.columns)
         )
 
-    def fitted(self, kind: str, fold: Fold, settings: Any, fit: Callable[[], Any]) -> Step:
+    def fitted(self, kind: str, fold: Fold, settings: Any, fit: Callable[[], Any], *needs: Step) -> Step:
         """A step that stores what `fit` learns from the fold's training samples."""
-        key = key_of(fold.training_key, self.spec.kind, self.seed, settings)
-        return self.step(kind, key, ".skops", fold, lambda path: persistence.save(fit(), path))
+        # Kept on the trainer, so that a worker takes the keys over and does not work them out from its own install.
+        if (chosen := key_of(settings)) not in self._code_keys:
+            self._code_keys[chosen] = fitting_key([type(self), type(self.modality), self.outcome], settings)
+        key = key_of(fold.training_key, self.spec.kind, self.seed, chosen, self._code_keys[chosen])
+        return self.step(kind, key, ".skops", fold, lambda path: persistence.save(fit(), path), *needs)
 
-    def step(self, kind: str, key: str, suffix: str, fold: Fold, write: Callable[[Path], object]) -> Step:
-        path = self.store.path(kind, key, suffix)
-        return Step(self.store, path, write, f"{self.name}, fold {fold.name}", self.memory(fold))
+    def step(self, kind: str, key: str, suffix: str, fold: Fold, write: Callable[[Path], object], *needs: Step) -> Step:
+        """A step that may read the fold's features, and the results of `needs`."""
+        path, about = self.store.path(kind, key, suffix), f"{self.name}, fold {fold.name}"
+        return Step(self.store, path, write, [fold.features, *needs], about, self.memory(fold))
 
     def _write_scores(self, fold: Fold, variant: str, samples: Samples, path: Path) -> None:
         scores = self.predict(fold, variant, samples) if samples else np.empty((0, len(fold.outcome.columns)))

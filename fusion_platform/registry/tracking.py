@@ -12,6 +12,7 @@ from mlflow.entities import LoggedModel, LoggedModelOutput, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import Model
 
+from fusion_platform import __version__
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
 from fusion_platform.evaluation.estimates import FUSED, POOLED
@@ -34,7 +35,7 @@ _NUMBERED = "fusion.numbered"
 
 
 def register(versions: Versions, results: Results, report: Path) -> tuple[ModelVersion, str]:
-    """The run's version and its report's address. A version that exists is finished or mended, if it needs to be."""
+    """The run's model version, registered now unless it exists, and the address of its report."""
     client = versions.client
     if not versions.exists():
         client.create_registered_model(versions.name)
@@ -52,7 +53,7 @@ def register(versions: Versions, results: Results, report: Path) -> tuple[ModelV
 
 
 def _existing(versions: Versions, tag: str, value: str, results: Results, report: Path) -> ModelVersion | None:
-    """Mended in place where that can be, so that it keeps its number, its alias and what people decided about it."""
+    """The version with this tag, if any. Damage is mended in place, so that it keeps its number, alias and history."""
     client, version = versions.client, versions.tagged(tag, value)
     if version is None:
         return None
@@ -100,8 +101,9 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
     tags = {RUN_KEY: results.key, FINGERPRINT: _fingerprint(results), SYNTHETIC: str(study.synthetic).lower()}
     bundle = make_bundle(results)
     held_out = _held_out(results)
-    # New unlabelled patients, or new code, make another run, but often the very same model.
-    tags[_MODEL_KEY] = key_of(joblib.hash(bundle), held_out.rows(), model_card(results, bundle, ""))
+    # New unlabelled patients, new code or a new version number make another run, but often the very same model.
+    unversioned_card = model_card(results, bundle, "").replace(f"fusion_platform {__version__}", "")
+    tags[_MODEL_KEY] = key_of(joblib.hash(bundle), held_out.rows(), unversioned_card)
     if same := _existing(versions, _MODEL_KEY, tags[_MODEL_KEY], results, report):
         return same
     card = model_card(results, bundle, tags[FINGERPRINT])
@@ -139,7 +141,7 @@ def _fingerprint(results: Results) -> str:
 
 
 def _held_out(results: Results) -> pl.DataFrame:
-    """Kept with the run, so that a version can be compared from any machine."""
+    """The fused held-out predictions. They are logged with the run, so that any machine can compare versions."""
     scored = results.tables["predictions"].filter("scored", scheme="cv", model=FUSED)
     strata = results.evaluation.rows(FUSED).lazy().select("fold", "stratum").unique()
     scored = scored.join(strata, on="fold").select("sample_id", "stratum", "class", "probability")

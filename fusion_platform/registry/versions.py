@@ -43,6 +43,8 @@ class Standing(TypedDict):
 
 
 class Versions:
+    """One study's registered model in MLflow."""
+
     def __init__(self, client: mlflow.MlflowClient, cancer_type: str) -> None:
         self.client = client
         self.cancer_type = cancer_type
@@ -52,7 +54,7 @@ class Versions:
         return self.cancer_type in cancer_types(self.client)
 
     def all(self) -> list[ModelVersion]:
-        """Oldest first."""
+        """Every version, oldest first."""
         found: list[ModelVersion] = []
         token = None
         while True:
@@ -65,7 +67,7 @@ class Versions:
         return {alias: int(version) for alias, version in self._model().aliases.items()}
 
     def find(self, wanted: int | str) -> ModelVersion:
-        """By number or alias."""
+        """The version with this number or alias."""
         number = int(wanted) if str(wanted).isdecimal() else self.aliases().get(str(wanted).removeprefix("@"))
         versions = {int(version.version): version for version in self.all()}
         if number in versions:
@@ -82,12 +84,14 @@ class Versions:
         return next((version for version in self.all() if version.tags.get(tag) == value), None)
 
     def standing(self, number: int) -> Standing:
+        """Whether the version is champion, challenger or retired, and why."""
         aliases = self.aliases()
         alias = next((alias for alias in (CHAMPION, CHALLENGER) if aliases.get(alias) == number), "retired")
         reasons = {int(version.version): reason_of(version) for version in self.all()}
         return Standing(promotion=alias, promotion_reason=reasons.get(number, "It was deleted."))
 
     def contender(self, version: ModelVersion) -> Contender:
+        """The version with its held-out predictions, for a comparison."""
         if not self._has_held_out(version):
             raise FusionError(f"Version {version.version} of {self.cancer_type} has lost its held-out predictions.")
         with tempfile.TemporaryDirectory() as scratch:
@@ -123,7 +127,7 @@ class Versions:
         self.client.set_registered_model_tag(self.name, _LAST_JUDGED, question)
 
     def promote(self, wanted: int | str, why: str | None = None, force: bool = False) -> int:
-        """A person's approval."""
+        """Make a version the champion on a person's word, and return its number."""
         version, reigning = self.find(wanted), self.aliases().get(CHAMPION)
         number, failed = int(version.version), version.tags.get(FAILED_CHECKS)
         if number == reigning:
@@ -149,7 +153,7 @@ class Versions:
         return int(earlier.version)
 
     def _has_held_out(self, version: ModelVersion) -> bool:
-        """Not if it was registered by hand, or its run's artifacts were removed."""
+        """Whether its held-out predictions are in MLflow. One that was registered by hand has none."""
         try:
             files = self.client.list_artifacts(str(version.run_id)) if version.run_id else []
         except MlflowException as error:
@@ -191,7 +195,7 @@ def versions_of(cancer_type: str) -> Iterator[Versions]:
 
 @contextmanager
 def deciding(cancer_type: str) -> Iterator[Versions]:
-    """For a person's decision, which the `studies` view then shows."""
+    """Yield the versions for a person to promote or roll back, then update the `studies` view."""
     store = Store.open()
     with versions_of(cancer_type) as versions, runs.moving_aliases(store):
         yield versions
@@ -210,6 +214,7 @@ def reason_of(version: ModelVersion) -> str:
 
 
 def events_of(version: ModelVersion) -> list[tuple[datetime, str]]:
+    """When the version was judged, promoted or withdrawn, and why; oldest first."""
     return sorted(
         (datetime.fromisoformat(key.removeprefix(_EVENT)), text)
         for key, text in version.tags.items()

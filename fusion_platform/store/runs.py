@@ -47,6 +47,7 @@ def version_path(store: Store, cancer_type: str, run_key: str) -> Path:
 
 
 def record_version(store: Store, run: Mapping[str, Any]) -> Path:
+    """Add the run's row to the `versions` view, and return its file."""
     return _write_row(version_path(store, run["cancer_type"], run["run_key"]), run, VERSION_SCHEMA)
 
 
@@ -57,30 +58,32 @@ def publish(store: Store, run: Mapping[str, Any]) -> Path:
 
 
 def current_run(store: Store, cancer_type: str) -> dict[str, Any] | None:
+    """The study's row of the `studies` view, if it has been run."""
     path = pointer_path(store, cancer_type)
     return pl.read_parquet(path, glob=False).row(0, named=True) if store.has(path) else None
 
 
 def read_run_table(store: Store, table: str, cancer_type: str, run_key: str) -> pl.LazyFrame | None:
+    """One run's rows of a published table, or None if they are gone."""
     path = tables.table_path(store, table, cancer_type, run_key)
     return pl.scan_parquet(path, glob=False).drop("cancer_type", "run_key") if store.has(path) else None
 
 
 def stage_outputs(store: Store, stage: str = "*") -> set[Path]:
-    """What the studies' finished stages rest on. A study forgets a stage before it runs it again."""
+    """The files that all studies' finished stages made or used. A stage that is running again lists none."""
     records = fusion_home().glob(f"studies/*/stage-{stage}.json")
     return {path for record in records for path in store.resolve(read_json(record, {}).get("outputs", []))}
 
 
 @contextmanager
 def moving_aliases(store: Store) -> Iterator[None]:
-    """A run's promotion and a person's take turns, and each leaves the pointer true."""
+    """A lock to hold while aliases move, so that the current run's row always agrees with MLflow."""
     with FileLock(store.root / "aliases.lock"):
         yield
 
 
 def write_empty_tables(store: Store) -> None:
-    """DuckDB refuses a view over a pattern that matches no file."""
+    """Give every table a file with no rows, because DuckDB refuses a view over a pattern that matches none."""
     empty = {pointer_path(store, "_empty"): POINTER_SCHEMA, version_path(store, "_empty", "_"): VERSION_SCHEMA}
     for name, schema in all_schemas().items():
         empty[tables.table_path(store, name, "_empty", "_")] = {"cancer_type": Text, "run_key": Text, **schema}

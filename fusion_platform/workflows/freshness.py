@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from fusion_platform.core.errors import SourceDown
 from fusion_platform.core.files import read_json, write_json
 from fusion_platform.core.home import study_folder
-from fusion_platform.core.keys import code_key, key_of
+from fusion_platform.core.keys import code_key, key_of, library_versions
 from fusion_platform.core.progress import console
 from fusion_platform.registry.latest import is_still_registered
 from fusion_platform.sources.archives import is_archive
@@ -24,6 +24,7 @@ from fusion_platform.store import registry_settings as settings
 from fusion_platform.store.digests import stamp
 from fusion_platform.store.objects import Store
 from fusion_platform.study.schema import Study
+from fusion_platform.study.source import SourceSpec
 
 if TYPE_CHECKING:
     from fusion_platform.sources.gdc.offer import GdcOffer
@@ -42,21 +43,43 @@ def poll(study: Study) -> SourceDown | None:
 
 
 def fingerprint(study: Study) -> str:
-    """Changes with the study's settings, its sources, the MLflow server or the code. Reads no source's content."""
-    files = [(file, stamp(file)) for file in local_files(study)]
-    remote = _offer(study).state() if study.gdc else None
+    """Changes with any of the study's `source_versions`."""
+    return key_of(source_versions(study))
+
+
+def source_versions(study: Study) -> dict[str, str]:
+    """A key for each thing outside the store that a run depends on, by its asset's name. Reads no source's content."""
+
+    def state(settings: Any) -> Any:
+        return settings, [(file, stamp(file)) for file in _files_named(study, settings)]
+
+    rest, places = study.model_dump(), SourceSpec.model_fields
+    remote = rest.pop("gdc"), _offer(study).state() if study.gdc else None
+    labels, modalities = [rest.pop("labels"), study.evaluation.subset], rest.pop("modalities")
+    where = {name: {key: spec.pop(key) for key in places} for name, spec in modalities.items()}
+    publishing = [rest.pop(key) for key in ("title", "note", "synthetic", "registry")]
     server = None if settings.is_local() else settings.tracking_uri()  # our own moves with the home
-    return key_of(code_key(), server, study.model_dump(), files, remote)
+    return {
+        "label_source": key_of(state(labels), remote),
+        "data_sources": key_of(state(where), remote),
+        # The labels' settings say which columns a modality must leave out.
+        "modality_settings": key_of(state(modalities), labels, study.seed, library_versions()),
+        "evaluation_settings": key_of(state(rest)),
+        "publishing_settings": key_of(publishing, server, code_key()),
+    }
 
 
 def local_files(study: Study) -> list[Path]:
-    # A token and gdc-client's copies are ways to the GDC's files, not sources.
-    paths = paths_in(study.model_dump(exclude={"gdc"}))
+    """Every file on disk that the study reads. The GDC's token and gdc-client's copies do not count."""
+    return _files_named(study, study.model_dump(exclude={"gdc"}))
+
+
+def _files_named(study: Study, settings: Any) -> list[Path]:
     # A user's data folder in the studies folder may be the very one in which the study's state is kept.
     state = study_folder(study.cancer_type)
     return [
         file
-        for path in paths
+        for path in paths_in(settings)
         for file in _files_behind(path)
         if not (file.parent == state and (file.suffix == ".json" or file.name == "lock"))
     ]
@@ -76,7 +99,7 @@ def attempt(study: Study) -> Iterator[str]:
 
 
 def note_attempt(cancer_type: str, fingerprint: str, state: Literal["requested", "started", "failed"]) -> None:
-    """`failed` is for a fault of the study's own, which trying again would not mend."""
+    """Record how the latest launch stands. `failed` means a fault in the study, which a retry would not mend."""
     attempt = {"fingerprint": fingerprint, "state": state, "time": time.time()}
     write_json(study_folder(cancer_type) / "attempt.json", attempt)
 
@@ -86,20 +109,23 @@ def last_attempt(cancer_type: str) -> dict[str, Any]:
 
 
 def is_current(cancer_type: str, stage: str, fingerprint: str, ask_server: bool = True) -> bool:
-    """Without `ask_server`, an MLflow other than our own is taken to still have the study's model."""
-    record = read_json(_record(cancer_type, stage))
-    if not record or record["fingerprint"] != fingerprint:
-        return False
+    """Whether the stage has finished with this fingerprint, and still has all its outputs."""
+    finished_with = read_json(_record(cancer_type, stage), {}).get("fingerprint")
+    return finished_with == fingerprint and not has_lost_outputs(cancer_type, stage, ask_server)
+
+
+def has_lost_outputs(cancer_type: str, stage: str, ask_server: bool = True) -> bool:
+    """Whether a file or the model of the stage's last run is gone. Only `ask_server` checks a remote MLflow."""
     store = Store.open()
-    if not all(map(store.has, store.resolve(record["outputs"]))):
-        return False
-    return stage != "report" or is_still_registered(cancer_type, ask_server)
+    if not all(map(store.has, _outputs(store, cancer_type, stage))):
+        return True
+    return stage == "report" and not is_still_registered(cancer_type, ask_server)
 
 
 def drop_damaged(study: Study, stage: str) -> None:
-    """Before a stage runs again: not all that it reads is checked where it is read."""
+    """Move the stage's damaged files aside before it runs again, since some readers do not check theirs."""
     store = Store.open()
-    for path in store.resolve(read_json(_record(study.cancer_type, stage), {}).get("outputs", [])):
+    for path in _outputs(store, study.cancer_type, stage):
         store.has(path)
     if stage == "cohort" and study.gdc and (offer := _offer(study)).state():
         listings = [offer.maf_listing(), *(offer.listing(name) for name, spec in study.modalities.items() if spec.gdc)]
@@ -107,10 +133,12 @@ def drop_damaged(study: Study, stage: str) -> None:
 
 
 def forget(cancer_type: str, stage: str) -> None:
+    """Mark the stage as unfinished."""
     _record(cancer_type, stage).unlink(missing_ok=True)
 
 
 def remember(cancer_type: str, stage: str, fingerprint: str, outputs: Iterable[Path]) -> None:
+    """Mark the stage as finished, and list the files that it made or used."""
     root = Store.open().root
     relative = sorted({os.path.relpath(path, root) for path in outputs})
     write_json(_record(cancer_type, stage), {"fingerprint": fingerprint, "outputs": relative})
@@ -154,7 +182,12 @@ def _record(cancer_type: str, stage: str) -> Path:
     return study_folder(cancer_type) / f"stage-{stage}.json"
 
 
+def _outputs(store: Store, cancer_type: str, stage: str) -> list[Path]:
+    return store.resolve(read_json(_record(cancer_type, stage), {}).get("outputs", []))
+
+
 def paths_in(value: Any) -> Iterator[Path]:
+    """Every path within nested dataclasses, dictionaries, lists and tuples."""
     if isinstance(value, Path):
         yield value
     elif is_dataclass(value):

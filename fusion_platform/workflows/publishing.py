@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -17,17 +18,32 @@ from fusion_platform.workflows import freshness
 
 
 @dataclass(frozen=True)
-class Published:
+class Registered:
+    """A run whose model is a version in MLflow."""
+
     model_uri: str
+    version: int
+    report_url: str
+    row: dict[str, Any]
+    """As in the `versions` view."""
+    outputs: list[Path]
+
+
+@dataclass(frozen=True)
+class Published:
+    """A registered run that has been judged, and that the catalogue shows."""
+
     version: int
     promotion: str
     """`champion`, `challenger` or `retired`."""
     promotion_reason: str
-    report_url: str
+    champion: int | None
+    """The version that is champion now."""
     outputs: list[Path]
 
 
-def publish(results: Results) -> Published:
+def register_run(results: Results) -> Registered:
+    """Write the run's tables, and register its final model unless the same one is registered already."""
     from fusion_platform.registry.client import connect
     from fusion_platform.registry.tracking import register
     from fusion_platform.registry.versions import FINGERPRINT, RUN_KEY, Versions
@@ -37,35 +53,46 @@ def publish(results: Results) -> Published:
         page = _sound_report(results)
         outputs = results.write_tables() + _files_beside(page)
         outputs += tables.write_tables(store, study.cancer_type, results.key, _provenance(run))
-        failed = [check.name for check in results.checks if check.blocking and not check.passed]
         with connect() as client:
             versions = Versions(client, study.cancer_type)
             version, report_url = register(versions, results, page)
-            number = int(version.version)
-            row = {
-                "cancer_type": study.cancer_type,
-                "run_key": results.key,
-                "model_version": number,
-                "synthetic": study.synthetic,
-                "report": str(page),
-                "headline": " ".join(run.outcome.headline),
-                "data_fingerprint": version.tags[FINGERPRINT],
-                "registry": settings.shown_uri(),
-                "registered_at": datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
-            }
-            if version.tags[RUN_KEY] == results.key:
-                outputs.append(runs.record_version(store, row))
-            with runs.moving_aliases(store):
-                versions.consider(number, failed, study.registry)
-                standing = versions.standing(number)
-                outputs.append(runs.publish(store, row | standing))
-    outputs.append(catalogue.refresh(store))
-    outputs.append(remember_version(study.cancer_type, number, str(version.source)))
-    return Published(f"models:/{versions.name}/{number}", number, **standing, report_url=report_url, outputs=outputs)
+        number = int(version.version)
+        row = {
+            "cancer_type": study.cancer_type,
+            "run_key": results.key,
+            "model_version": number,
+            "synthetic": study.synthetic,
+            "report": str(page),
+            "headline": " ".join(run.outcome.headline),
+            "data_fingerprint": version.tags[FINGERPRINT],
+            "registry": settings.shown_uri(),
+            "registered_at": datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
+        }
+        if version.tags[RUN_KEY] == results.key:
+            outputs.append(runs.record_version(store, row))
+        outputs.append(remember_version(study.cancer_type, number, str(version.source)))
+    return Registered(f"models:/{versions.name}/{number}", number, report_url, row, outputs)
+
+
+def publish(results: Results, registered: Registered | None = None) -> Published:
+    """Judge the run's version for promotion, and make the run its study's current one. Registers it if need be."""
+    from fusion_platform.registry.client import connect
+    from fusion_platform.registry.versions import Versions
+
+    study, store = results.run.study, results.run.store
+    registered = registered or register_run(results)
+    failed = [check.name for check in results.checks if check.blocking and not check.passed]
+    with freshness.locked(study.cancer_type), connect() as client, runs.moving_aliases(store):
+        versions = Versions(client, study.cancer_type)
+        versions.consider(registered.version, failed, study.registry)
+        standing, champion = versions.standing(registered.version), versions.aliases().get(settings.CHAMPION)
+        pointer = runs.publish(store, registered.row | standing)
+    outputs = [*registered.outputs, pointer, catalogue.refresh(store)]
+    return Published(registered.version, **standing, champion=champion, outputs=outputs)
 
 
 def _sound_report(results: Results) -> Path:
-    """The report's tables are written with its page, so a damaged one takes the page with it."""
+    """The report's page. It is written again if one of its CSV files is damaged, since they are made together."""
     page = report(results)
     sheets = [path for path in checksums.recorded_in(page.parent) if path.suffix == ".csv"]
     if lost := [path for path in sheets if not results.run.store.has(path)]:

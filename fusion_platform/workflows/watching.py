@@ -60,7 +60,7 @@ def survey(scheduled: bool, passed_over: frozenset[str] = frozenset()) -> DueStu
             if scheduled and (outage := freshness.poll(study_file.study)):
                 raise outage
             idle.append(study_file)
-    # After all the polls, which are slow: a tick that runs out of time in one has then claimed no study.
+    # Only after the slow polls, so that a tick that times out has marked no study as requested.
     for study_file in idle:
         # The schedule and the sensor may tick at once.
         with _apart(study_file.path, found.problems), FileLock(fusion_home() / "refresh.lock"):
@@ -89,7 +89,7 @@ def _consider(study_file: StudyFile, scheduled: bool, found: DueStudies) -> None
 
 
 def _studies(problems: list[str]) -> Iterator[StudyFile]:
-    """Those that have been run before, wherever their files are, and new ones in the studies folder."""
+    """The studies that have been run before, wherever their files are, and new ones in the studies folder."""
     dropped = {path.resolve() for path in studies_folder().glob("[!.]*.[tT][oO][mM][lL]")}
     for key in recorded_keys():
         with _apart(study_folder(key), problems):
@@ -119,7 +119,7 @@ def _has_settled(study_file: StudyFile) -> bool:
 
 @contextmanager
 def _apart(place: Path, problems: list[str]) -> Iterator[None]:
-    """Whatever is wrong with one study, the others go on."""
+    """Add any error to `problems`, so that one study's fault does not stop the others."""
     try:
         yield
     except Exception as error:

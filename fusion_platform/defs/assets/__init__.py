@@ -1,1 +1,1 @@
-"""The asset graph, in three stages: cohort, folds, report."""
+"""The assets. `table.py` lists them with what each needs, and a module for each stage does their work."""

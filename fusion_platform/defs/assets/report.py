@@ -1,30 +1,28 @@
-"""Stage 3: the evaluation."""
+"""The last stage: the evaluation, the registered model and its promotion. Nothing is trained here."""
+
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import dagster as dg
 
-from fusion_platform.defs.assets.folds import fold_predictions
-from fusion_platform.defs.checks import check_results, check_specs
-from fusion_platform.defs.metadata import labelled, plot, preview
-from fusion_platform.defs.partitions import cancer_types
-from fusion_platform.defs.resources import StudiesParam
-from fusion_platform.evaluation.audit import RESULT_QUESTIONS
+from fusion_platform.defs.assets.made import Made
+from fusion_platform.defs.metadata import champion_scores, links, plot, preview
+
+if TYPE_CHECKING:
+    from fusion_platform.pipeline.results.tables import Results
+    from fusion_platform.workflows.publishing import Registered
+
+_registered: "WeakKeyDictionary[Results, Registered]" = WeakKeyDictionary()
+"""Spares `champion` from finding the version again, where `registered_model` has just run."""
 
 
-@dg.asset(
-    partitions_def=cancer_types,
-    group_name="report",
-    deps=[fold_predictions],
-    check_specs=check_specs("evaluation_report", RESULT_QUESTIONS),
-)
-def evaluation_report(context: dg.AssetExecutionContext, studies: StudiesParam) -> dg.MaterializeResult:
+def evaluation_report(results: "Results") -> Made:
     """One HTML file with the audit and every model's held-out results. Beside it lie its tables and every slide."""
     from fusion_platform.report.slide_pages import slide_pages
     from fusion_platform.report.verdict import verdict
     from fusion_platform.report.writing import report
 
-    results = studies.results(context.partition_key)
     page = report(results)
-    studies.outputs += [page, *(page.with_name(part.file) for part in slide_pages(results))]
     pooled = results.metrics.filter(fold="pooled").select("scheme", "model", *results.run.outcome.headline)
     metadata = {
         "verdict": " ".join(verdict(results)),
@@ -33,5 +31,38 @@ def evaluation_report(context: dg.AssetExecutionContext, studies: StudiesParam) 
     }
     if picture := results.run.outcome.picture(results.evaluation):
         metadata["plot"] = plot(picture)
-    checks = check_results(check for check in results.checks if check.name in RESULT_QUESTIONS)
-    return dg.MaterializeResult(metadata=labelled(results.run, metadata), check_results=checks)
+    pages = [page, *(page.with_name(part.file) for part in slide_pages(results))]
+    return Made(results.key, metadata, pages, results.checks)
+
+
+def registered_model(results: "Results") -> Made:
+    """The final fold's model, as a version in MLflow."""
+    from fusion_platform.report.slide_pages import slide_pages
+    from fusion_platform.workflows.publishing import register_run
+
+    registered = _registered[results] = register_run(results)
+    url = registered.report_url
+    metadata = {"model": registered.model_uri, "model version": registered.version, "report": dg.MetadataValue.url(url)}
+    if pages := slide_pages(results):
+        metadata["every slide's pictures"] = links({f"{url.rpartition('/')[0]}/{p.file}": p.title for p in pages})
+    return Made((results.key, registered.version), metadata, registered.outputs)
+
+
+def champion(results: "Results") -> Made:
+    """The version that is served: the new one, if it qualifies. The run then shows in the catalogue."""
+    from fusion_platform.workflows.publishing import publish
+
+    published = publish(results, _registered.get(results))
+    metadata = {
+        "champion version": published.champion or "none",
+        "promotion": f"{published.promotion}: {published.promotion_reason}",
+    }
+    return Made((results.key, published.champion), metadata, published.outputs)
+
+
+def unlabelled_predictions(results: "Results") -> Made:
+    """The champion on patients who have data but no label. One row is a sample's class."""
+    from fusion_platform.workflows import champion
+
+    scored = champion.unlabelled_predictions(results.run)
+    return Made(scored.rows.drop("scored_at").rows(), champion_scores(scored), [scored.path] if scored.path else [])

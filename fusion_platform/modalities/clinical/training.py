@@ -44,8 +44,8 @@ class ClinicalTrainer(TableTrainer):
         return ClinicalValues(np.array([level is not None for _, level in layout(features.details.variables)]))
 
     def settings(self, variant: str) -> object:
-        spec = self.spec
-        return super().settings(variant), spec.prune, spec.missing, spec.sample_column, spec.patient_column
+        spec, fallback = self.spec, next(iter(self.outcome.learners))
+        return super().settings(variant), fallback, spec.prune, spec.missing, spec.sample_column, spec.patient_column
 
     def variant_in(self, fold: Fold, variant: str) -> Variant:
         """A rare value may be wholly held out. The default learner then gives everyone the same score."""

@@ -86,7 +86,10 @@ class TableTrainer(Trainer):
 
     def ranking(self, fold: Fold) -> Step:
         settings = self.preparation(), self.spec.selection, [recipe.size for recipe in self.by_variant.values()]
-        return self.fitted("rankings", fold, settings, partial(self._fit_ranking, fold))
+        return self.fitted("rankings", fold, settings, partial(self._fit_ranking, fold), self.normalizer(fold))
+
+    def model_needs(self, fold: Fold, variant: str) -> list[Step]:
+        return [self.normalizer(fold), *([self.ranking(fold)] if self.by_variant[variant].size else [])]
 
     def fit_normalizer(self, fold: Fold) -> Normalizer:
         return self.make_normalizer(fold.features).fit(

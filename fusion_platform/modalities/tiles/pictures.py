@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
 from fusion_platform.execution import in_processes
 from fusion_platform.heatmaps.heatmap import Heatmap
@@ -84,11 +85,14 @@ class TilePictures(Pictures):
         )
 
     def _drawing(self, slide: HeldOutSlide) -> Step:
+        from fusion_platform.heatmaps.drawing import draw
+
         fold = slide.fold
         seen = fold.outcome.indicators(fold.train.y).argmax(axis=1)
         shown = slide.column if slide.column in seen else int(seen.min())
-        key = key_of(self.trainer.tile_scores(fold).path.stem, slide.name, shown)
-        return self.trainer.step("heatmaps", key, ".jpg", fold, partial(self._draw, slide, shown))
+        scores = self.trainer.tile_scores(fold)
+        key = key_of(scores.path.stem, slide.name, shown, fitting_key([type(self), Heatmap, draw]))
+        return self.trainer.step("heatmaps", key, ".jpg", fold, partial(self._draw, slide, shown), scores)
 
     def _draw(self, slide: HeldOutSlide, class_number: int, path: Path) -> None:
         from fusion_platform.heatmaps.drawing import draw

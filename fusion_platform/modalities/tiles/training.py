@@ -72,8 +72,9 @@ class BagTrainer(Trainer):
 
     def tile_scores(self, fold: Fold[TileDetails]) -> Step:
         """A row per held-out tile. `probabilities` has the study's classes, NaN for those that the model never saw."""
-        key = key_of(self.model(fold).path.stem, fold.test.ids, fold.test.items)
-        return self.step("tile_predictions", key, ".parquet", fold, partial(self._write_tile_scores, fold))
+        model = self.model(fold)
+        key = key_of(model.path.stem, fold.test.ids, fold.test.items)
+        return self.step("tile_predictions", key, ".parquet", fold, partial(self._write_tile_scores, fold), model)
 
     def score_tiles(self, fold: Fold[TileDetails], model: BagModel) -> Iterator[TileScores]:
         """For each held-out sample, the scores of its slides' tiles, in order."""

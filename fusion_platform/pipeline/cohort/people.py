@@ -10,7 +10,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from fusion_platform.core.errors import some_of
 from fusion_platform.core.files import read_json, write_json
-from fusion_platform.core.keys import code_key, key_of
+from fusion_platform.core.fitting_code import fitting_key
+from fusion_platform.core.keys import key_of
 from fusion_platform.evaluation.likeness import alike_pairs, copies
 from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FeatureSet, Samples
@@ -59,7 +60,7 @@ def _stored_likeness(modality: Modality, features: FeatureSet, samples: Samples)
         found: dict[str, list[Any]] = {"copies": copies(profiles), "alike": alike_pairs(profiles, samples.patients)}
         write_json(path, {name: [[samples.ids[row] for row in rows] for rows in found[name]] for name in found})
 
-    key = key_of(code_key(), features.key, samples.ids, samples.items, samples.patients)
+    key = key_of(fitting_key([with_people, type(modality)]), features.key, samples.ids, samples.items, samples.patients)
     return dict(read_json(modality.store.ensure(modality.store.path("likeness", key, ".json"), write)))
 
 

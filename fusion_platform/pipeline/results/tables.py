@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fusion_platform.core.keys import key_of
+from fusion_platform.core.keys import code_key, key_of
 from fusion_platform.evaluation.audit import Check
 from fusion_platform.evaluation.estimates import COUNTS, POOLED
 from fusion_platform.evaluation.signatures import consensus
@@ -33,7 +33,7 @@ class Results:
         files = [[(file.name, file.md5) for file in listing.files] for listing in run.files.values()]
         shown = study.cancer_type, study.title, study.note, study.synthetic, study.evaluation.resamples
         limits = [(check.threshold, check.passed) for check in self.cohort_checks]
-        return key_of(shown, limits, predictions, files, run.exclusions, run.cohort.warnings)
+        return key_of(code_key(), shown, limits, predictions, files, run.exclusions, run.cohort.warnings)
 
     @cached_property
     def predictions(self) -> pl.DataFrame:

@@ -10,16 +10,19 @@ from sklearn.base import clone
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.part import build
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.fusion.rule import Rule, is_scored
+from fusion_platform.modalities.data import Fold
+from fusion_platform.modalities.training import Side, Trainer
 from fusion_platform.outcomes.base import Calls
 from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.pipeline.training.compared_models import Candidate, build_rules, list_candidates
-from fusion_platform.pipeline.training.joint import joint_of
-from fusion_platform.pipeline.training.scoring import StoredScores, confidence, out_of_fold, score_all, scores_of
+from fusion_platform.pipeline.training.joint import Joint, joint_of
+from fusion_platform.pipeline.training.scoring import StoredScores, confidence, out_of_fold, scores_of, to_score
 from fusion_platform.serving.fused_model import FusedModel
 from fusion_platform.store.steps import Step, complete
 
@@ -40,14 +43,30 @@ class Fusing:
         candidates = list_candidates({name: trainer.variants() for name, trainer in self.run.trained.items()}, rules)
         return {model: c for model, c in candidates.items() if c.is_main or not c.rule or c.rule.needs != "features"}
 
-    def score_modality(self, name: str, splits: list[Split]) -> list[Path]:
-        return score_all(self.run, name, splits, self._needs("in-sample scores"), self._needs_inner_folds)
+    def new_inner_splits(self, splits: list[Split]) -> list[Split]:
+        """The inner splits that these need, less those that are the study's own."""
+        return [inner for split in splits for inner in self._inner_splits(split) if inner.scheme == "inner"]
+
+    def refitted(self) -> list[Trainer]:
+        """Those that are fitted on inner splits too. A joint learner needs even a costly one's features there."""
+        trainers = (trainer for name, trainer in self.run.trained.items() if name not in self.run.tied_to_folds)
+        return [trainer for trainer in trainers if not trainer.costly or self._needs("features")]
+
+    def joint_models(self, splits: list[Split]) -> list[Step]:
+        """The joint learners that score a held-out sample, and the one that is served."""
+        steps = [joint.model() for joint in self._joints(splits) if joint.test]
+        served = self.run.splits[-1] in splits and self._joint(self.candidates[FUSED], self.run.splits[-1])
+        return [*steps, served.model()] if served else steps
+
+    def score_steps(self, splits: list[Split]) -> list[Step]:
+        """The steps that `score` runs."""
+        steps = [step for trainer, folds, sides in self._to_score(splits) for step in trainer.score_steps(folds, sides)]
+        return steps + [joint.scores() for joint in self._joints(splits)]
 
     def score(self, splits: list[Split]) -> list[Path]:
-        outputs = [path for name in self.run.trained for path in self.score_modality(name, splits)]
-        inner = [other for split in splits for other in self._inner_splits(split)]
-        joints = [step for c in self.candidates.values() for step in self._joint_scores(c, splits + inner).steps]
-        return outputs + complete(joints, "Joint models")
+        """Store the scores of these splits and of their new inner splits, in parallel, and return the files."""
+        outputs = [path for trainer, folds, sides in self._to_score(splits) for path in trainer.score_all(folds, sides)]
+        return outputs + complete([joint.scores() for joint in self._joints(splits)], "Joint scores")
 
     def fitted(self, split: Split) -> Step:
         """By model, its rule (None for a single modality) and its decision."""
@@ -58,7 +77,14 @@ class Fusing:
             unseen = {
                 n: out_of_fold(run, n, split) if self._needs_inner_folds else StoredScores([]) for n in run.trained
             }
+            joint = self._joint_steps(candidates, self._inner_splits(split))
+            needs = [*joint, *(step for scores in unseen.values() for step in scores.steps)]
+            needs += [step for single in in_sample for step in scores_of(run, *single, [split], "test").steps]
+            weighed = _singles({m: c for m, c in candidates.items() if c.rule and c.rule.needs == "in-sample scores"})
+            needs += [step for single in weighed for step in in_sample[single].steps]
             key = key_of(
+                self._code,
+                [step.path.stem for step in joint],
                 [scores.key for scores in (*in_sample.values(), *unseen.values())],
                 [(model, type(c.rule).__name__, c.rule and c.rule.get_params()) for model, c in candidates.items()],
                 run.outcome.decision().get_params(),
@@ -74,7 +100,7 @@ class Fusing:
                 fitted = {model: self._fit(c, split, samples, in_sample, stored) for model, c in candidates.items()}
                 persistence.save(fitted, path)
 
-            self._fitted[split] = self._step("rules", key, ".skops", split, write)
+            self._fitted[split] = self._step("rules", key, ".skops", split, write, needs)
         return self._fitted[split]
 
     def weights(self, split: Split) -> pl.DataFrame:
@@ -89,8 +115,9 @@ class Fusing:
         """A row per model and held-out sample. `scores` follows the order of the outcome's columns."""
         candidates, samples = self._candidates_in(split), self._samples(split.test)
         held_out = {single: scores_of(self.run, *single, [split], "test") for single in _singles(candidates)}
-        upstream = [self.fitted(split).path.stem, *(scores.key for scores in held_out.values())]
-        key = key_of(upstream, split.scheme, split.name, samples.rows())
+        needs = [self.fitted(split), *(step for scores in held_out.values() for step in scores.steps)]
+        needs += self._joint_steps(candidates, [split])
+        key = key_of([step.path.stem for step in needs], split.scheme, split.name, samples.rows())
 
         def write(path: Path) -> None:
             stored = {single: scores.of(samples, len(self.run.outcome.columns)) for single, scores in held_out.items()}
@@ -101,7 +128,7 @@ class Fusing:
                 tables.append(self._rows(model, samples, fused, decision))
             pl.concat(tables).with_columns(scheme=pl.lit(split.scheme), fold=pl.lit(split.name)).write_parquet(path)
 
-        return self._step("predictions", key, ".parquet", split, write)
+        return self._step("predictions", key, ".parquet", split, write, needs)
 
     def model(self, split: Split) -> FusedModel:
         run = self.run
@@ -155,6 +182,20 @@ class Fusing:
         return rows.filter(is_scored(scores))
 
     @cached_property
+    def _code(self) -> str:
+        rules = [self._mean, *self._rules.values()]
+        return fitting_key([Fusing, self.run.outcome_type, *map(type, rules)], [rule.get_params() for rule in rules])
+
+    def _to_score(self, splits: list[Split]) -> list[tuple[Trainer, list[Fold], list[Side]]]:
+        return [
+            (trainer, folds, sides)
+            for name, trainer in self.run.trained.items()
+            for folds, sides in to_score(
+                self.run, name, splits, self._needs("in-sample scores"), self._needs_inner_folds
+            )
+        ]
+
+    @cached_property
     def _needs_inner_folds(self) -> bool:
         if self.run.outcome.needs_out_of_fold or self._needs("out-of-fold scores"):
             return True
@@ -171,20 +212,29 @@ class Fusing:
     def _candidates_in(self, split: Split) -> dict[str, Candidate]:
         return {model: c for model, c in self.candidates.items() if c.is_main or split.scheme == "cv"}
 
-    def _joint_scores(self, candidate: Candidate, splits: list[Split]) -> StoredScores:
-        joints = (joint_of(self.run, candidate.rule, list(candidate.variants), split) for split in splits)
-        return StoredScores([joint.scores() for joint in joints if joint])
+    def _joint(self, candidate: Candidate, split: Split) -> Joint | None:
+        return joint_of(self.run, candidate.rule, list(candidate.variants), split)
+
+    def _joints(self, splits: list[Split]) -> list[Joint]:
+        every = splits + self.new_inner_splits(splits)
+        return [joint for c in self.candidates.values() for split in every if (joint := self._joint(c, split))]
+
+    def _joint_steps(self, candidates: dict[str, Candidate], splits: list[Split]) -> list[Step]:
+        return [joint.scores() for c in candidates.values() for split in splits if (joint := self._joint(c, split))]
 
     def _joint_of(self, candidate: Candidate, samples: pl.DataFrame, splits: list[Split]) -> np.ndarray | None:
         """The joint learners' scores of the samples that these splits hold out, for a rule that has such a learner."""
-        has_one = candidate.rule and candidate.rule.needs == "features"
-        return self._joint_scores(candidate, splits).of(samples, len(self.run.outcome.columns)) if has_one else None
+        if not candidate.rule or candidate.rule.needs != "features":
+            return None
+        return StoredScores(self._joint_steps({FUSED: candidate}, splits)).of(samples, len(self.run.outcome.columns))
 
     def _samples(self, patients: frozenset[str]) -> pl.DataFrame:
         return self.run.cohort.of_patients(patients)
 
-    def _step(self, kind: str, key: str, suffix: str, split: Split, write: Callable[[Path], None]) -> Step:
-        return Step(self.run.store, self.run.store.path(kind, key, suffix), write, f"fusion, fold {split.name}")
+    def _step(
+        self, kind: str, key: str, suffix: str, split: Split, write: Callable[[Path], None], needs: list[Step]
+    ) -> Step:
+        return Step(self.run.store, self.run.store.path(kind, key, suffix), write, needs, f"fusion, fold {split.name}")
 
 
 def _singles(candidates: dict[str, Candidate]) -> list[tuple[str, str]]:

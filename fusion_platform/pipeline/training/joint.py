@@ -8,6 +8,7 @@ import numpy as np
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
 from fusion_platform.fusion.rule import Rule, side_by_side
 from fusion_platform.modalities.data import Fold, Samples
@@ -27,6 +28,8 @@ class Joint:
     train: Samples
     test: Samples
     """Both hold only the samples that the rule joins."""
+    code: str
+    """The key of the code that fits it."""
 
     @property
     def obstacle(self) -> str | None:
@@ -35,13 +38,15 @@ class Joint:
         return None if self.outcome.can_fit(self.train.y) else too_alike
 
     def model(self) -> Step:
-        models = [trainer.model(fold).path.stem for trainer, fold in self.sides]
-        key = key_of(models, type(self.rule).__name__, self.rule.get_params())
-        return self._step("joint_models", key, ".skops", self._write_model)
+        models = [trainer.model(fold) for trainer, fold in self.sides]
+        key = key_of([model.path.stem for model in models], type(self.rule).__name__, self.rule.get_params(), self.code)
+        return self._step("joint_models", key, ".skops", self._write_model, models)
 
     def scores(self) -> Step:
-        key = key_of(self.model().path.stem, [(fold.test.ids, fold.test.items) for _, fold in self.sides])
-        return self._step("scores", key, ".parquet", self._write_scores)
+        model = self.model()
+        key = key_of(model.path.stem, [(fold.test.ids, fold.test.items) for _, fold in self.sides])
+        needs = [model, *(trainer.model(fold) for trainer, fold in self.sides)] if self.test else []
+        return self._step("scores", key, ".parquet", self._write_scores, needs)
 
     def _write_model(self, path: Path) -> None:
         if self.obstacle:
@@ -67,10 +72,13 @@ class Joint:
         ]
         return parts, _has(wanted, by_modality)
 
-    def _step(self, kind: str, key: str, suffix: str, write: Callable[[Path], None]) -> Step:
+    def _step(self, kind: str, key: str, suffix: str, write: Callable[[Path], None], needs: list[Step]) -> Step:
         store, name = self.sides[0][0].store, self.sides[0][1].name
+        features = [fold.features for _, fold in self.sides]
         memory = sum(trainer.memory(fold) for trainer, fold in self.sides)
-        return Step(store, store.path(kind, key, suffix), write, f"joint model, fold {name}", memory)
+        return Step(
+            store, store.path(kind, key, suffix), write, [*features, *needs], f"joint model, fold {name}", memory
+        )
 
 
 def joint_of(run: CohortStage, rule: Rule | None, names: list[str], split: Split) -> Joint | None:
@@ -83,7 +91,9 @@ def joint_of(run: CohortStage, rule: Rule | None, names: list[str], split: Split
     train, test = run.cohort.samples(None, split.train), run.cohort.samples(None, split.test)
     train = train.where(rule.joins(_has(train, [fold.train for _, fold in sides])))
     test = test.where(rule.joins(_has(test, [fold.test for _, fold in sides])))
-    return Joint(rule, run.outcome, sides, train, test)
+    return Joint(
+        rule, run.outcome, sides, train, test, fitting_key([Joint, type(rule), type(run.outcome)], rule.get_params())
+    )
 
 
 def _has(everyone: Samples, by_modality: list[Samples]) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.learners.calibration import with_confidence
+from fusion_platform.modalities.data import Fold
 from fusion_platform.modalities.training import MAIN, Side, stored_confidence
 from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.study_run import StudyRun
@@ -52,15 +53,16 @@ def out_of_fold(run: StudyRun, name: str, split: Split) -> StoredScores:
     return scores_of(run, name, MAIN, _inner(run, name, split), "test")
 
 
-def score_all(run: StudyRun, name: str, splits: list[Split], in_sample: bool, inner: bool) -> list[Path]:
-    """Store the modality's scores that these splits need, in parallel."""
-    trainer = run.trainers[name]
-    wanted: dict[Side, bool] = {"test": True, "train": in_sample, "validation": inner and trainer.costly}
-    outputs = trainer.score_all(run.folds(name, splits), [side for side in wanted if wanted[side]])
-    if inner and not trainer.costly:
-        within = dict.fromkeys(other for split in splits for other in _inner(run, name, split))
-        outputs += trainer.score_all(run.folds(name, list(within)), ["test"])
-    return outputs
+def to_score(
+    run: StudyRun, name: str, splits: list[Split], in_sample: bool, inner: bool
+) -> list[tuple[list[Fold], list[Side]]]:
+    """The modality's folds to score for these splits, and which sides of them."""
+    costly = run.trainers[name].costly
+    wanted: dict[Side, bool] = {"test": True, "train": in_sample, "validation": inner and costly}
+    within = [other for split in splits for other in _inner(run, name, split)] if inner and not costly else []
+    # The final split's inner splits are the study's own, which are scored in their own right.
+    within = [other for other in dict.fromkeys(within) if other.scheme == "inner" or name in run.tied_to_folds]
+    return [(run.folds(name, splits), [side for side in wanted if wanted[side]]), (run.folds(name, within), ["test"])]
 
 
 def _inner(run: StudyRun, name: str, split: Split) -> list[Split]:
