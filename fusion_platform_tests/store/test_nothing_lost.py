@@ -12,7 +12,8 @@ import mlflow
 import pandas as pd
 import pytest
 
-from fusion_platform import FeatureStore, FusionError, checksums, load_model
+from fusion_platform import FeatureStore, FusionError, load_model
+from fusion_platform.core import checksums
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.lookup import load_champion

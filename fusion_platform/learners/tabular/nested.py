@@ -61,8 +61,8 @@ class NestedChoice(Learner):
 
         self.classifier_ = self.classifiers[classifier]
         self.columns_ = self._rank(values, y, sizes[size])
-        context = replace(context, reselect=partial(best_features, size=sizes[size]))
-        self._wrap(self._make(self.classifier_).fit(values[:, self.columns_].astype(np.float64), y, context))
+        narrowed = replace(context, reselect=partial(best_features, size=sizes[size]))
+        self._wrap(self._make(self.classifier_).fit(values[:, self.columns_].astype(np.float64), y, narrowed))
         if self.learner_.importances_ is not None:
             self.importances_ = np.zeros(values.shape[1])
             self.importances_[self.columns_] = self.learner_.importances_
