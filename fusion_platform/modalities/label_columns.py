@@ -60,7 +60,7 @@ class LabelColumns:
         read = {spelling(name) for name in (*label_columns(labels), spec._subset) if name}
         if not (labels.path and spec.path and labels.path.samefile(spec.path)):
             return cls(tuple(sorted(read)))
-        return cls(tuple(sorted(read)), tuple(map(spelling, named_columns(spec))), True, labels.rule)
+        return cls(tuple(sorted(read)), tuple(map(spelling, named_columns(spec))), True, labels.rule_in_force)
 
     def reads(self, name: str) -> bool:
         return spelling(name) in self.read

@@ -38,6 +38,8 @@ class Outcome(Part):
     name: ClassVar[str]
     """In the study file."""
     most_labels: ClassVar[float] = math.inf
+    evaluation_keys: ClassVar[tuple[str, ...]] = ("coverage", "positive", "threshold")
+    """The keys of `[evaluation]` that `of` takes. Another outcome's key is an error."""
     # The methods that a study can name, as `module:Class`. The first learner and rule are the defaults.
     learners: ClassVar[Mapping[str, str]]
     bag_learners: ClassVar[Mapping[str, str]] = {}
@@ -72,6 +74,10 @@ class Outcome(Part):
         """For a cohort whose distinct labels these are. Raises if they, or the settings, cannot make a study."""
         return cls([cls.name], **settings)
 
+    def for_cohort(self, labels: pl.Series) -> Self:
+        """With its defaults settled by the cohort's labels, one for each patient. Raises if they are too few."""
+        return self
+
     @property
     def primary(self) -> str:
         return self.headline[-1]
@@ -89,6 +95,11 @@ class Outcome(Part):
     def groups(self) -> list[str]:
         """What folds are stratified by, and samples counted by."""
         return ["all"]
+
+    @property
+    def needed_groups(self) -> list[str]:
+        """Those that every training set must have."""
+        return self.groups
 
     def group_numbers(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y), int)
@@ -163,6 +174,10 @@ class Outcome(Part):
             rows.with_columns(pl.lit(name).alias("class"), probability=pl.col("scores").arr.get(number))
             for number, name in enumerate(self.columns)
         )
+
+    def tables(self, rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+        """Its own published tables of these predictions, by name. `store.tables.SCHEMAS` picks their columns."""
+        return {}
 
     def summary(self, rows: pl.DataFrame) -> dict[str, Any]:
         """A few figures of a champion's predictions, which have `label`, `predicted`, `y`, `scores` and `stratum`."""

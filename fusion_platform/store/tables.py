@@ -9,6 +9,7 @@ from fusion_platform.store.objects import Store
 
 Text, Whole, Real = pl.String(), pl.Int64(), pl.Float64()
 _INTERVAL = {"low": Real, "high": Real}
+_HELD_OUT = {"scheme": Text, "model": Text, "fold": Text, "sample_id": Text, "patient_id": Text}
 
 # Each table also has `cancer_type` and `run_key`. A column that a run does not give is null.
 SCHEMAS: dict[str, dict[str, pl.DataType]] = {
@@ -29,11 +30,7 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     "signatures": {"modality": Text, "fold": Text, "rank": Whole, "feature": Text, "symbol": Text},
     "fusion_weights": {"scheme": Text, "model": Text, "fold": Text, "modality": Text, "weight": Real},
     "predictions": {
-        "scheme": Text,
-        "model": Text,
-        "fold": Text,
-        "sample_id": Text,
-        "patient_id": Text,
+        **_HELD_OUT,
         "label": Text,
         "class": Text,
         "probability": Real,
@@ -41,6 +38,18 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
         "scored": pl.Boolean(),
         "in_set": pl.Boolean(),
     },
+    "risks": {
+        **_HELD_OUT,
+        "time": Real,
+        "event": Whole,
+        "risk": Real,
+        "percentile": Real,
+        "risk_group": Text,
+        "time_unit": Text,
+        "scored": pl.Boolean(),
+    },
+    "survival_chances": {**_HELD_OUT, "time": Real, "probability": Real, "scored": pl.Boolean()},
+    "estimates": {**_HELD_OUT, "value": Real, "estimate": Real, **_INTERVAL, "scored": pl.Boolean()},
     "metrics": {"scheme": Text, "model": Text, "fold": Text, "metric": Text, "value": Real, **_INTERVAL},
     "class_metrics": {"scheme": Text, "model": Text, "class": Text, "metric": Text, "value": Real, **_INTERVAL},
     "subgroups": {"grouping": Text, "subgroup": Text, "metric": Text, "value": Real, **_INTERVAL},

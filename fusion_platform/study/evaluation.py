@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, PositiveInt, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, PositiveInt, Tag, model_validator
 
 from fusion_platform.study.fields import Choice, Section, StudyPath
 
@@ -43,6 +43,11 @@ Threshold = Annotated[
 Coverage = Annotated[
     Annotated[Share, Tag("<number>")] | Annotated[Literal[False], Tag("<name>")], Discriminator(_sort_of)
 ]
+Times = Annotated[
+    list[Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    Field(min_length=1, max_length=12),
+]
 
 
 class EvaluationSpec(Section):
@@ -72,6 +77,10 @@ class EvaluationSpec(Section):
     coverage: Coverage = 0.95
     """How often a conformal set is to hold the true class, for each class. `false` makes none, and saves the inner
     folds unless the rule or a threshold needs them."""
+
+    times: Times | None = None
+    """Survival: the times, in the labels' unit, for which a model gives the chance of surviving. Default: those of 1,
+    3 and 5 years that the follow-up reaches."""
 
     inner_folds: Annotated[int, Field(ge=2)] = 3
     """The folds within each training set that give out-of-fold scores."""

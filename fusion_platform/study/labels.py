@@ -1,6 +1,6 @@
 """The `[labels]` table."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
@@ -18,15 +18,20 @@ def _as_words(value: Any) -> Any:
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Words = Annotated[list[Word], BeforeValidator(_as_words), Field(min_length=1)]
 
+_RULE_OF_OUTCOME = {"survival": "time_to_event", "continuous": "amount"}
+"""The outcomes whose labels are no classes, each with the one rule that reads them."""
+
 # The rules that each of these keys belongs to.
 _RULES_OF = {
-    "column": ("column", "project", "sample_type", "stage", "grade"),
+    "classes": get_args(Rule),
+    "column": ("column", "project", "sample_type", "stage", "grade", "amount"),
     "groups": ("column", "project", "sample_type", "stage", "grade"),
     "normal": ("column", "project"),
     "years": ("survival",),
-    "time_column": ("survival",),
-    "time_unit": ("survival",),
-    "event_column": ("survival",),
+    "time_column": ("survival", "time_to_event"),
+    "time_unit": ("survival", "time_to_event"),
+    "event_column": ("survival", "time_to_event"),
+    "censored_column": ("survival", "time_to_event"),
     "gene": ("mutation",),
     "change": ("mutation",),
     "mafs": ("mutation",),
@@ -64,10 +69,10 @@ class LabelsSpec(Section):
     """Use only the patients of these projects, such as `TCGA-KIRC`."""
 
     outcome: Word = "class"
-    """What is predicted."""
+    """What is predicted: a `"class"`, `"survival"` as a time to an event, or a `"continuous"` amount in `column`."""
 
     rule: Rule = "column"
-    """Where the class comes from."""
+    """Where the class comes from. The other outcomes take no rule."""
 
     column: Word | None = None
     """The column that the rule reads. Default: `label`, or the usual column for a project, stage or grade."""
@@ -92,6 +97,9 @@ class LabelsSpec(Section):
 
     event_column: Word | None = None
     """Survival: whether the event happened, as 1/0, yes/no or dead/alive."""
+
+    censored_column: Word | None = None
+    """Survival: in place of `event_column`, a column in which 1 or yes means that the event did not happen."""
 
     gene: Word | None = None
     """Mutation: the gene's symbol."""
@@ -127,6 +135,16 @@ class LabelsSpec(Section):
     """`patient` lets a patient's tumours of different types (primary, metastasis) stand for one another."""
 
     @property
+    def rule_in_force(self) -> str:
+        """The outcome's own rule, if it has one, and otherwise `rule`."""
+        return _RULE_OF_OUTCOME.get(self.outcome, self.rule)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether each label begins with a number that places it on a scale, as a time or an amount does."""
+        return self.outcome in _RULE_OF_OUTCOME
+
+    @property
     def from_gdc(self) -> bool:
         return self.path is None and (self.mafs is None or self.projects is not None)
 
@@ -139,13 +157,20 @@ class LabelsSpec(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        chosen = f'outcome = "{self.outcome}"' if self.is_numeric else f'rule = "{self.rule}"'
+        if self.is_numeric and "rule" in self.model_fields_set:
+            raise ValueError(f"`rule` makes classes, so it does not go with {chosen}; leave one of them out")
         for key, rules in _RULES_OF.items():
-            if key in self.model_fields_set and getattr(self, key) is not None and self.rule not in rules:
-                raise ValueError(f'`{key}` does not apply to rule = "{self.rule}"; it belongs to {", ".join(rules)}')
+            if key in self.model_fields_set and getattr(self, key) is not None and self.rule_in_force not in rules:
+                homes = {rule: f'outcome = "{outcome}"' for outcome, rule in _RULE_OF_OUTCOME.items()}
+                owners = ", ".join(homes.get(rule, f'rule = "{rule}"' if self.is_numeric else rule) for rule in rules)
+                raise ValueError(f"`{key}` does not apply to {chosen}; it belongs to {owners}")
         if self.rule == "mutation" and not (self.gene and (self.mafs or self.from_gdc)):
             raise ValueError('rule = "mutation" needs a `gene`, and `mafs` unless the labels come from the GDC')
-        if bool(self.time_column) != bool(self.event_column):
-            raise ValueError("`time_column` and `event_column` go together")
+        if self.event_column and self.censored_column:
+            raise ValueError("give `event_column` or `censored_column`, not both")
+        if bool(self.time_column) != bool(self.event_column or self.censored_column):
+            raise ValueError("`time_column` and `event_column` go together, or `time_column` and `censored_column`")
         names = [name.casefold() for name in self.classes or []]
         if len(set(names)) < len(names):
             raise ValueError("`classes` lists a class twice")

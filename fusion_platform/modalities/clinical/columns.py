@@ -122,7 +122,7 @@ def _why_not_by_default(cells: pl.Series, patients: pl.Series, spec: ClinicalSpe
     if LabelColumns.of(spec).reads(name):
         return READ_BY_LABELS
     if labels := spec._labels:
-        kin = KIN_OF_RULE.get(labels.rule)
+        kin = KIN_OF_RULE.get(labels.rule_in_force)
         if (kin and kin.is_in(name)) or (labels.gene and kin_of_gene(labels.gene).search(name)):
             return f"{NAMED_LIKE_LABEL}; list it in `columns` to use it"
     if not cells.count():

@@ -27,8 +27,11 @@ _SAMPLE_COLUMNS = {
     "batch": pl.String,
     "sex": pl.String,
     "age": pl.Float64,
+    "stage": pl.String,
     "external": pl.Boolean,
 }
+_OUTCOME_KEYS = ("coverage", "positive", "threshold", "times")
+"""The keys of `[evaluation]` that only some outcomes take."""
 
 
 @dataclass(frozen=True)
@@ -138,19 +141,24 @@ def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
         unplaced = [row for row in rows if id_key(row.patient_id) not in given and not row.external]
         left_out += [Exclusion(None, str(row.sample_id), "its patient is not in the fold file") for row in unplaced]
         rows = [row for row in rows if id_key(row.patient_id) in given or row.external]
-    spec, present = study.evaluation, {row.label for row in rows}
-    outcome = find_outcome(study.labels.outcome).of(
-        [name for name in labels.classes if name in present],
-        coverage=spec.coverage or None,
-        positive=spec.positive,
-        threshold=spec.threshold,
-    )
+    outcome = _outcome(study, labels, rows)
     if not any(row.scored for row in rows):
         raise FusionError(f"evaluation.subset: the column {study.evaluation.subset!r} marks no sample that has data.")
     kept = {row.sample_id for row in rows}
     members = {name: {i: items for i, items in found.items() if i in kept} for name, found in joined.members.items()}
     warnings = [*labels.warnings, *joined.warnings]
     cohort = Cohort(outcome, rows, members, left_out, warnings, joined.owners, joined.ids_look_alike)
-    if unseen := set(cohort.table["group"]) - set(cohort.internal["group"]):
+    if unseen := set(cohort.table["group"]).intersection(outcome.needed_groups) - set(cohort.internal["group"]):
         raise FusionError(f"labels.external leaves no sample of {some_of(unseen)} to train on.")
     return cohort
+
+
+def _outcome(study: Study, labels: Labels, rows: list[Labelled]) -> Outcome:
+    kind, spec, present = find_outcome(study.labels.outcome), study.evaluation, {row.label for row in rows}
+    for key in _OUTCOME_KEYS:
+        if key in spec.model_fields_set and getattr(spec, key) and key not in kind.evaluation_keys:
+            raise FusionError(f'evaluation.{key} does not apply to outcome = "{kind.name}". Leave it out.')
+    settings = {key: getattr(spec, key) or None for key in kind.evaluation_keys}
+    outcome = kind.of([name for name in labels.classes if name in present], **settings)
+    by_patient = {row.patient_id: row.label for row in rows if not row.external}
+    return outcome.for_cohort(pl.Series(list(by_patient.values()), dtype=pl.String))

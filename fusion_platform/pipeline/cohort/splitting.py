@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError
@@ -49,7 +50,7 @@ def make_splits(study: Study, cohort: Cohort, by_site: bool, remember: bool) -> 
     patients = frozenset(samples["patient_id"])
     splits = _own_splits(study, cohort, remember)
     if by_site and study.evaluation.folds != "site":
-        splits += _site_splits(samples, study.seed)
+        splits += _site_splits(cohort, study.seed)
     # Someone who is in the training cohort under another id is not external.
     if external := frozenset(cohort.table.join(samples, on="person", how="anti")["patient_id"]):
         splits.append(Split("external", "external", FINAL, patients, external))
@@ -70,17 +71,17 @@ def inner_splits_of(split: Split, splits: list[Split], study: Study, cohort: Coh
 
 
 def _own_splits(study: Study, cohort: Cohort, remember: bool) -> list[Split]:
-    spec, samples = study.evaluation, cohort.internal
+    spec, samples, word = study.evaluation, cohort.internal, cohort.outcome.group_word
     if spec.holdout:
         draws = (f"{study.seed}.{repeat}" for repeat in range(spec.repeats))
         tests = [hold_out(samples["group"], samples["person"], spec.holdout, by_lot(draw)) for draw in draws]
         if not tests[0]:
-            raise FusionError(f"evaluation.holdout: {spec.holdout} of each class is less than one patient.")
+            raise FusionError(f"evaluation.holdout: {spec.holdout} of each {word} is less than one patient.")
         return [_split("cv", number, samples, test) for number, test in enumerate(tests)]
     if spec.folds == "site":
-        if splits := _site_splits(samples, study.seed):
+        if splits := _site_splits(cohort, study.seed):
             return [replace(split, scheme="cv") for split in splits]
-        raise FusionError('evaluation.folds = "site" needs each class at two sites or more. Set labels.site_column.')
+        raise FusionError(f'evaluation.folds = "site" needs each {word} at two sites or more. Set labels.site_column.')
     if spec.folds == "leave-one-out":
         splits = _by_fold("cv", {person: number for number, person in enumerate(sorted({*samples["person"]}))}, samples)
     elif isinstance(spec.folds, Path):
@@ -90,9 +91,11 @@ def _own_splits(study: Study, cohort: Cohort, remember: bool) -> list[Split]:
         splits = _by_fold("cv", _lasting_folds(study, samples, int(spec.folds), remember), samples)
     if len(splits) < 2:
         raise FusionError("evaluation.folds: all patients are in one fold.")
-    people = cohort.patients_by_group()
+    people, outcome = cohort.patients_by_group(), cohort.outcome
     # Given folds are kept as they are, unless they are as small as leave-one-out's.
-    needed = people.sum() if isinstance(spec.folds, Path) else people.min()
+    needed = (
+        people.sum() if isinstance(spec.folds, Path) else people[np.isin(outcome.groups, outcome.needed_groups)].min()
+    )
     return _evened(splits, samples, study.seed) if needed < FEWEST_PER_FOLD * len(splits) else splits
 
 
@@ -105,8 +108,9 @@ def _evened(splits: list[Split], samples: pl.DataFrame, seed: int) -> list[Split
     ]
 
 
-def _site_splits(samples: pl.DataFrame, seed: int) -> list[Split]:
-    """None where holding a site out would leave a class untrained. Patients of no known site always train."""
+def _site_splits(cohort: Cohort, seed: int) -> list[Split]:
+    """None where holding a site out would leave a needed group untrained. Patients of no known site always train."""
+    samples = cohort.internal
     placed = samples.drop_nulls("site").with_columns(pl.col("site").min().over("person"))
     if placed["site"].n_unique() < 2:
         return []
@@ -118,8 +122,8 @@ def _site_splits(samples: pl.DataFrame, seed: int) -> list[Split]:
         if placed.n_unique(["fold", "group"]) >= min(1.5, groups) * placed["fold"].n_unique():
             break
     splits = _by_fold("site", dict(placed.select("person", "fold").iter_rows()), samples)
-    trained = (samples.filter(pl.col("patient_id").is_in(list(split.train)))["group"].n_unique() for split in splits)
-    return splits if all(count == groups for count in trained) else []
+    needed = set(samples["group"]) & set(cohort.outcome.needed_groups)
+    return splits if all(needed <= set(cohort.of_patients(split.train)["group"]) for split in splits) else []
 
 
 def _by_fold(scheme: str, folds: Mapping[str, int], samples: pl.DataFrame, by: str = "person") -> list[Split]:
@@ -143,8 +147,8 @@ def _lasting_folds(study: Study, samples: pl.DataFrame, count: int, remember: bo
         raise FusionError(f"evaluation.folds is {count}, but there are only {patients} patients.")
     # Folds that were dealt for another label would not be stratified by this one.
     defining = {"rule", "column", "groups", "years", "gene", "change"}
-    defining |= {"time_column", "event_column", "time_unit"} & study.labels.model_fields_set
-    label = key_of(study.labels.model_dump(include=defining))
+    defining |= {"time_column", "event_column", "censored_column", "time_unit"} & study.labels.model_fields_set
+    label = key_of(study.labels.model_dump(include=defining) | {"rule": study.labels.rule_in_force})
     memory = study_folder(study.cancer_type) / f"folds-{count}-seed-{study.seed}-{label[:8]}.json"
     earlier = read_json(memory, {})
     folds = assign_folds(samples["group"], samples["person"], count, study.seed, earlier)

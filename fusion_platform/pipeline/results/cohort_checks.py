@@ -75,7 +75,8 @@ def _are_split(run: StudyRun, patients: set[str]) -> bool:
 
 
 def _class_size(run: StudyRun) -> Check:
-    sizes = run.cohort.internal.group_by("group").agg(pl.col("person").n_unique())
+    needed_groups = run.cohort.internal.filter(pl.col("group").is_in(run.outcome.needed_groups))
+    sizes = needed_groups.group_by("group").agg(pl.col("person").n_unique())
     name, patients = sizes.sort("person", pl.col("group").cast(pl.String)).row(0)
     folds = len(run.own_splits) - 1
     needed = int(np.clip(folds, FEWEST_PATIENTS, QUESTIONS["class_size"].threshold))

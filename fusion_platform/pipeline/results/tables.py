@@ -88,6 +88,7 @@ class Results:
         ]
         parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
         parts["predictions"] = [run.outcome.long_form(self.predictions).lazy()]
+        parts |= {name: [rows.lazy()] for name, rows in run.outcome.tables(self.predictions).items()}
         parts["metrics"] = [self.figures.lazy()]
         parts["class_metrics"] = [evaluation.figures.drop_nulls("class").filter(fold=POOLED).lazy()]
         parts["subgroups"] = [evaluation.subgroups.lazy()]

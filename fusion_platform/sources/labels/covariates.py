@@ -1,4 +1,4 @@
-"""What the label table says about a sample besides its class: site, batch, sex, age, type and cohort."""
+"""What the label table says about a sample besides its label: site, batch, sex, age, stage, type and cohort."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.clinical.units_of_measure import DAYS_IN
 from fusion_platform.sources.identity.barcodes import parse_barcode, sample_type_code
-from fusion_platform.sources.labels.rules import cells_of, value_key, yes_or_no
+from fusion_platform.sources.labels.rules import cells_of, stages_of, value_key, yes_or_no
 from fusion_platform.sources.tabular.number_formats import as_numbers
 from fusion_platform.sources.tabular.tables import find_column, find_columns
 from fusion_platform.study.labels import LabelsSpec
@@ -39,6 +39,7 @@ def read_covariates(table: pl.DataFrame, spec: LabelsSpec, source: str) -> tuple
         "batch": cells(spec.batch_column, BATCH_COLUMNS),
         "sex": [_SEXES.get((cell or "").casefold()) for cell in cells(None, _SEX_COLUMNS)],
         "age": _ages(table),
+        "stage": stages_of(table),
         "external": _external(table, spec, source, sites, codes),
         "sample_type": sample_types_of(table, spec.column if spec.rule == "sample_type" else None, source),
     }

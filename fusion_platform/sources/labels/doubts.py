@@ -23,7 +23,7 @@ TCGA_PROJECTS = frozenset(_PROJECTS.split())
 
 def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> list[str]:
     """Warnings about a label column that contradicts the TCGA project, or puts normals in a tumour class."""
-    if spec.rule != "column":
+    if spec.rule_in_force != "column":
         return []
     if column := find_column(table, *PROJECT_COLUMNS):
         projects = {patient: project for patient, project in table.select("patient_id", column).iter_rows() if project}

@@ -39,6 +39,8 @@ _TABLE_RULES = {
     "stage": rules.by_stage,
     "grade": rules.by_grade,
     "survival": survival.by_survival,
+    "time_to_event": survival.by_time_to_event,
+    "amount": rules.by_amount,
 }
 _USUAL_COLUMNS = {
     "column": ("label",),
@@ -46,8 +48,12 @@ _USUAL_COLUMNS = {
     "sample_type": TYPE_COLUMNS,
     "stage": rules.STAGE_COLUMNS,
     "grade": rules.GRADE_COLUMNS,
-    "survival": survival.TIME_COLUMNS + survival.EVENT_COLUMNS + survival.DEATH_COLUMNS + survival.CONTACT_COLUMNS,
+    "survival": survival.USUAL_COLUMNS,
+    "time_to_event": survival.USUAL_COLUMNS,
+    "amount": ("label",),
 }
+_OF_ANY_TISSUE = ("column", "sample_type", "amount")
+"""The rules under which a normal sample's own row labels it. The others describe tumours."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,7 @@ class Labelled:
     """The study file says which column holds the patients, so that no other is asked about."""
     implied: bool = False
     """A sample that a patient's label stands for. Its id is made from the patient's."""
+    stage: str | None = None
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,7 @@ def read_labels(
         table = _row_per_type(table, spec)
         verdicts = rules.by_sample_type(sample_types_of(table, spec.column, source), spec)
     else:
-        verdicts = _TABLE_RULES[spec.rule](table, spec, source)
+        verdicts = _TABLE_RULES[spec.rule_in_force](table, spec, source)
     classes = _classes(spec, verdicts, source, most_labels)
     covariates, sites_are_codes = read_covariates(table, spec, source)
     covariates["scored"] = marks_of(table, subset, source) if subset else [True] * len(table)
@@ -147,16 +154,20 @@ def how_to_deny(samples_only: bool) -> str:
 
 def rule_columns(spec: LabelsSpec) -> list[str]:
     """The columns that the label itself may come from, by their bare names."""
-    named = [bare_name(name) for name in (spec.column, spec.time_column, spec.event_column) if name]
-    return named or list(_USUAL_COLUMNS.get(spec.rule, ()))
+    return list(map(bare_name, _named_for_rule(spec))) or list(_USUAL_COLUMNS.get(spec.rule_in_force, ()))
 
 
 def label_columns(spec: LabelsSpec) -> list[str]:
     """The columns that labels, ids, sites, batches and the external cohort may come from, by their bare names."""
-    named = [spec.column, spec.time_column, spec.event_column, spec.sample_column, spec.patient_column]
+    named = [*_named_for_rule(spec), spec.sample_column, spec.patient_column]
     named += [spec.site_column, spec.batch_column, spec.external.column if spec.external else None]
-    usual = () if spec.column and spec.rule == "column" else _USUAL_COLUMNS.get(spec.rule, ())
+    rule = spec.rule_in_force
+    usual = () if spec.column and rule in ("column", "amount") else _USUAL_COLUMNS.get(rule, ())
     return [*map(bare_name, filter(None, named)), *usual, *SITE_COLUMNS, *BATCH_COLUMNS, *ID_COLUMNS]
+
+
+def _named_for_rule(spec: LabelsSpec) -> list[str]:
+    return list(filter(None, [spec.column, spec.time_column, spec.event_column, spec.censored_column]))
 
 
 def _clinical_table(
@@ -261,7 +272,7 @@ def _by_tissue(
         row, verdict = replace(row, made_from=()), spec.normal
     elif allowed and row.sample_type not in allowed:
         verdict = Unlabelled(f"{OTHER_TYPE}, {row.sample_type or 'unknown'}, is not listed")
-    elif row.sample_type and not is_tumour(row.sample_type) and spec.rule not in ("column", "sample_type"):
+    elif row.sample_type and not is_tumour(row.sample_type) and spec.rule_in_force not in _OF_ANY_TISSUE:
         verdict = Unlabelled(NOT_A_TUMOUR)
     return [(row, verdict)]
 

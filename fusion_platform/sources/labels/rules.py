@@ -1,4 +1,4 @@
-"""The rules that turn a row of the clinical table into a class."""
+"""The rules that turn a row of the clinical table into a class or an amount."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.clinical.reading import bare_name
 from fusion_platform.sources.identity.barcodes import sample_type_code
 from fusion_platform.sources.tabular.cells import ZERO_DECIMALS, folded, is_number, plain
-from fusion_platform.sources.tabular.tables import find_columns, require_column
+from fusion_platform.sources.tabular.tables import find_columns, number_columns, require_column
 from fusion_platform.study.labels import LabelsSpec
 
 PROJECT_COLUMNS = ("project_id", "project", "cancer_type_acronym", "type")
@@ -79,6 +79,15 @@ def by_column(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     )
 
 
+def by_amount(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    """Each row's label is its number in the label column, in one spelling. Other text there is an error."""
+    column = require_column(table, bare_name(spec.column or "label"), source)
+    numbers = number_columns(table, [column], source).to_series().to_list()
+    # Adding 0.0 turns -0 into 0.
+    rows: list[Verdict] = [Unlabelled("no label") if number is None else f"{number + 0.0:.15g}" for number in numbers]
+    return Verdicts(rows, sorted({row for row in rows if isinstance(row, str)}), made_from={column: numbers})
+
+
 def by_project(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     """Each row's class is its project, such as LUAD, or that project's group."""
     column, values = _first_of(table, spec.column, PROJECT_COLUMNS, source)
@@ -112,6 +121,13 @@ def by_grade(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     column, values = _first_of(table, spec.column, GRADE_COLUMNS, source, _grade_keys)
     verdicts = _grouped(values, spec.groups or GRADE_GROUPS, "grade", _grade_keys)
     return replace(verdicts, made_from={column: _ranks(values, _grade_place)})
+
+
+def stages_of(table: pl.DataFrame) -> list[str | None]:
+    """Each row's stage, from 0 to IV, by the first of the usual columns that states one."""
+    rows = zip(*(table[column] for column in find_columns(table, STAGE_COLUMNS)), strict=True)
+    stages = [next((keys[-1] for cell in row if cell and (keys := _stage_keys(cell))), None) for row in rows]
+    return stages or [None] * len(table)
 
 
 def _stage_keys(value: str) -> list[str]:

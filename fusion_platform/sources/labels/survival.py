@@ -1,6 +1,7 @@
-"""Labels by survival at a number of years."""
+"""Labels from follow-up: the time to an event, or survival at a number of years."""
 
 import re
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -18,64 +19,134 @@ TIME_COLUMNS = ("os_time", "os_days", "os_months", "os_years", "survival_days", 
 EVENT_COLUMNS = ("os", "os_status", "os_event", "vital_status")
 DEATH_COLUMNS = ("days_to_death", "death_days_to")
 CONTACT_COLUMNS = ("days_to_last_follow_up", FOLLOW_UP, "days_to_last_followup", "last_contact_days_to")
+USUAL_COLUMNS = TIME_COLUMNS + EVENT_COLUMNS + DEATH_COLUMNS + CONTACT_COLUMNS
 
 _CDR_TIMES = ("os_time", "dss_time", "dfi_time", "pfi_time")
 """In days, though their names do not say so."""
+_EVENT_WORDS = ("dead", "deceased", "died", "event", "recurred", "progressed", "recurred/progressed")
+_CENSORED_WORDS = ("alive", "living", "censored", "diseasefree", "progressionfree")
+_MOST_NEGATIVE = 0.1
+"""A few negative times are slips in a date. A larger share means that the sign says something."""
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Each row's record, with None for what is not known."""
+
+    events: list[bool | None]
+    times: list[float | None]
+    """To the event where it has a date, and otherwise to the last contact."""
+    is_dated: list[bool]
+    """Whether an event, if there was one, has a date."""
+    unit: str
+    time_name: str
+    event_name: str
+    warnings: list[str]
+
+    def verdicts(self, rows: list[Verdict], classes: list[str]) -> Verdicts:
+        happened = [None if event is None else float(event) for event in self.events]
+        return Verdicts(rows, classes, self.warnings, {self.time_name: self.times, self.event_name: happened})
 
 
 def by_survival(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     """`long` for those followed for `spec.years`, `short` for an earlier event, and no class if censored before."""
-    event_column = spec.event_column or find_column(table, *EVENT_COLUMNS)
-    time_column = spec.time_column or find_column(table, *TIME_COLUMNS)
-    if not event_column or not (time_column or find_column(table, *DEATH_COLUMNS, *CONTACT_COLUMNS)):
-        raise FusionError(f"{source} has no usual survival columns. Set labels.time_column and labels.event_column.")
-    events = [_happened(cell, event_column, source) for cell in cells_of(table, event_column, source)]
-    if time_column:
-        column = require_column(table, bare_name(time_column), source)
-        days = number_columns(table, [column], source).to_series() * DAYS_IN[spec.time_unit or _unit_of(column)]
-        to_event = to_contact = days
-    else:
-        to_event, to_contact = _latest(table, DEATH_COLUMNS, source), _latest(table, CONTACT_COLUMNS, source)
-    cutoff = spec.years * DAYS_IN["years"]
-    last_days = [
-        event_day if event and event_day is not None else contact_day
-        for event, event_day, contact_day in zip(events, to_event, to_contact, strict=True)
-    ]
+    found = _follow_up(table, spec, source)
 
-    def verdict(event: bool | None, event_day: float | None, day: float | None) -> Verdict:
-        if day is None or day < 0:
+    def verdict(event: bool | None, time: float | None, is_dated: bool) -> Verdict:
+        if time is None or time < 0:
             return Unlabelled("no survival time")
-        if day >= cutoff:
+        if time * DAYS_IN[found.unit] >= spec.years * DAYS_IN["years"]:
             return LONG
         if event is None:
             return Unlabelled("no vital status")
         if event:
-            return SHORT if event_day is not None else Unlabelled("no date of death")
+            return SHORT if is_dated else Unlabelled("no date of death")
         return Unlabelled(f"censored before {spec.years:g} years")
 
+    return found.verdicts(list(map(verdict, found.events, found.times, found.is_dated)), [SHORT, LONG])
+
+
+def by_time_to_event(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
+    """`12.5 months` for an event at that time, and `12.5+ months` for a patient who was last seen then without it."""
+    found = _follow_up(table, spec, source)
+    named = {f"{unit}s" for unit in re.findall("day|month|year", found.time_name.casefold())}
+    if spec.time_unit and len(named) == 1 and spec.time_unit not in named:
+        raise FusionError(
+            f"labels.time_unit is {spec.time_unit}, but {found.time_name!r} is in {min(named)}. Times keep the "
+            "table's own unit, so leave `time_unit` out, or correct the heading."
+        )
+    known = [time for time in found.times if time is not None]
+    if (negative := sum(time < 0 for time in known)) > max(3, _MOST_NEGATIVE * len(known)):
+        raise FusionError(
+            f"{source}, column {found.time_name!r}: {negative} of {len(known)} times are negative. Give the time from "
+            "the start of follow-up to the event or the last contact."
+        )
+
+    def verdict(event: bool | None, time: float | None, is_dated: bool) -> Verdict:
+        if event and not is_dated:
+            return Unlabelled("no date of the event")
+        if time is None:
+            return Unlabelled("no survival time")
+        if event is None:
+            return Unlabelled("no vital status")
+        if time < 0:
+            return Unlabelled("a negative survival time")
+        if not (time or event):
+            return Unlabelled("no follow-up: censored at time 0")
+        return f"{abs(time):.12g}{'' if event else '+'} {found.unit}"
+
+    rows = list(map(verdict, found.events, found.times, found.is_dated))
+    return found.verdicts(rows, sorted({row for row in rows if isinstance(row, str)}))
+
+
+def _follow_up(table: pl.DataFrame, spec: LabelsSpec, source: str) -> FollowUp:
+    event_column = spec.event_column or spec.censored_column or find_column(table, *EVENT_COLUMNS)
+    time_column = spec.time_column or find_column(table, *TIME_COLUMNS)
+    if not event_column or not (time_column or find_column(table, *DEATH_COLUMNS, *CONTACT_COLUMNS)):
+        raise FusionError(
+            f"{source} has no usual survival columns. Set labels.time_column, and labels.event_column or, where 1 "
+            "means censored, labels.censored_column."
+        )
+    cells = cells_of(table, event_column, source)
+    events = [_happened(cell, event_column, bool(spec.censored_column), source) if cell else None for cell in cells]
+    if time_column:
+        column = require_column(table, bare_name(time_column), source)
+        to_event = to_contact = number_columns(table, [column], source).to_series()
+        unit = spec.time_unit or _unit_of(column)
+    else:
+        to_event, to_contact = _latest(table, DEATH_COLUMNS, source), _latest(table, CONTACT_COLUMNS, source)
+        unit = "days"
+    times = [
+        event_time if event and event_time is not None else contact_time
+        for event, event_time, contact_time in zip(events, to_event, to_contact, strict=True)
+    ]
     warnings = []
     if spec.path and spec.path.is_file() and spec.path.with_name("follow_up.tsv").exists():
         warnings.append(f"follow_up.tsv may hold later contacts. Set labels.path to {spec.path.parent} to use it.")
     time_name = time_column or " or ".join(find_columns(table, DEATH_COLUMNS + CONTACT_COLUMNS))
-    happened = [None if event is None else float(event) for event in events]
-    verdicts = list(map(verdict, events, to_event, last_days))
-    return Verdicts(verdicts, [SHORT, LONG], warnings, {time_name: last_days, event_column: happened})
+    return FollowUp(events, times, to_event.is_not_null().to_list(), unit, time_name, event_column, warnings)
 
 
-def _happened(cell: str | None, column: str, source: str) -> bool | None:
-    if cell is None:
-        return None
-    word = value_key(cell).split(":")[0]  # cBioPortal writes 1:DECEASED
-    if word in ("dead", "deceased", "died", "alive", "living", "censored"):
-        return word.startswith("d")
+def _happened(cell: str, column: str, marks_censored: bool, source: str) -> bool:
+    """Whether the event happened. `marks_censored` says that 1 or yes means that it did not."""
+    word, _, meaning = value_key(cell).partition(":")  # cBioPortal writes 1:DECEASED
+    if word in _EVENT_WORDS + _CENSORED_WORDS:
+        return word in _EVENT_WORDS
     if (answer := yes_or_no(word)) is None:
         raise FusionError(f"{source}, column {column!r}: {cell!r} is none of 1/0, yes/no and dead/alive.")
-    if re.search("censor|alive|living", column.casefold()):
+    says_censored = re.search("censor|alive|living", column.casefold())
+    says_event = re.search("event|dea(d|th)|died", column.casefold()) or (answer and meaning in _EVENT_WORDS)
+    if says_censored and not marks_censored:
         raise FusionError(
-            f"{source}, column {column!r}: {cell!r} may mean alive or dead. "
-            "Write dead or alive there, or name a column such as `event`, in which 1 is the event."
+            f"{source}, column {column!r}: {cell!r} may mean alive or dead. If 1 means censored, name the column in "
+            "labels.censored_column. If 1 is the event, write dead or alive there, or head it `event`."
         )
-    return answer
+    if marks_censored and says_event and not says_censored:
+        raise FusionError(
+            f"{source}, column {column!r}: {cell!r} may mean alive or dead. If 1 is the event, name the column in "
+            "labels.event_column. If 1 means censored, head it `censored`."
+        )
+    return answer != marks_censored
 
 
 def _unit_of(column: str) -> str:
