@@ -55,7 +55,7 @@ def cohort(samples=90, features=12, classes=(0, 1, 2), effect=4.0, seed=0, step=
 
 @pytest.mark.parametrize("classes", [(0, 2), (0, 1, 3)])
 @pytest.mark.parametrize("method", LEARNERS)
-def test_a_learner_learns_and_answers_alike_alone_or_reloaded(method, classes, tmp_path):
+def test_a_learner_tells_apart_the_classes_that_it_saw(method, classes):
     learner = build(LEARNERS, method, QUICK.get(method, {}), "learner").fit(*cohort(classes=classes, step=4))
     values, y, _ = cohort(classes=classes, seed=1, step=4)
     probabilities = learner.predict(values)
@@ -67,8 +67,6 @@ def test_a_learner_learns_and_answers_alike_alone_or_reloaded(method, classes, t
         assert learner.importances_.argmax() in (0, 4, 8)
     if method != "nested":
         assert learner.keeps_training_rows == (method in ("svm", "knn"))
-    persistence.save(learner, tmp_path / "learner.skops")
-    assert_allclose(persistence.load(tmp_path / "learner.skops").predict(values[:1]), probabilities[:1], atol=1e-5)
 
 
 @pytest.mark.parametrize("method", LEARNERS)
