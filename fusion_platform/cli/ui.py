@@ -24,7 +24,7 @@ def ui(
     with sole_supervisor():
         require_free(host, port, "--port")
 
-        from fusion_platform.defs.servers import dagster_server
+        from fusion_platform.cli.dagster_server import dagster_server
         from fusion_platform.registry.server import mlflow_servers
         from fusion_platform.workflows.watching import studies_folder
 
