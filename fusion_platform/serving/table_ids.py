@@ -14,7 +14,7 @@ from fusion_platform.sources.tabular.headings import PATIENT_COLUMNS, SAMPLE_COL
 from fusion_platform.sources.tabular.table_finder import open_grid
 from fusion_platform.sources.tabular.tables import as_text, is_parquet
 
-_TABLE_KINDS = ("clinical", "expression", "methylation", "scores")
+_TABLE_KINDS = ("clinical", "expression", "methylation", "scores", "table")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,19 @@ ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".zip")
 
 
 def is_archive(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES)
+    return path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES) and not zipped_table(path)
+
+
+def zipped_table(path: Path) -> str | None:
+    """The name of the only file in a `.csv.zip` or the like, which is read as that table. None for any other path."""
+    if not path.name.lower().endswith((".csv.zip", ".tsv.zip", ".txt.zip")):
+        return None
+    try:
+        with zipfile.ZipFile(path) as opened:
+            names = [name for name in opened.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+    except zipfile.BadZipFile as error:
+        raise FusionError(f"Cannot unpack {path}: {cause_of(error)}. Download it again.") from None
+    return names[0] if len(names) == 1 else None
 
 
 def unpack(archive: Path, folder: Path) -> Path:

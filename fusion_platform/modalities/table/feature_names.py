@@ -42,6 +42,10 @@ class FeatureFinder:
         """How many of the model's features are among the `given` names."""
         return sum(map(bool, self._candidates(given)))
 
+    def among(self, given: Sequence[str]) -> list[str]:
+        """Those of the `given` names that stand for one of the model's features."""
+        return [given[position] for position in sorted({p for found in self._candidates(given) for p in found})]
+
     def _positions_in(self, index: pd.Index) -> np.ndarray:
         last = self._last
         if last is None or not last[0].equals(index):

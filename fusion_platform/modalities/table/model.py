@@ -56,6 +56,10 @@ class TableModel(ModalityModel):
         return self.positions if self.normalizer.per_feature else self.normalizer.kept_
 
     @property
+    def finder(self) -> FeatureFinder:
+        return _finder(self)
+
+    @property
     def confidence(self) -> np.ndarray | None:
         return self.learner.confidence_
 

@@ -29,7 +29,7 @@ from fusion_platform.sources.tabular.headings import (
 from fusion_platform.sources.tabular.table_finder import open_grid
 from fusion_platform.sources.tabular.tables import is_parquet
 
-__all__ = ["BETA_FILE_SUFFIXES", "COUNT_FILE_SUFFIXES", "READER_VERSION", "Matrix", "read_omics"]
+__all__ = ["BETA_FILE_SUFFIXES", "COUNT_FILE_SUFFIXES", "READER_VERSION", "Matrix", "read_columns", "read_omics"]
 
 READER_VERSION = 5
 """Raise it when a file that was read before would now give other values."""
@@ -58,7 +58,13 @@ def read_omics(files: list[SourceFile], column: str | None = None, samples_in: A
     return _arrange(parse_grid(grid), path, samples_in)
 
 
-def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None) -> Matrix:
+def read_columns(path: Path) -> Matrix:
+    """Read a matrix that has a column per sample. A sample may have several."""
+    table = parse_parquet(path) if is_parquet(path) else parse_grid(open_grid(path))
+    return _arrange(table, path, "columns", may_repeat=True)
+
+
+def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None, may_repeat: bool = False) -> Matrix:
     if table.text.is_empty() or not table.headings:
         raise FusionError(f"{path} has no values below its header.")
     text, headings = table.text, pl.Series(table.headings)
@@ -87,7 +93,8 @@ def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None) -> Matrix
             items.append(Item(name, _sample_in(name), None if patients is None else patients[index] or None))
         elif name:
             left_out.append(Exclusion(None, name, "it has no values"))
-    if repeated := [name for name, count in Counter(item.name.upper() for item in items).items() if count > 1]:
+    repeated = [name for name, count in Counter(item.name.upper() for item in items).items() if count > 1]
+    if repeated and not may_repeat:
         raise FusionError(f"{path} repeats the samples {some_of(repeated)}. Keep one of each.")
     if not items:
         raise FusionError(f"{path} has no values below its header.")

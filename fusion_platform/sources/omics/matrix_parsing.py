@@ -55,7 +55,7 @@ def parse_parquet(path: Path) -> ParsedMatrix:
     described = _text_headings(table.columns, not table.dtypes[0].is_numeric())
     text = pl.DataFrame(as_text(table.to_series(index)).fill_null("").alias(name) for index, name in described.items())
     columns = [column for index, column in enumerate(table) if index not in described]
-    wordy = [column.name for column in columns if _column_is_wordy(column)]
+    wordy = [column.name for column in columns if column_is_wordy(column)]
     if len(wordy) < len(columns):
         columns = [column for column in columns if column.name not in wordy]
     values = np.empty((len(columns), len(table)), np.float32)
@@ -65,7 +65,7 @@ def parse_parquet(path: Path) -> ParsedMatrix:
     return ParsedMatrix(text, headings, [values.T], tuple(f"column {name}" for name in wordy))
 
 
-def _column_is_wordy(column: pl.Series) -> bool:
+def column_is_wordy(column: pl.Series) -> bool:
     return not column.dtype.is_numeric() and bool(_is_wordy(_cell_kinds(column.cast(pl.String)).sum(axis=1)))
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
 from fusion_platform.sources.tabular.table_finder import FoundTable, holds_other_rows
-from fusion_platform.sources.tabular.text_files import blocks_of, is_gzip
+from fusion_platform.sources.tabular.text_files import blocks_of, is_compressed
 
 _WIDEST = 5000
 """Polars has a fixed cost per column, so wider files are quicker to read cell by cell."""
@@ -40,7 +40,8 @@ def _read(grid: FoundTable, separator: str, text_columns: dict[int, str]) -> pl.
     }
     per_row = len(schema) - len(text_columns)
     # Polars would unpack a gzip file whatever it expands to.
-    sources: Iterable[bytes | Path] = blocks_of(grid.path, grid.header_line) if is_gzip(grid.path) else [grid.path]
+    path = grid.path
+    sources: Iterable[bytes | Path] = blocks_of(path, grid.header_line) if is_compressed(path) else [path]
     parts, count = [], 0
     for source in sources:
         part = pl.read_csv(

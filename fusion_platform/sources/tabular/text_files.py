@@ -1,10 +1,11 @@
-"""Lines and cells of delimited text, plain or gzipped."""
+"""Lines and cells of delimited text, plain, gzipped or zipped."""
 
 import csv
 import gzip
 import io
 import json
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, groupby
@@ -13,7 +14,8 @@ from typing import IO, Any
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, check_count, check_expansion
-from fusion_platform.core.read_errors import reading
+from fusion_platform.core.read_errors import cause_of, reading
+from fusion_platform.sources.archives import zipped_table
 
 Row = tuple[int, list[str]]
 """A row's line number, and its cells."""
@@ -30,11 +32,22 @@ def is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
+def is_compressed(path: Path) -> bool:
+    return is_gzip(path) or bool(zipped_table(path))
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[IO[bytes] | gzip.GzipFile, IO[bytes]]]:
     """Yield the decompressed stream, and the raw file for measuring how far it has expanded."""
     with reading(path), path.open("rb") as raw:
-        yield gzip.GzipFile(fileobj=raw) if is_gzip(path) else raw, raw
+        if member := zipped_table(path):
+            try:
+                with zipfile.ZipFile(raw) as archive, archive.open(member) as stream:
+                    yield stream, raw
+            except (zipfile.BadZipFile, RuntimeError) as error:  # damaged, or locked with a password
+                raise FusionError(f"Cannot unpack {path}: {cause_of(error)}.") from None
+        else:
+            yield gzip.GzipFile(fileobj=raw) if is_gzip(path) else raw, raw
 
 
 def lines_of(path: Path) -> Iterator[str]:

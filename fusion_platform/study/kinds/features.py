@@ -1,0 +1,31 @@
+"""A modality of any numeric features."""
+
+from typing import Literal
+
+from fusion_platform.study.kinds.tables import TableSpec
+from fusion_platform.study.labels import Word, Words
+
+
+class FeaturesSpec(TableSpec):
+    modality = "fusion_platform.modalities.table.features:Features"
+
+    kind: Literal["table"]
+    """Any numeric features, used as they come."""
+
+    columns: Words | None = None
+    """The features to use, as names or patterns such as `*_cnv`. Default: every numeric column."""
+
+    exclude: Words | None = None
+    """Names or patterns to leave out. Ids, personal data, sites, the labels and other outcomes always are."""
+
+    samples_in: Literal["rows", "columns"] | None = None
+    """Which way the table lies. Needed only where its ids and header cannot tell."""
+
+    worksheet: Word | None = None
+    """The sheet of an Excel file. Default: the first that has an id column."""
+
+    sample_column: Word | None = None
+    """The column of sample ids, where it has no usual name. The rows of one sample are averaged."""
+
+    patient_column: Word | None = None
+    """The column of patient ids, where it has no usual name."""
