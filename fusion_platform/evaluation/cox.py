@@ -1,17 +1,19 @@
 """Cox's partial likelihood, with Efron's correction for tied times as in R's `survival`."""
 
 import numpy as np
+from scipy.optimize import minimize
 
 _MOST_STEPS, _MOST_HALVINGS = 50, 20
 
 
 class PartialLikelihood:
-    """Of several models at once. `risks` is samples x models, in log hazards; `rows` marks the samples of each model."""
+    """Of several models at once. `risks` is samples x models, in log hazards; `rows` marks each model's samples."""
 
     def __init__(self, time: np.ndarray, event: np.ndarray, strata: np.ndarray | None = None) -> None:
         numbers = np.zeros(len(time), int) if strata is None else np.unique(strata, return_inverse=True)[1]
-        # With the latest time first, those at risk at any time are the rows from the stratum's first to the time's last.
+        # With the latest time first, those at risk are the rows from the stratum's first to the time's last.
         self._order = np.lexsort((-time, numbers))
+        self.event_share = float(event.mean())
         self._event = event[self._order, None].astype(float)
         numbers, time = numbers[self._order], time[self._order]
         self._strata = np.flatnonzero(np.diff(numbers)) + 1
@@ -80,3 +82,19 @@ def fit_cox(
         halved = (step / 2**halvings for halvings in range(_MOST_HALVINGS))
         coefficients = coefficients - next((s for s in halved if loss_at(coefficients - s)[0] <= loss), 0)
     return coefficients, covariance
+
+
+def weigh_risks(
+    risks: np.ndarray, y: np.ndarray, start: float, pull: float, offset: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """A weight from 0 up for each column of samples x log hazards, held towards `start` with the precision `pull`."""
+    likelihood = PartialLikelihood(y[:, 0], y[:, 1])
+    unit = 1 / np.sqrt(y[:, 1].sum() * risks.var(axis=0) + pull)  # so that risks of any scale converge alike
+
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = scaled * unit
+        total, gradient = likelihood.loss((offset + risks @ weights)[:, None])
+        slope = risks.T @ gradient[:, 0] + pull * (weights - start)
+        return total[0] + pull * ((weights - start) ** 2).sum() / 2, slope * unit
+
+    return minimize(loss, np.zeros(len(unit)), jac=True, bounds=[(0, None)] * len(unit)).x * unit

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.core.column_blocks import column_blocks, some_columns
 
 FEWEST_FEATURES = 8
 """With fewer, two patients have much the same values by chance."""
@@ -19,6 +19,8 @@ WIDESPREAD = 0.15
 """The share of samples over the limit from which a cohort plainly repeats people."""
 LENIENT, STRICT = 0.75, 1.6
 """Factors on the limit: where repeats are widespread, to miss none; elsewhere, since a few strangers always pass it."""
+SAME_SAMPLE = 0.95
+"""The correlation of two rows' ranks from which they are taken for one sample in two tables."""
 _MOST_DISCRETE_VALUES = 10
 _ROWS_AT_ONCE = 1000
 
@@ -79,6 +81,18 @@ def alike_pairs(profiles: np.ndarray, patients: np.ndarray) -> list[tuple[int, i
         for row, other in pairs
         if not ((is_discrete or (profiles[row] == profiles[other]).all()) and _could_coincide(profiles, row, other))
     ]
+
+
+def lookalikes(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A mask of the rows of `values` that are among `others`, even if each matrix was scaled on its own."""
+    found = np.zeros(len(values), bool)
+    for rows in copies(np.nan_to_num(np.vstack([values, others], dtype=np.float32))):
+        found[[row for row in rows if row < len(values) <= rows[-1]]] = True
+    if values.shape[1] < 4 * FEWEST_FEATURES:
+        return found
+    ranks = [rankdata(np.nan_to_num(some_columns(part)), axis=0) / (len(part) + 1) - 0.5 for part in (values, others)]
+    first, second = (part / np.linalg.norm(part, axis=1, keepdims=True).clip(1e-12) for part in ranks)
+    return found | ((first @ second.T).max(axis=1) > SAME_SAMPLE)
 
 
 def _could_coincide(profiles: np.ndarray, row: int, other: int) -> bool:

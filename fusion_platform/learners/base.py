@@ -24,6 +24,8 @@ class Context:
     features as chosen on that set alone. Otherwise noise would look like signal in the inner folds."""
     unlabelled: Sequence[Any] = ()
     """Samples of patients outside the study, for a learner that wants a reference set."""
+    prior: np.ndarray | None = None
+    """A weight for each scaled feature, learned from other studies, for a learner that `takes_prior`."""
 
     def splits(self, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """Row numbers to train and to test on, with each patient on one side."""
@@ -44,6 +46,7 @@ class Learner(Part):
 
     costly: ClassVar[bool] = False
     """Too slow to refit on inner folds. Its scores of its own `validation_rows` stand in for out-of-fold ones."""
+    takes_prior: ClassVar[bool] = False
     classes_: np.ndarray = np.zeros(1, int)
     """Which of the outcome's columns it predicts: the classes that it saw, or the only one."""
     importances_: np.ndarray | None = None

@@ -9,6 +9,7 @@ from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.core.part import Part
 
 ScalingKind = Literal["standard", "robust", "range"]
+KNOTS = 24
 TAIL, CLIP = 0.01, 4.0
 # Wide enough for matrix products to run at full speed.
 _PRODUCT_BLOCK = 500_000
@@ -73,6 +74,39 @@ class Scaling(Part):
         centre = columns.mean(axis=1)
         columns -= centre[:, None]
         return np.stack([lowest, highest, centre, np.sqrt(np.vecdot(columns, columns) / len(values))])
+
+
+class Ranks(Scaling):
+    """Each value's place among `KNOTS` training quantiles, with a spread of 1 if there are no ties.
+
+    No outlier counts for more than the top rank. A feature with a few carriers keeps them apart, with a small spread.
+    """
+
+    def __init__(self) -> None:
+        self.kind = "standard"
+
+    def fit(self, values: np.ndarray) -> Self:
+        places = ((np.arange(KNOTS) + 0.5) / KNOTS * len(values)).astype(int)
+        self.knots_ = np.hstack([np.sort(values[:, block].T, axis=1)[:, places].T for block in column_blocks(values)])
+        self.centre_ = np.zeros(values.shape[1], np.float32)
+        self.centre_ = np.concatenate([self.transform(values, block).mean(axis=0) for block in column_blocks(values)])
+        return self
+
+    def transform(self, values: np.ndarray, columns: slice | np.ndarray = slice(None)) -> np.ndarray:
+        chosen = np.ascontiguousarray(values[:, columns])
+        balance = np.zeros(chosen.shape, np.int8)
+        for knot in np.ascontiguousarray(self.knots_[:, columns]):
+            balance += (chosen > knot).view(np.int8) - (chosen < knot).view(np.int8)
+        return balance * np.float32(np.sqrt(3) / KNOTS) - self.centre_[columns]
+
+
+class Unscaled(Scaling):
+    """For values that are scaled already."""
+
+    def fit(self, values: np.ndarray) -> Self:
+        self.centre_, self.spread_ = np.zeros(values.shape[1], np.float32), np.ones(values.shape[1], np.float32)
+        self.limits_ = None
+        return self
 
 
 class RowSpace:

@@ -88,6 +88,10 @@ class Modality(ABC):
         """Samples x the features that have names, and those names, for the audit."""
         return np.empty((len(samples), 0)), []
 
+    def shareable(self, features: FeatureSet, samples: Samples) -> tuple[np.ndarray, list[str]]:
+        """Samples x features, and the names by which they meet another study's."""
+        raise NotImplementedError
+
     def closest_to_label(self, features: FeatureSet, samples: Samples, outcome: Outcome) -> dict[str, float]:
         """The named features that explain most of the label, each with its share."""
         values, names = self.named_values(features, samples)

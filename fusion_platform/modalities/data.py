@@ -1,18 +1,20 @@
 """What the pipeline and a modality hand each other."""
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from fusion_platform.core import persistence
 from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.keys import key_of
 from fusion_platform.learners.base import Context
 from fusion_platform.outcomes.base import Outcome
 from fusion_platform.sources.source_files import SourceFile
+from fusion_platform.store.steps import Step
 
 FINAL = "final"
 """The fold that trains on all patients, and whose model is registered."""
@@ -77,14 +79,29 @@ class Fold(Generic[Details]):
     test: Samples
     unlabelled: list[str] = field(default_factory=list)
     """Items of patients who have no label, for methods that want a reference set."""
+    prior: Step | None = None
+    """Stores what other studies teach about the modality."""
 
     @cached_property
     def context(self) -> Context:
         return self.train.context(self.outcome)
 
+    def context_with_prior(self, columns: np.ndarray | slice = slice(None)) -> Context:
+        """For a learner that is given these of the stored features."""
+        if self.prior is None:
+            return self.context
+        return replace(self.context, prior=persistence.load(self.prior.run())["weights"][columns])
+
     @cached_property
     def training_key(self) -> str:
-        return key_of(self.features.key, self.outcome.name, self.outcome.columns, self.train, self.unlabelled)
+        return key_of(
+            self.features.key,
+            self.outcome.name,
+            self.outcome.columns,
+            self.train,
+            self.unlabelled,
+            self.prior and self.prior.path.stem,
+        )
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ class Trainer(ABC):
 
     costly = False
     """Too slow to refit on inner folds. Its scores on `validation_patients` stand in for out-of-fold ones."""
+    takes_prior = False
+    """Whether its main learner can use what other studies teach."""
 
     def __init__(self, modality: Modality, outcome: type[Outcome]) -> None:
         """Subclasses check their settings here, before any work is done."""
@@ -89,7 +91,8 @@ class Trainer(ABC):
 
     def model(self, fold: Fold, variant: str = MAIN) -> Step:
         fit = partial(self.fit, fold, variant)
-        return self.fitted("models", fold, self.settings(variant), fit, *self.model_needs(fold, variant))
+        needs = [*self.model_needs(fold, variant), *filter(None, [fold.prior])]
+        return self.fitted("models", fold, self.settings(variant), fit, *needs)
 
     def model_needs(self, fold: Fold, variant: str) -> list[Step]:
         """The steps whose results `fit` loads."""

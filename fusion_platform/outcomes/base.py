@@ -46,6 +46,8 @@ class Outcome(Part):
     selections: ClassVar[Mapping[str, str]] = {}
     reductions: ClassVar[Mapping[str, str]] = {}
     rules: ClassVar[Mapping[str, str]] = {"mean": "fusion_platform.fusion.rule:Rule"}
+    prior_fitter: ClassVar[str | None] = None
+    """For `[transfer]`: the `module:function` that turns other studies' samples into a `Context.prior`."""
     signature: ClassVar[str | None] = None
     """The selection behind the signature that every omics modality gets unasked."""
 

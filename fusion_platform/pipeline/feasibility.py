@@ -6,9 +6,11 @@ from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.cohort.stage import CohortStage
 from fusion_platform.pipeline.training.compared_models import build_rules
 from fusion_platform.pipeline.training.joint import joint_of
+from fusion_platform.pipeline.training.transfer import find_donors
 
 
 def check_trainable(run: CohortStage, splits: list[Split]) -> None:
+    find_donors(run)
     rules = build_rules(run).values()
     needs_inner_folds = any(rule.needs == "out-of-fold scores" and not rule.may_be_the_mean for rule in rules)
     for split in splits:

@@ -4,6 +4,7 @@ from fusion_platform import __version__
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import site_word
 from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.training.transfer import load_prior
 from fusion_platform.report.page import Block
 from fusion_platform.study.fields import in_words
 from fusion_platform.study.source import SourceSpec
@@ -24,6 +25,12 @@ def methods(results: Results) -> list[Block]:
         sentences.append(f"The modalities that a sample had were fused by {rule.in_words}.")
         if samples.select(run.cohort.pattern(run.trained)).n_unique() > 1:
             sentences.append("Their scores were first moved to the same starting point.")
+    for name, step in run.priors.items():
+        donors = {study: count for study, count in load_prior(step).patients.items() if count}
+        sentences.append(
+            f"For {name}, a model of {sum(donors.values())} other patients, stratified by study ({', '.join(donors)}), "
+            "gave a prior score whose weight was learned in training."
+        )
     if run.cohort.same_person:
         sentences.append("Patients whose samples were far more alike than the rest were treated as one patient.")
     sentences.append(

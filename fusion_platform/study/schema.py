@@ -23,6 +23,7 @@ from fusion_platform.study.fields import Section
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.study.registry import RegistrySpec
 from fusion_platform.study.source import GdcSpec, SourceSpec
+from fusion_platform.study.transfer import TransferSpec
 
 KEY_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
 _ADD_GDC = 'add a [gdc] table with projects = ["TCGA-..."]'
@@ -65,6 +66,9 @@ class Study(Section):
 
     labels: LabelsSpec
     modalities: dict[str, ModalitySpec] = Field(min_length=1)
+    transfer: TransferSpec | None = None
+    """Other studies in this home to learn from."""
+
     fusion: FusionSpec = FusionSpec()
     evaluation: EvaluationSpec = EvaluationSpec()
     registry: RegistrySpec = RegistrySpec()
@@ -100,6 +104,13 @@ class Study(Section):
         if remote and _lacks_gdc(info):
             raise ValueError(f"{remote[0]} comes from the GDC, so {_ADD_GDC}")
         return modalities
+
+    @model_validator(mode="after")
+    def _check_donors(self) -> Self:
+        for key in self.transfer.donors if self.transfer else ():
+            if key == self.cancer_type or not re.fullmatch(KEY_PATTERN, key):
+                raise ValueError(f"transfer.from takes the `cancer_type` of other studies, not {key!r}")
+        return self
 
     @model_validator(mode="after")
     def _keep_labels_from_features(self) -> Self:

@@ -59,7 +59,9 @@ def source_versions(study: Study) -> dict[str, str]:
     where = {name: {key: spec.pop(key) for key in places} for name, spec in modalities.items()}
     publishing = [rest.pop(key) for key in ("title", "note", "synthetic", "registry")]
     server = None if settings.is_local() else settings.tracking_uri()  # our own moves with the home
+    donors = (rest.pop("transfer") or {}).get("donors", [])
     return {
+        "donor_studies": key_of([(donor, _latest_run(donor)) for donor in donors]),
         "label_source": key_of(state(labels), remote),
         "data_sources": key_of(state(where), remote),
         # The labels' settings say which columns a modality must leave out.
@@ -67,6 +69,12 @@ def source_versions(study: Study) -> dict[str, str]:
         "evaluation_settings": key_of(state(rest)),
         "publishing_settings": key_of(publishing, server, code_key()),
     }
+
+
+def _latest_run(cancer_type: str) -> str | None:
+    from fusion_platform.store.runs import current_run
+
+    return (current_run(Store.open(), cancer_type) or {}).get("run_key")
 
 
 def local_files(study: Study) -> list[Path]:

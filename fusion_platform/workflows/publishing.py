@@ -52,7 +52,7 @@ def register_run(results: Results) -> Registered:
     with freshness.locked(study.cancer_type):
         page = _sound_report(results)
         outputs = results.write_tables() + _files_beside(page)
-        outputs += tables.write_tables(store, study.cancer_type, results.key, _provenance(run))
+        outputs += tables.write_tables(store, study.cancer_type, results.key, provenance(run))
         with connect() as client:
             versions = Versions(client, study.cancer_type)
             version, report_url = register(versions, results, page)
@@ -106,7 +106,7 @@ def _files_beside(page: Path) -> list[Path]:
     return [path for path in checksums.recorded_in(page.parent) if path.exists()]
 
 
-def _provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:
+def provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:
     """Who the model was trained on, and the files in the store that the run rests on."""
     rows: list[tuple[str, str, str | None, Path]] = []
     for name in run.modalities:

@@ -9,6 +9,7 @@ import dagster as dg
 
 from fusion_platform.defs.assets.made import Made
 from fusion_platform.defs.metadata import Metadata, bar_chart, champion_scores, gallery, preview
+from fusion_platform.store.steps import complete
 
 if TYPE_CHECKING:
     from fusion_platform.modalities.base import Family
@@ -106,6 +107,20 @@ def folds(results: "Results") -> Made:
     sizes = ({"scheme": s.scheme, "fold": s.name, "training": len(s.train), "held out": len(s.test)} for s in splits)
     content = _members(results), [(s.scheme, s.name, sorted(s.train), sorted(s.test)) for s in splits]
     return Made(content, {"splits": len(splits), "patients": preview(sizes, 25)}, checks=results.cohort_checks)
+
+
+def transfer_priors(results: "Results") -> Made:
+    """What the studies that [transfer] names teach about each modality. One row is a study that gave patients."""
+    from fusion_platform.pipeline.training.transfer import load_prior
+
+    steps = results.run.priors
+    outputs = complete(list(steps.values()), "Learning from other studies")
+    rows = [
+        {"modality": name, "study": study, "patients": count}
+        for name, step in steps.items()
+        for study, count in load_prior(step).patients.items()
+    ]
+    return Made([path.stem for path in outputs], {"donors": preview(rows, 50)}, outputs)
 
 
 def prospective_test(results: "Results") -> Made:

@@ -13,6 +13,7 @@ from fusion_platform.evaluation.audit import COHORT_QUESTIONS, RESULT_QUESTIONS
 SOURCES = {
     "label_source": "The label table or the GDC's cases, and the study's [labels].",
     "data_sources": "The modalities' files, on disk or at the GDC.",
+    "donor_studies": "The latest runs of the studies that [transfer] names.",
     "modality_settings": "How each modality is read and learned, and the versions of the numeric libraries.",
     "evaluation_settings": "The study's [evaluation] and [fusion], and its seed.",
     "publishing_settings": "The study's title, note and [registry], the MLflow server, and the platform's code.",
@@ -32,6 +33,7 @@ _COHORT: dict[Callable[..., Any], Needs] = {
     cohort.tile_index: ["tile_features"],
     cohort.cohort: ["labels", *_TABLES, "tile_features", "evaluation_settings"],
     cohort.folds: ["cohort", "evaluation_settings"],
+    cohort.transfer_priors: ["cohort", "donor_studies", "modality_settings"],
     cohort.prospective_test: ["cohort"],
 }
 _FOLDS: dict[Callable[..., Any], Needs] = {
@@ -42,10 +44,18 @@ _FOLDS: dict[Callable[..., Any], Needs] = {
         "omics_matrices",
         "normalized_expression",
         "selected_signatures",
+        "transfer_priors",
         "modality_settings",
     ],
-    folds.tile_models: ["folds", "tile_features", "modality_settings"],
-    folds.inner_models: ["folds", *_TABLES, "tile_features", "modality_settings", "evaluation_settings"],
+    folds.tile_models: ["folds", "tile_features", "transfer_priors", "modality_settings"],
+    folds.inner_models: [
+        "folds",
+        *_TABLES,
+        "tile_features",
+        "transfer_priors",
+        "modality_settings",
+        "evaluation_settings",
+    ],
     folds.early_fusion_models: [*_MODELS, "evaluation_settings"],
     folds.modality_scores: ["folds", *_MODELS, "early_fusion_models", "evaluation_settings"],
     folds.tile_predictions: ["tile_models", "modality_scores"],

@@ -7,4 +7,4 @@ from fusion_platform.learners.tabular.cox import PenalisedCox
 class MeanRisk(MeanPooling):
     """Cox regression on the mean of a sample's tile features."""
 
-    table_learner = PenalisedCox
+    table_learner, takes_prior = PenalisedCox, True

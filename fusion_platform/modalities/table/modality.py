@@ -38,6 +38,9 @@ class TableModality(Modality):
     def named_values(self, features: FeatureSet, samples: Samples) -> tuple[np.ndarray, list[str]]:
         return self.load(features, samples), self.stored(features).features()["symbol"].to_list()
 
+    def shareable(self, features: FeatureSet, samples: Samples) -> tuple[np.ndarray, list[str]]:
+        return self.load(features, samples), self.stored(features).features()["feature"].to_list()
+
     def values_for(self, model: ModalityModel, features: FeatureSet, files: list[SourceFile], samples: Samples) -> Any:
         """By name, since new files may have brought features or lost some."""
         if not isinstance(model, TableModel):

@@ -50,6 +50,7 @@ class TableTrainer(Trainer):
         main = Variant(selection.size if selection else None, spec.reduction, self.chosen_learner(outcome.learners))
         self.by_variant = {MAIN: main}
         self.learner = self.make_learner(main)
+        self.takes_prior = self.learner.takes_prior and not selection
         self.selector = self.build(outcome.selections, selection, "selection") if selection else None
         for size in selection.compare_sizes if selection else ():
             if size != main.size:
@@ -100,7 +101,7 @@ class TableTrainer(Trainer):
         recipe = self.variant_in(fold, variant)
         ranked = persistence.load(self.ranking(fold).run()).ranking_ if recipe.size else None
         normalizer, columns, values = self._normalized(fold)
-        context = fold.context
+        context = fold.context_with_prior(normalizer.kept_ if columns is None else normalizer.kept_[columns])
         if recipe.size and ranked is not None and self.selector:
             chosen = ranked[: self.count(recipe.size, values.shape[1])]
             context = replace(context, reselect=partial(self.selector.reselect, values, fold.train.y, len(chosen)))

@@ -53,6 +53,9 @@ class BagModality(Modality):
     def profiles(self, features: FeatureSet, samples: Samples) -> np.ndarray:
         return informative_features(means(self.load(features, samples)))
 
+    def shareable(self, features: FeatureSet, samples: Samples) -> tuple[np.ndarray, list[str]]:
+        return means(self.load(features, samples)), [str(number) for number in range(features.dimensions)]
+
     def values_for(self, model: ModalityModel, features: FeatureSet, files: list[SourceFile], samples: Samples) -> Any:
         if isinstance(model, BagModel) and self.encodes_like(model, features):
             return self.load(features, samples)

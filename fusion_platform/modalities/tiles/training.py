@@ -36,7 +36,7 @@ class BagTrainer(Trainer):
         self.choice = self.chosen_learner(outcome.bag_learners)
         self.learner = self.build(outcome.bag_learners, self.choice, "learner")
         self.learner.check_settings(f"modalities.{self.name}.learner")
-        self.costly = self.learner.costly
+        self.costly, self.takes_prior = self.learner.costly, self.learner.takes_prior
         if self.learner.needs_pixels and not self.has_pixels:
             raise FusionError(f'modalities.{self.name}: {self.choice.method} needs pixels, so kind = "slides".')
 
@@ -52,7 +52,7 @@ class BagTrainer(Trainer):
     def fit_learner(self, fold: Fold[TileDetails]) -> Any:
         unlabelled = [StoredBag([fold.features.details.bags[name]]) for name in fold.unlabelled]
         bags = self.modality.load(fold.features, fold.train)
-        return clone(self.learner).fit(bags, fold.train.y, replace(fold.context, unlabelled=unlabelled))
+        return clone(self.learner).fit(bags, fold.train.y, replace(fold.context_with_prior(), unlabelled=unlabelled))
 
     def memory(self, fold: Fold[TileDetails]) -> int:
         return TILES_IN_MEMORY * super().memory(fold)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.part import located
 from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome
 from fusion_platform.outcomes.survival.concordance import harrell_c
 from fusion_platform.outcomes.survival.curves import martingale_residuals
@@ -18,6 +19,9 @@ class Survival(Outcome):
     evaluation_keys = ("times",)
 
     learners: ClassVar = {"cox": "fusion_platform.learners.tabular.cox:PenalisedCox"}
+    bag_learners = located("learners.bags", mean="risk_pooling:MeanRisk")
+    rules = located("fusion", cox="hazards:CoxRule", mean="hazards:MeanHazardRule")
+    prior_fitter = "fusion_platform.learners.tabular.cox:shared_weights"
 
     headings: ClassVar = {"samples": "Samples", "c_index": "C-index"}
     headline = ("samples", "c_index")

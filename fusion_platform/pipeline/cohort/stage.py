@@ -17,6 +17,7 @@ from fusion_platform.sources.labels.reading import Labels
 from fusion_platform.sources.source_files import Listing
 from fusion_platform.store.lease import lease
 from fusion_platform.store.objects import Store
+from fusion_platform.store.steps import Step
 from fusion_platform.study.loading import StudyFile
 
 
@@ -41,6 +42,11 @@ class CohortStage:
 
     def before_downloading(self) -> None:
         """Called if there are files to fetch."""
+
+    @cached_property
+    def priors(self) -> dict[str, Step]:
+        """By modality, what `[transfer]` learns from other studies. A preview has none."""
+        return {}
 
     def of_family(self, *families: Family) -> list[Modality]:
         return [modality for modality in self.modalities.values() if modality.family in families]
@@ -141,7 +147,14 @@ class CohortStage:
             train, test = self.cohort.samples(name, split.train), self.cohort.samples(name, split.test)
             train = train.where(self.cohort.learnable(name)[self.outcome.group_numbers(train.y)])
             self._folds[name, split] = Fold(
-                split.scheme, split.name, self.outcome, self.features(name), train, test, self._unlabelled[name]
+                split.scheme,
+                split.name,
+                self.outcome,
+                self.features(name),
+                train,
+                test,
+                self._unlabelled[name],
+                self.priors.get(name),
             )
         return self._folds[name, split]
 
