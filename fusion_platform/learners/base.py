@@ -77,6 +77,6 @@ class Learner(Part):
 
 
 def over_all_columns(scores: np.ndarray, seen: np.ndarray, columns: int, unseen: float = np.nan) -> np.ndarray:
-    everything = np.full((len(scores), columns), unseen)
+    everything = np.full((len(scores), columns), unseen, dtype=float)
     everything[:, seen] = scores
     return everything

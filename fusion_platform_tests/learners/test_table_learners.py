@@ -60,6 +60,7 @@ def test_a_learner_tells_apart_the_classes_that_it_saw(method, classes):
     values, y, _ = cohort(classes=classes, seed=1, step=4)
     probabilities = learner.predict(values)
     assert_array_equal(learner.classes_, classes)
+    assert_array_equal(learner.scores(values, 4, unseen=0), probabilities @ np.eye(4)[list(classes)])
     assert_allclose(probabilities.sum(axis=1), 1)
     assert (learner.classes_[probabilities.argmax(axis=1)] == y).mean() > 0.8
     if learner.importances_ is not None:
