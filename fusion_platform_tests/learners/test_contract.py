@@ -16,7 +16,10 @@ from fusion_platform.learners.bags.pooling import ArrayBag
 from fusion_platform.learners.base import Context
 from fusion_platform.outcomes.base import Outcome
 
-LABELS = {"class": lambda risk: np.where(risk > 0, "high", "low")}
+LABELS = {
+    "class": lambda risk: np.where(risk > 0, "high", "low"),
+    "survival": lambda risk: [f"{99 * np.exp(-one):.2f}{'+' * (row % 3 == 0)} days" for row, one in enumerate(risk)],
+}
 """By outcome: each sample's label, from a standard normal number. A new outcome adds a line."""
 SAMPLES, FEATURES, TILES = 120, 12, 8
 REPEATS = 10

@@ -1,0 +1,104 @@
+"""Learning from other studies, on synthetic cohorts whose hazard rises a little with each of many features."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fusion_platform import load_model
+from fusion_platform.core.errors import FusionError
+from fusion_platform.pipeline.training.transfer import load_prior
+from fusion_platform.study.loading import load_study
+from fusion_platform.workflows.freshness import source_versions
+from fusion_platform_tests.support.planted_survival import LABELS, follow_up
+from fusion_platform_tests.support.running import invoke, results_of
+
+GENES = [f"g{number}" for number in range(120)]
+
+
+def cohort(prefix, patients, seed, effect=1.5):
+    ids = pd.Index([f"{prefix}{number:04d}" for number in range(patients)], name="patient_id")
+    values = pd.DataFrame(np.random.default_rng(seed).normal(size=(patients, 120)), ids, GENES).round(3)
+    return values, pd.DataFrame(follow_up(effect * values.sum(axis=1).to_numpy() / np.sqrt(120), seed), ids)
+
+
+def write(folder, key, values, labels, donors=(), modality="genes", label_keys=LABELS):
+    (folder := folder / key).mkdir(exist_ok=True)
+    values.to_csv(folder / "genes.csv")
+    labels.to_csv(folder / "labels.csv")
+    (folder / "study.toml").write_text(f"""
+        cancer_type = "{key}"
+        evaluation = {{ folds = 2, resamples = 100, inner_folds = 2 }}
+        modalities.{modality} = {{ kind = "table", path = "genes.csv" }}
+        {f"transfer.from = {list(donors)}" if donors else ""}
+        [labels]\npath = "labels.csv"\n{label_keys}""")
+    return folder / "study.toml"
+
+
+@pytest.fixture(scope="module")
+def donor_home(tmp_path_factory):
+    """A home with one finished study, whose table is on another scale and in another order, and lacks a feature."""
+    home, (values, labels) = tmp_path_factory.mktemp("home"), cohort("D", 600, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSION_HOME", str(home))
+        invoke("run", write(tmp_path_factory.mktemp("studies"), "donor", 10 * values[GENES[:0:-1]] + 3, labels))
+    return home
+
+
+@pytest.fixture(autouse=True)
+def _in_that_home(_isolated, donor_home, monkeypatch):
+    monkeypatch.setenv("FUSION_HOME", str(donor_home))
+
+
+def c_index(study):
+    return results_of(study).evaluation.primary()["value"]
+
+
+def test_a_small_study_gains_and_its_registered_model_carries_the_gain(donor_home, tmp_path):
+    target = cohort("T", 70, 2)
+    alone, helped = write(tmp_path, "alone", *target), write(tmp_path, "helped", *target, ["donor"])
+    assert c_index(helped) > c_index(alone) + 0.1
+    assert "(champion)" in invoke("run", helped)
+    [report] = donor_home.glob("reports/helped/*/report.html")
+    assert "a model of 600 other patients" in report.read_text()
+
+    new = cohort("N", 200, 3)[0]
+    risks = load_model("helped").predict([{"genes": row} for row in new.to_dict("records")])["risk"]
+    assert np.corrcoef(risks, new.sum(axis=1))[0, 1] > 0.75
+
+
+def test_a_donor_makes_no_signal_of_noise_and_does_not_drown_the_opposite(tmp_path):
+    assert c_index(write(tmp_path, "noise", *cohort("T", 300, 4, 0), ["donor"])) == pytest.approx(0.5, abs=0.06)
+    opposite = cohort("T", 300, 5, -1.5)
+    without = c_index(write(tmp_path, "plain", *opposite))
+    assert c_index(write(tmp_path, "opposite", *opposite, ["donor"])) > without - 0.02
+
+
+def test_the_studys_own_patients_are_never_donors(tmp_path):
+    """Thirty are there under their own ids, of whom ten have no label here, and thirty under other ids."""
+    values, labels = (table[:60] for table in cohort("D", 600, 1))
+    renamed = {name: f"X{name}" for name in values.index[30:]}
+    study = write(tmp_path, "overlap", values.rename(renamed), labels.rename(renamed)[10:], ["donor"])
+    assert load_prior(results_of(study).run.priors["genes"]).patients == {"donor": 540}
+
+
+def test_a_new_run_of_a_donor_is_a_change_of_source(tmp_path):
+    study = load_study(write(tmp_path, "waiting", *cohort("T", 40, 2), ["later"])).study
+    before = source_versions(study)
+    invoke("run", write(tmp_path, "later", *cohort("L", 40, 6)))
+    assert [name for name, version in source_versions(study).items() if version != before[name]] == ["donor_studies"]
+
+
+def test_what_cannot_give_a_prior_is_named(tmp_path):
+    values, labels = cohort("T", 40, 2)
+    wrong = {
+        "'absent' has not been run": (values, labels, ["absent"]),
+        "of other studies, not 'wrong'": (values, labels, ["wrong"]),
+        "Modalities meet by name": (values, labels, ["donor"], "rna"),
+        "every patient of donor": (*cohort("D", 600, 7), ["donor"]),
+        'does not apply to outcome = "class"': (values, labels, ["donor"], "genes", 'column = "event"'),
+    }
+    for message, arguments in wrong.items():
+        with pytest.raises(FusionError, match=message):
+            invoke("check", write(tmp_path, "wrong", *arguments))
+    with pytest.raises(FusionError, match="shares no feature"):
+        c_index(write(tmp_path, "wrong", values.add_prefix("other_"), labels, ["donor"]))
