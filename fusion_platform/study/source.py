@@ -19,6 +19,12 @@ GdcData = Literal[
     "methylation_epic",
     "methylation_epic_v2",
     "clinical",
+    "mutations",
+    "copy_number",
+    "copy_number_absolute",
+    "copy_number_ascat2",
+    "copy_number_wgs",
+    "proteins",
 ]
 ProjectId = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, min_length=1)]
 

@@ -18,6 +18,9 @@ MAF = {
     "data_type": "Masked Somatic Mutation",
     "analysis": {"workflow_type": "Aliquot Ensemble Somatic Variant Merging and Masking"},
 }
+ASCAT3 = {"data_type": "Gene Level Copy Number", "analysis": {"workflow_type": "ASCAT3"}}
+ABSOLUTE = {"data_type": "Gene Level Copy Number", "analysis": {"workflow_type": "ABSOLUTE LiftOver"}}
+RPPA = {"data_type": "Protein Expression Quantification", "experimental_strategy": "Reverse Phase Protein Array"}
 _TYPES = {
     "01": ("Primary Tumor", "Tumor"),
     "02": ("Recurrent Tumor", "Tumor"),

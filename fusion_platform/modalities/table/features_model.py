@@ -12,9 +12,14 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.matrix import Matrix
 from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.modalities.table.model import TableModel
+from fusion_platform.sources.omics.assay_files import COPY_NUMBER, NUMBERS, UNLISTED, read_assays
 from fusion_platform.sources.omics.feature_rows import header_of, read_rows
 from fusion_platform.sources.omics.matrices import read_columns
+from fusion_platform.sources.omics.mutation_table import MUTATIONS
 from fusion_platform.sources.omics.repeats import mean_of, one_row_each
+from fusion_platform.sources.source_files import SourceFile
+
+_RANGES = {MUTATIONS: (0, 1), COPY_NUMBER: (0, np.inf)}
 
 
 class AnyScale(InputScale):
@@ -27,6 +32,9 @@ class AnyScale(InputScale):
     def check(self, values: np.ndarray, names: np.ndarray) -> None:
         if (infinite := np.isinf(values).any(axis=0)).any():
             raise FusionError(f"the values of {some_of(names[infinite])} are infinite")
+        lowest, highest = _RANGES.get(str(self.units), (-np.inf, np.inf))
+        if (beyond := ((values < lowest) | (values > highest)).any(axis=0)).any():
+            raise FusionError(f"the values of {some_of(names[beyond])} cannot be {self.units}")
         gaps = np.isnan(values)[np.isnan(values).sum(axis=1).argmax()]
         if gaps.mean() > self.most_gaps_:
             raise FusionError(
@@ -41,15 +49,25 @@ class FeaturesModel(TableModel):
     """What the study calls its sample and patient columns."""
     worksheet: str | None = None
 
+    @property
+    def units(self) -> str:
+        """What it learned from: `NUMBERS`, or the kind of assay file."""
+        return str(self.scale_.units) if self.scale_ else NUMBERS
+
     def expect(self, features: pl.DataFrame, values: np.ndarray, file_column: str | None = None) -> Self:
         super().expect(features, values)
         self.scale_ = AnyScale(features["units"][0]).fit(values[:, self.needed])
         return self
 
     def read(self, path: Path) -> dict[str, Any]:
-        matrix = one_row_each(self._read_table(path))
-        index = pd.Index(matrix.features.tolist())
-        return {item.source_id: pd.Series(row, index) for item, row in zip(matrix.items, matrix.values, strict=True)}
+        assays = read_assays([SourceFile(path.name, path, path.stat().st_size, None)])
+        if assays and assays.units != self.units:
+            raise FusionError(f"{path} holds {assays.units}, and the model learned from {self.units}.")
+        matrix = assays or one_row_each(self._read_table(path))
+        rows = pd.DataFrame(matrix.values, [item.source_id for item in matrix.items], self._names_in(matrix))
+        if assays and self.units in UNLISTED:
+            rows = rows.reindex(columns=self.finder.names, fill_value=UNLISTED[self.units])
+        return {str(sample): row for sample, row in rows.iterrows()}
 
     def pool(self, inputs: Sequence[Any]) -> pd.Series:
         return pd.Series(mean_of(np.stack([self.finder.values(row) for row in inputs])), self.finder.names)
@@ -57,14 +75,25 @@ class FeaturesModel(TableModel):
     def prepare(self, inputs: Sequence[Any]) -> Any:
         return super().prepare([self.pool(given) if isinstance(given, list | tuple) else given for given in inputs])
 
+    def _names_in(self, matrix: Matrix) -> list[str]:
+        """The ids, or the symbols if those name more of the model's features."""
+        names = matrix.features.tolist()
+        if matrix.symbols is None or np.isin(self.finder.names, matrix.features).all():
+            return names
+        return max(names, matrix.symbols.tolist(), key=self.finder.count_found)
+
     def _read_table(self, path: Path) -> Matrix:
         """Only the model's own columns are parsed. Which way the table lies is told by where those are."""
         worksheet = self._worksheet_in(path)
         header = header_of(path, worksheet)
         if not self.finder.count_found(header):
-            matrix = read_columns(path)
-            if not self.finder.count_found(matrix.features.tolist()):
-                raise FusionError(f"{path} has none of the model's features, such as {some_of(self.finder.names, 3)}.")
+            lacks = f"{path} has none of the model's features, such as {some_of(self.finder.names, 3)}"
+            try:
+                matrix = read_columns(path)
+            except FusionError as error:
+                raise FusionError(f"{lacks}, in its header. Read as a column per sample: {error}") from None
+            if not self.finder.count_found(self._names_in(matrix)):
+                raise FusionError(lacks)
             return matrix
         # A new file may have the usual id columns instead of the study's.
         rows = read_rows(path, worksheet, *(name if name in header else None for name in self.id_columns))

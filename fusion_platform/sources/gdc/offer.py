@@ -20,7 +20,7 @@ from fusion_platform.sources.gdc.annotations import objection_in
 from fusion_platform.sources.gdc.client import Client, Record
 from fusion_platform.sources.gdc.download import Download
 from fusion_platform.sources.gdc.entries import Entry, read_entry
-from fusion_platform.sources.gdc.queries import CASES, MUTATIONS, Query, gdc_folder
+from fusion_platform.sources.gdc.queries import CASES, MUTATIONS, PAIRED, Query, gdc_folder
 from fusion_platform.sources.identity.barcodes import id_key, parse_barcode, sample_type_code
 from fusion_platform.sources.listing import matches
 from fusion_platform.sources.source_files import Listing, SourceFile
@@ -129,7 +129,7 @@ class GdcOffer:
         return Listing(files, left_out)
 
     def _entries(self, data: str, pattern: str | None) -> list[Entry]:
-        entries = [read_entry(record, data == MUTATIONS) for record in self._query(data).records()]
+        entries = [read_entry(record, data in PAIRED) for record in self._query(data).records()]
         entries = [entry for entry in entries if matches(entry.name, pattern)]
         entries.sort(key=lambda entry: (entry.name, entry.file_id))
         # The GDC has kept a partial image listed beside the whole one that replaced it.

@@ -25,6 +25,14 @@ def _betas(platform: str) -> dict[str, str]:
     return {"data_type": "Methylation Beta Value", "analysis.workflow_type": workflow, "platform": platform}
 
 
+_COPY_NUMBER_WORKFLOWS = {
+    "copy_number": "ASCAT3",
+    "copy_number_absolute": "ABSOLUTE LiftOver",
+    "copy_number_ascat2": "ASCAT2",
+    "copy_number_wgs": "AscatNGS",
+}
+PAIRED = (MUTATIONS, *_COPY_NUMBER_WORKFLOWS)
+"""Files that describe a tumour, and may be tied to its normal as well."""
 FILE_FILTERS = {
     "star_counts": {"data_type": "Gene Expression Quantification", "analysis.workflow_type": "STAR - Counts"},
     "mirna": {"data_type": "miRNA Expression Quantification", "analysis.workflow_type": "BCGSC miRNA Profiling"},
@@ -38,6 +46,11 @@ FILE_FILTERS = {
         "data_type": "Masked Somatic Mutation",
         "analysis.workflow_type": "Aliquot Ensemble Somatic Variant Merging and Masking",
     },
+    **{
+        data: {"data_type": "Gene Level Copy Number", "analysis.workflow_type": workflow}
+        for data, workflow in _COPY_NUMBER_WORKFLOWS.items()
+    },
+    "proteins": {"data_type": "Protein Expression Quantification"},
 }
 # Groups are expanded whole where the GDC is apt to retire a field, since naming a retired one is an error.
 _FILE_QUERY = {

@@ -2,8 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
@@ -24,7 +25,7 @@ from fusion_platform.sources.tabular.table_finder import open_grid
 from fusion_platform.study.labels import LabelsSpec
 
 MUTANT, WILD_TYPE = "mutant", "wild-type"
-_MAF_NAME = re.compile(r".*\.maf(\.txt)?(\.gz)?|data_mutations.*\.txt", re.IGNORECASE)
+MAF_NAME = re.compile(r".*\.maf(\.txt)?(\.gz)?|data_mutations.*\.txt", re.IGNORECASE)
 
 _CHANGE_COLUMNS = ("hgvsp_short", "protein_change", "amino_acid_change", "aachange")
 # The GDC numbers BRAF on a transcript that is 40 residues longer than the clinic's.
@@ -103,48 +104,68 @@ def by_mutation(table: pl.DataFrame, calls: Calls) -> tuple[pl.DataFrame, Verdic
 
 
 def _add_sequenced(calls: Calls, path: Path) -> None:
-    """Add as wild type the listed tumours that no MAF names, allowing for barcodes that the list cuts short."""
-    named = {id_key(sample): sample for sample in calls.mutant}
+    """Add as wild type the listed tumours that no MAF names."""
+    for sample, patient in sequenced_in(path, calls.mutant).items():
+        if sample in calls.mutant:
+            calls.patients[sample] = patient  # a lab's MAF does not say whose sample it is
+        else:
+            calls.add(sample, patient, False)
+
+
+def sequenced_in(path: Path, in_mafs: Iterable[str]) -> dict[str, str]:
+    """The listed tumours' patients, by the id in `in_mafs` if any. One of those barcodes cut short is passed over."""
+    named = {id_key(sample): sample for sample in in_mafs}
     cut = {sample[:end] for sample in named if patient_in(sample) for end in range(len(sample))}
+    found = {}
     for sample, patient in read_clinical(path).select("sample_id", "patient_id").iter_rows():
         key = id_key(sample or patient)
-        if key in named:
-            calls.patients[named[key]] = patient  # a lab's MAF does not say whose sample it is
-        elif not (patient_in(key) and key in cut) and _may_be_tumour(key):
-            calls.add(sample or patient, patient, False)
+        if key in named or (not (patient_in(key) and key in cut) and may_be_tumour(key)):
+            found[named.get(key, sample or patient)] = patient
+    return found
 
 
 def _local_mafs(path: Path, scratch: Path) -> Listing:
     if path.is_file() and not is_archive(path):
         return Listing([SourceFile(path.name, path, path.stat().st_size, None)], [])
     root = unpack(path, scratch) if is_archive(path) else path
-    mafs = {maf.relative_to(root).as_posix(): maf for maf in walk(root) if _MAF_NAME.fullmatch(maf.name)}
+    mafs = {maf.relative_to(root).as_posix(): maf for maf in walk(root) if MAF_NAME.fullmatch(maf.name)}
     if not mafs:
         raise FusionError(f"labels.mafs: no file in {path} ends in .maf or .maf.gz.")
     return described_files(None, mafs, sheets_of(path, root))
 
 
 def _read_maf(path: Path, spec: LabelsSpec) -> dict[str, bool]:
+    wanted = str(spec.gene).upper()
+    found: dict[str, bool] = {}
+    for gene, sample, variant in variants_in(path, as_changes=bool(spec.change)):
+        is_mutant = gene.upper() == wanted and any(_matches(v, spec.change) for v in _names_of(wanted, variant))
+        found[sample] = found.get(sample, False) or is_mutant
+    return {sample: mutant for sample, mutant in found.items() if may_be_tumour(sample)}
+
+
+def variants_in(path: Path, as_changes: bool = False) -> Iterator[tuple[str, str, str]]:
+    """Each row's gene, its sample, and its classification or else its protein change."""
     grid = open_grid(path)
     index = {plain(name): number for number, name in enumerate(grid.header)}
     effect = next((name for name in _CHANGE_COLUMNS if name in index), "hgvsp_short")
-    needed = ("hugo_symbol", "tumor_sample_barcode", effect if spec.change else "variant_classification")
+    needed = ("hugo_symbol", "tumor_sample_barcode", effect if as_changes else "variant_classification")
     if absent := set(needed) - set(index):
-        raise FusionError(f"{path} is not a MAF that this rule can use: it lacks {some_of(absent)}.")
+        raise FusionError(f"{path} is not a MAF that can be used: it lacks {some_of(absent)}.")
     columns = [index[name] for name in needed]
-    wanted, cut = str(spec.gene).upper(), max(columns) + 1
-    found: dict[str, bool] = {}
-    for line, cells in grid.rows(cut):
+    for line, cells in grid.rows(max(columns) + 1):
         if len(cells) < columns[1] + 1:
             raise FusionError(f"{grid.place(line)} has fewer cells than the header. The file may be cut short.")
         gene, sample, variant = (cells[column].strip() if column < len(cells) else "" for column in columns)
-        if sample and plain(gene) != "hugo_symbol":
-            is_mutant = gene.upper() == wanted and any(_matches(v, spec.change) for v in _names_of(wanted, variant))
-            found[sample] = found.get(sample, False) or is_mutant
-    return {sample: mutant for sample, mutant in found.items() if _may_be_tumour(sample)}
+        if sample and gene.lower() != grid.header[columns[0]].lower():  # files joined end to end repeat the header
+            yield gene, sample, variant
 
 
-def _may_be_tumour(sample: str) -> bool:
+@lru_cache(maxsize=256)
+def alters_protein(classification: str) -> bool:
+    return _ALTERS_PROTEIN.match(plain(classification)) is not None
+
+
+def may_be_tumour(sample: str) -> bool:
     return is_tumour(sample_type_in(sample) or "01")
 
 
@@ -155,7 +176,7 @@ def _names_of(gene: str, variant: str) -> list[str]:
 
 def _matches(variant: str, changes: list[str] | None) -> bool:
     if not changes:
-        return _ALTERS_PROTEIN.match(plain(variant)) is not None
+        return alters_protein(variant)
     seen = variant.upper().removeprefix("P.")
     for change in (change.upper().removeprefix("P.") for change in changes):
         is_codon = re.fullmatch(r"[A-Z]\d+", change)

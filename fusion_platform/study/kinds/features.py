@@ -2,15 +2,17 @@
 
 from typing import Literal
 
+from fusion_platform.study.fields import StudyPath
 from fusion_platform.study.kinds.tables import TableSpec
 from fusion_platform.study.labels import Word, Words
 
 
 class FeaturesSpec(TableSpec):
     modality = "fusion_platform.modalities.table.features:Features"
+    gdc_data = ("mutations", "copy_number", "copy_number_absolute", "copy_number_ascat2", "copy_number_wgs", "proteins")
 
     kind: Literal["table"]
-    """Any numeric features, used as they come."""
+    """Any numeric features, used as they come: a table, MAFs, or the GDC's copy number or protein files."""
 
     columns: Words | None = None
     """The features to use, as names or patterns such as `*_cnv`. Default: every numeric column."""
@@ -29,3 +31,6 @@ class FeaturesSpec(TableSpec):
 
     patient_column: Word | None = None
     """The column of patient ids, where it has no usual name."""
+
+    sequenced: StudyPath | None = None
+    """For MAFs at `path`: a table of the samples that were sequenced. Those with no variant get zeros."""
