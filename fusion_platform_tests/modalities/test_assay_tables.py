@@ -149,12 +149,12 @@ def gdc_study(folder, kinds=KINDS):
 
 
 def test_a_study_from_the_gdc_serves_new_files_and_tests_its_champion(gdc, registry_home, tmp_path):  # noqa: F811
-    publish_assays(gdc, range(24))
+    publish_assays(gdc, range(36))
     study = gdc_study(tmp_path)
-    assert "24 samples" in invoke("check", study) and not gdc.downloads()
-    published(study)
+    assert "36 samples" in invoke("check", study) and not gdc.downloads()
+    assert published(study).champion == 1
     assert mutated(stored(study, "variants")[0])["TCGA-AA-0000-01A-11D-A001-01"] == []
-    assert set(stored(study, "copies")[0]["SOX2"]) == {2, 5} and len(gdc.downloads()) == 3 * 24
+    assert set(stored(study, "copies")[0]["SOX2"]) == {2, 5} and len(gdc.downloads()) == 3 * 36
 
     model, expected = load_model("lung", 1), at_training_time(results_of(study))["probability_LUSC"]
     run = results_of(study).run
@@ -171,7 +171,7 @@ def test_a_study_from_the_gdc_serves_new_files_and_tests_its_champion(gdc, regis
         model.predict({"variants": model.bundle.example()["variants"] | {"TP53": 7.5}})
 
     # Patients arrive, and the files of one are withdrawn, so that a gene of the model's is mutated in nobody.
-    publish_assays(gdc, range(24, 28))
+    publish_assays(gdc, range(36, 40))
     gdc.records["files"] = {key: file for key, file in gdc.records["files"].items() if "TCGA-AA-0005" not in str(file)}
     invoke("check", study)
     scored = prospective_test(results_of(study).run)

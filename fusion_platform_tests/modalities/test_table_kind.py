@@ -112,10 +112,10 @@ def test_normal_tissue_is_never_averaged_with_a_tumour(read):
 
 LEAKS = [
     *("label", "Label.1", "OS", "PFS6", "os_months", "censorship", "days_to_death", "log_time_to_relapse"),
-    *("HALLMARK_os_event", "site", "site_code", "batch", "fold", "train", "MRN", "zip", "slide_id", "Unnamed: 0"),
+    *("HALLMARK_os_event", "site", "site_code", "batch", "fold", "train", "MRN", "zip", "SampleNo", "Unnamed: 0"),
 ]
 HONEST = [
-    *("ID1", "ZIP4", "OS9_rnaseq", "EFS_mut", "binding_site_count", "dose", "e0", "n_regions"),
+    *("ID1", "ZIP4", "HLA-DOB", "glcm_Id", "OS9_rnaseq", "EFS_mut", "binding_site_count", "dose", "e0", "n_regions"),
     *(f"HALLMARK_{name}" for name in ("UV_RESPONSE", "HYPOXIA", "APOPTOSIS", "COMPLEMENT", "GLYCOLYSIS")),
 ]
 
@@ -125,6 +125,7 @@ def test_what_is_no_measurement_is_left_out_even_by_a_pattern(read, settings):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(PATIENTS, len(LEAKS + HONEST))), columns=LEAKS + HONEST)
     by_values = {"X": range(1, PATIENTS + 1), "ref": random.integers(10**8, 10**9, PATIENTS)}
+    by_values |= {"slide_id": [4, 7] * 15, "pid": random.permutation(PATIENTS), "taken": [20240301, 20231115] * 15}
     found, left_out = read(table.assign(sample_id=IDS, **by_values), settings)
     assert list(found) == HONEST and set(left_out) == {*LEAKS, *by_values}
 

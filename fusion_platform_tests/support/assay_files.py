@@ -37,7 +37,7 @@ def protein_array(by_target):
 def publish_assays(gdc, patients):
     """Odd patients are LUSC, most with TP53 mutated, SOX2 gained and P63 high. Patient 0's MAF has no variant."""
     for number in patients:
-        random, looks_lusc = np.random.default_rng(number), number % 2 != (number in (6, 7, 14, 15))
+        random, looks_lusc = np.random.default_rng(number), number % 2 != (number in (6, 7, 15))
         patient, project = f"TCGA-AA-{number:04d}", ("TCGA-LUAD", "TCGA-LUSC")[number % 2]
         tumour, normal = f"{patient}-01A-11D-A001-01", [f"{patient}-10A-01D-A001-01"]
         name = str(uuid.uuid5(uuid.NAMESPACE_OID, patient))

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.items import Exclusion
-from fusion_platform.modalities.table.feature_guard import BY_NAME_ONLY
+from fusion_platform.modalities.table.feature_guard import DOUBTS
 from fusion_platform.sources.tabular.cells import folded
 from fusion_platform.study.kinds.features import FeaturesSpec
 
@@ -33,16 +33,16 @@ class FeatureChoice:
             raise FusionError(f"{where}: `columns` and `exclude` leave no feature. It has {some_of(names[:50], 12)}.")
 
     def drop(self, reasons: Mapping[str, str]) -> None:
-        """Leave out these features. One that `columns` names is an error, or stays if only its name is against it."""
+        """Leave out these features. One that `columns` names is an error, or stays if the reason is only a doubt."""
         kept = []
         for name in self.kept:
             why = reasons.get(name)
-            if not why or (name in self._listed and why in BY_NAME_ONLY):
+            if not why or (name in self._listed and why in DOUBTS):
                 kept.append(name)
             elif name in self._listed:
                 raise FusionError(f"{self.where}: {name!r} cannot be among `columns`, since {why}.")
             else:
-                advice = "; list it in `columns` to use it" * (why in BY_NAME_ONLY)
+                advice = "; list it in `columns` to use it" * (why in DOUBTS)
                 self.left_out.append(Exclusion(None, f"column {name}", why + advice))
         self.kept = kept
         if not kept:

@@ -30,7 +30,7 @@ from fusion_platform.store.digests import digests
 from fusion_platform.store.matrices import StoredMatrix
 from fusion_platform.study.kinds.features import FeaturesSpec
 
-VERSION = 1
+VERSION = 2
 """Raise it when a file that was read before would now give another table."""
 _DESCRIPTIONS = {
     NUMBERS: "features, taken as they come",
@@ -125,6 +125,8 @@ class Features(TableModality):
         is_assay = matrix.units != NUMBERS
         reasons = guard.against_genes(symbols, matrix.units == MUTATIONS) if is_assay else guard.against_names(symbols)
         choice.drop({name: reasons[symbol] for name, symbol in zip(names, symbols, strict=True) if symbol in reasons})
+        if not is_assay:
+            choice.drop(against_values(matrix))
         return _narrowed(matrix, choice)
 
     def _dropped_among(self, genes: list[str]) -> bool:
@@ -139,10 +141,9 @@ class Features(TableModality):
         choice.left_out = [one for one in choice.left_out if one.reason != HOLDS_IDS]  # they are used, as ids
         choice.drop(guard.against_names(choice.kept))
         choice.drop(dict.fromkeys(rows.text_columns(choice.kept), "it holds text, not numbers"))
-        names, values = choice.kept, rows.values(choice.kept)
-        choice.drop({names[column]: "it is empty" for column in np.flatnonzero(np.isnan(values).all(axis=0))})
-        choice.drop(against_values(rows, names, values))
-        return _narrowed(Matrix(rows.items, np.array(names), values, NUMBERS), choice)
+        matrix = Matrix(rows.items, np.array(choice.kept), rows.values(choice.kept), NUMBERS)
+        choice.drop(against_values(matrix))
+        return _narrowed(matrix, choice)
 
     def _has_samples_in_columns(self, path: Path) -> bool:
         spec = self.spec
