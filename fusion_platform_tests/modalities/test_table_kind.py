@@ -168,6 +168,18 @@ def test_a_mutation_with_5_carriers_in_500_is_learned(tmp_path):
     assert carrier > wild_type + 0.2
 
 
+def test_survival_is_learned_from_the_table_that_holds_its_times(tmp_path):
+    random, table = np.random.default_rng(0), features(80)
+    months = (random.exponential(size=80) * 30 / np.exp(table["area [um2]"] / 1000)).round(2) + 0.01
+    table.assign(t=months, gone=random.integers(4, size=80) == 0).to_csv(tmp_path / "x.csv", index=False)
+    labels = 'path = "x.csv"\noutcome = "survival"\ntime_column = "t"\ntime_unit = "months"\ncensored_column = "gone"'
+    study = write_study(tmp_path, "x.csv", labels=labels)
+    assert list(stored(study)[0]) == MEASURED
+    model = results_of(study).final_model().modalities["x"]
+    small, large = model.predict(model.prepare([dict(zip(MEASURED, [area, 0, 0], strict=True)) for area in (0, 3000)]))
+    assert large > small + 1
+
+
 def test_selection_reduction_and_other_learners(tmp_path):
     features().to_csv(tmp_path / "x.csv", index=False)
     settings = 'selection = { method = "f-test", size = 2 }\nreduction = "pca"\ncompare = ["knn"]'

@@ -46,8 +46,8 @@ def publish_assays(gdc, patients):
         add(gdc, MAF, tumour, content, f"{name}.wxs.aliquot_ensemble_masked.maf.gz", project, normal)
         copies = {
             "SOX2": 2 + 3 * looks_lusc,
-            "OS9": random.integers(1, 5),
-            "MYC": random.integers(1, 5),
+            "OS9": 1 + (number + 1) // 2 % 4,
+            "MYC": 1 + number // 2,
             "MT-CO1": None,
         }
         ending = "gene_level_copy_number.v36.tsv"
