@@ -46,7 +46,7 @@ def following(values: np.ndarray, source: np.ndarray, y: np.ndarray) -> dict[int
     them, as XIST does the sexes, does not.
     """
     found = {}
-    for column in _most_concordant(values, source):
+    for column in most_concordant(values, source):
         known = np.isfinite(values[:, column]) & np.isfinite(source)
         feature, origin, classes = values[known, column], source[known], y[known]
         if known.sum() < FEWEST_SAMPLES or not np.ptp(feature) or not np.ptp(origin):
@@ -60,7 +60,7 @@ def following(values: np.ndarray, source: np.ndarray, y: np.ndarray) -> dict[int
     return found
 
 
-def _most_concordant(values: np.ndarray, source: np.ndarray) -> list[int]:
+def most_concordant(values: np.ndarray, source: np.ndarray) -> list[int]:
     """The few columns that order some random pairs of samples most like `source`. Ranking every column is slow."""
     first, second = np.random.default_rng(0).integers(len(source), size=(2, 20 * _SCREENING_PAIRS))
     differ = np.flatnonzero(np.abs(source[first] - source[second]) > 0)[:_SCREENING_PAIRS]

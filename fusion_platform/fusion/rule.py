@@ -3,6 +3,7 @@
 `scores` is modalities x samples x columns, NaN where a sample lacks the modality. `has` is modalities x samples.
 """
 
+from collections.abc import Sequence
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -62,12 +63,15 @@ class Rule(Part):
         return average(scores, weights)
 
 
-def side_by_side(parts: list[np.ndarray], has: np.ndarray) -> np.ndarray:
-    """Samples x all features, from each modality's features of the samples that have it."""
-    joined = np.full((has.shape[1], sum(part.shape[1] for part in parts)), np.nan, np.result_type(*parts))
-    for block, part, rows in zip(
-        np.hsplit(joined, np.cumsum([p.shape[1] for p in parts])[:-1]), parts, has, strict=True
-    ):
+def side_by_side(parts: Sequence[np.ndarray | None], has: np.ndarray, widths: Sequence[int] = ()) -> np.ndarray:
+    """Samples x all features, from each modality's features of the samples that have it.
+
+    A modality that none of them has is None, and takes its width from `widths`.
+    """
+    filled = [np.empty((0, widths[n]), np.float32) if part is None else part for n, part in enumerate(parts)]
+    ends = np.cumsum([part.shape[1] for part in filled])
+    joined = np.full((has.shape[1], ends[-1]), np.nan, np.result_type(*filled))
+    for block, part, rows in zip(np.hsplit(joined, ends[:-1]), filled, has, strict=True):
         block[rows] = part
     return joined
 

@@ -36,5 +36,15 @@ class Heatmap:
     layout: Layout
     classes: list[str]
     probabilities: np.ndarray
-    """Tiles x classes; NaN for a class that the model never saw."""
+    """Tiles x classes; NaN for a class that the model never saw. A single column is a score, such as a risk."""
     attention: np.ndarray | None = None
+
+    def title(self, column: int) -> str:
+        return f"Probability of {self.classes[column]}" if len(self.classes) > 1 else self.classes[column].capitalize()
+
+    def limits(self) -> tuple[float, float]:
+        """The ends of the colour scale. A score has none of its own, so they are those of most of the slide's tiles."""
+        if len(self.classes) > 1:
+            return 0, 1
+        low, high = np.quantile(self.probabilities, [0.02, 0.98]).tolist()
+        return (low, high) if low < high else (low - 1, high + 1)

@@ -22,8 +22,8 @@ def geojson(heatmap: Heatmap, mpp: float | None = None) -> dict[str, Any]:
     rings = np.rint(squares[:, [0, 1, 2, 3, 0]]).astype(int).tolist()
     classes = [{"name": name, "color": colour} for name, colour in zip(heatmap.classes, cycle(COLOURS))]
     measured = {
-        f"Probability of {name}": column.astype(float).round(4).tolist()
-        for name, column in zip(heatmap.classes, heatmap.probabilities.T, strict=True)
+        heatmap.title(number): column.astype(float).round(4).tolist()
+        for number, column in enumerate(heatmap.probabilities.T)
         if not np.isnan(column).any()
     }
     if heatmap.attention is not None:

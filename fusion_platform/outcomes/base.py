@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -154,6 +154,19 @@ class Outcome(Part):
 
     def decision(self) -> Any:
         return Calls()
+
+    def fit_by_modalities(
+        self, decision: Any, y: np.ndarray, has: np.ndarray, scores_from: Callable[[np.ndarray], np.ndarray] | None
+    ) -> None:
+        """Let a fitted decision learn from all training samples. `has` is modalities x samples.
+
+        Only the registered model has `scores_from`. Given a mask of modalities, it returns the out-of-fold scores that
+        they alone give, with NaN for a sample that lacks one of them.
+        """
+
+    def decision_for(self, decision: Any, has: np.ndarray) -> Any:
+        """The decision for samples with these modalities."""
+        return decision
 
     def calls(self, decision: Any, scores: np.ndarray, with_sets: bool = True) -> pl.DataFrame:
         """The columns that a decision adds to predictions, among them `predicted`, as text."""

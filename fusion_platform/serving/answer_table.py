@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fusion_platform.fusion.rule import is_scored
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.fused_model import Answers
 
@@ -45,7 +46,8 @@ def _columns(bundle: Bundle, batches: Sequence[Scored]) -> dict[str, Any]:
 
     model, far = bundle.model, np.hstack([batch.far for batch in batches])
     classes = model.classes
-    columns = model.outcome.answer(model.decision, joined("fused")) | {"far_from_training": (far == 1).any(axis=0)}
+    decision = model.outcome.decision_for(model.decision, is_scored(joined("scores", 1)))
+    columns = model.outcome.answer(decision, joined("fused")) | {"far_from_training": (far == 1).any(axis=0)}
     layers = zip(bundle.model.modalities, joined("scores", 1), joined("weights", 1), far, strict=True)
     for modality, scores, weights, flags in layers:
         for name, column in zip(classes, scores.T, strict=True):

@@ -62,6 +62,10 @@ class FusedModel(Part):
     def _joint_scores(self, given: Given, has: np.ndarray) -> np.ndarray:
         joint, joined = np.full((has.shape[1], len(self.classes)), np.nan), self.rule.joins(has)
         if joined.any():
-            parts = [model.represent(given[name][1])[joined[given[name][0]]] for name, model in self.modalities.items()]
-            joint[joined] = self.joint.scores(side_by_side(parts, has[:, joined]), len(self.classes), unseen=0)
+            parts = [
+                model.represent(given[name][1])[joined[given[name][0]]] if rows.any() else None
+                for (name, model), rows in zip(self.modalities.items(), has, strict=True)
+            ]
+            features = side_by_side(parts, has[:, joined], self.joint.widths)
+            joint[joined] = self.joint.scores(features, len(self.classes), unseen=0)
         return joint

@@ -16,7 +16,13 @@ from fusion_platform.learners.bags.pooling import ArrayBag
 from fusion_platform.learners.base import Context
 from fusion_platform.outcomes.base import Outcome
 
-LABELS = {"class": lambda risk: np.where(risk > 0, "high", "low")}
+LABELS = {
+    "class": lambda risk: np.where(risk > 0, "high", "low"),
+    "continuous": lambda risk: (40 + 15 * risk).astype(str),
+    "survival": lambda risk: [
+        f"{min(time, 30):.2f}{'+' * (time > 30)} months" for time in (20 * np.exp(-risk)).tolist()
+    ],
+}
 """By outcome: each sample's label, from a standard normal number. A new outcome adds a line."""
 SAMPLES, FEATURES, TILES = 120, 12, 8
 REPEATS = 10

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 
 from fusion_platform.learners.bags.pooling import Bag, EarlyStopped, TileScores, sample_tiles, spread_of
 from fusion_platform.learners.base import Context
+from fusion_platform.learners.heads import HEADS
 
 TILES_FOR_SCALING = 32
 
@@ -20,6 +21,8 @@ class GatedAttention(EarlyStopped):
     Each epoch draws `tiles_per_sample` tiles afresh from each bag; predictions use all of them. Training keeps the
     epoch with the lowest loss on the `validation` share of the patients, and ends `patience` epochs after it.
     """
+
+    head: ClassVar[str] = "classes"
 
     def __init__(
         self,
@@ -45,22 +48,25 @@ class GatedAttention(EarlyStopped):
         from fusion_platform.learners.bags.attention_torch import train
 
         checked = self.validation_rows(context)
-        self.classes_, y = np.unique(y, return_inverse=True)
+        self.classes_ = HEADS[self.head].columns(y)
         tiles, _ = sample_tiles(list(compress(bags, ~checked)), TILES_FOR_SCALING, self.seed)
         self.centre_, self.spread_ = tiles.mean(axis=0), spread_of(tiles)
-        self.weights_, self.losses_ = train(self, bags, y, checked)
+        self.weights_, self.losses_ = train(self, bags, HEADS[self.head].targets(y), checked)
         return self
 
     def predict(self, bags: Sequence[Bag]) -> np.ndarray:
-        return np.stack([softmax(attention @ logits) for logits, attention in map(self._forward, bags)])
+        return HEADS[self.head].link(self._pooled(bags))
 
     def predict_tiles(self, bag: Bag) -> TileScores:
-        """A tile's probabilities are what the model would say if it attended to that tile alone."""
+        """A tile's scores are what the model would say if it attended to that tile alone."""
         logits, attention = self._forward(bag)
-        return TileScores(softmax(logits, axis=1), attention)
+        return TileScores(HEADS[self.head].link(logits), attention)
 
     def scale(self, tiles: np.ndarray) -> np.ndarray:
         return (tiles - self.centre_) / self.spread_
+
+    def _pooled(self, bags: Sequence[Bag]) -> np.ndarray:
+        return np.stack([attention @ logits for logits, attention in map(self._forward, bags)])
 
     def _forward(self, bag: Bag) -> tuple[np.ndarray, np.ndarray]:
         def layer(name: str, values: np.ndarray) -> np.ndarray:
@@ -69,3 +75,28 @@ class GatedAttention(EarlyStopped):
         hidden = np.maximum(layer("embed", self.scale(bag.features())), 0)
         interest = layer("interest", np.tanh(layer("content", hidden)) * expit(layer("gate", hidden)))
         return layer("classify", hidden).astype(float), softmax(interest[:, 0].astype(float))
+
+
+class CentredAttention(GatedAttention):
+    """The same network with one output, which is centred on the training samples."""
+
+    def fit(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> Self:
+        super().fit(bags, y, context)
+        factor, offsets = HEADS[self.head].rescaling(self._pooled(bags), y)
+        for name, offset in (("classify.weight", 0), ("classify.bias", offsets)):
+            self.weights_[name] = factor * self.weights_[name].astype(float) + offset
+        return self
+
+
+class HazardAttention(CentredAttention):
+    head = "hazards"
+
+    def in_words(self, features: int) -> str:
+        return "gated attention over tiles, trained on Cox's partial likelihood and stopped on validation patients"
+
+
+class AmountAttention(CentredAttention):
+    head = "amounts"
+
+    def in_words(self, features: int) -> str:
+        return "gated attention over tiles, trained on the squared error and stopped on validation patients"

@@ -10,6 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fusion_platform.learners.bags.pooling import Bag
 from fusion_platform.learners.bags.training_torch import as_arrays, reproducible
+from fusion_platform.learners.heads import HEADS
+from fusion_platform.learners.losses_torch import LOSSES, pooled
 
 BAGS_PER_STEP = 16
 FEWEST_STEPS = 8
@@ -38,22 +40,14 @@ class Network(nn.Module):
         return attention, pad_sequence(list(self.classify(hidden).split(sizes)), batch_first=True)
 
 
-def pooled(attention: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-    return (attention * logits).sum(1)
-
-
-def _loss(attention: torch.Tensor, logits: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    of_tiles = -pooled(attention.detach(), logits.log_softmax(2))
-    return nn.functional.cross_entropy(pooled(attention, logits), y) + TILE_LOSS * of_tiles.gather(1, y[:, None]).mean()
-
-
 def train(
     learner: Any, bags: Sequence[Bag], y: np.ndarray, checked: np.ndarray
 ) -> tuple[dict[str, np.ndarray], list[float]]:
     """For a `GatedAttention`: the best epoch's weights, and every epoch's loss on the bags in the mask `checked`."""
     random = np.random.default_rng(learner.seed)
     targets, fitted = torch.from_numpy(y), np.flatnonzero(~checked)
-    steps = min(len(fitted), max(FEWEST_STEPS, len(fitted) // BAGS_PER_STEP))
+    loss, most_steps = LOSSES[learner.head], max(1, len(fitted) // HEADS[learner.head].fewest_in_batch)
+    steps = min(most_steps, max(FEWEST_STEPS, len(fitted) // BAGS_PER_STEP))
 
     def tiles_of(row: int, most: int | None = None) -> torch.Tensor:
         tiles = bags[row].features()
@@ -72,13 +66,14 @@ def train(
             for rows in np.array_split(random.permutation(fitted), steps):
                 attention, logits = network([tiles_of(row, learner.tiles_per_sample) for row in rows])
                 optimizer.zero_grad()
-                _loss(attention, logits, targets[rows]).backward()
+                of_tiles = loss.of_tiles(attention.detach(), logits, targets[rows])
+                (loss(pooled(attention, logits), targets[rows]) + TILE_LOSS * of_tiles).backward()
                 optimizer.step()
 
             network.eval()
             with torch.no_grad():
                 logits = torch.cat([pooled(*network([tiles_of(row)])) for row in np.flatnonzero(checked).tolist()])
-                losses.append(nn.functional.cross_entropy(logits, targets[checked]).item())
+                losses.append(loss(logits, targets[checked]).item())
             since_best = epoch - int(np.argmin(np.nan_to_num(losses, nan=np.inf)))
             if since_best == 0:
                 best = as_arrays(network)

@@ -85,9 +85,9 @@ class ClinicalTrainer(TableTrainer):
         # A patient's second sample repeats their row, which a tree would then have seen although out of its bag.
         once = np.unique(train.patients, return_index=True)[1]
         settings = PRUNING_FOREST | getattr(model.learner, "settings_", {})
-        model.importances_ = gains = out_of_bag_importance(
-            values[once], fold.context.groups[once], owners, settings, self.seed
-        )
+        indicators = fold.outcome.indicators(train.y)
+        target = indicators[:, 0] if indicators.shape[1] == 1 else fold.context.groups
+        model.importances_ = gains = out_of_bag_importance(values[once], target[once], owners, settings, self.seed)
         kept = [name for name, gain in gains.items() if gain > 0] or [max(gains, key=gains.__getitem__)]
         if len(kept) < len(gains):
             model.columns = np.flatnonzero(np.isin(owners, kept))

@@ -93,7 +93,8 @@ class BagModel(ModalityModel):
 
         if class_number not in self.classes_:
             return None
-        heatmaps = self.heatmaps(raw, ["the predicted class"] * (max(self.classes_) + 1))
+        columns = max(self.classes_) + 1
+        heatmaps = self.heatmaps(raw, ["the predicted class"] * columns if columns > 1 else ["score"])
         largest = max(heatmaps, key=lambda heatmap: len(heatmap.probabilities), default=None)
         return draw(largest, class_number, "png") if largest else None
 

@@ -41,6 +41,7 @@ class Classes(Outcome):
         stacking="learned:LinearStacker",
         logistic="learned:LogisticStacker",
         early="early:EarlyRule",
+        intermediate="intermediate:IntermediateClasses",
     )
     headings: ClassVar = metrics.HEADINGS
     headline = ("samples", "errors", "accuracy", "macro_f1", "weighted_f1", "auc")

@@ -19,8 +19,10 @@ class Survival(Outcome):
     evaluation_keys = ("times",)
 
     learners: ClassVar = {"cox": "fusion_platform.learners.tabular.cox:PenalisedCox"}
-    bag_learners = located("learners.bags", mean="risk_pooling:MeanRisk")
-    rules = located("fusion", cox="hazards:CoxRule", mean="hazards:MeanHazardRule")
+    bag_learners = located("learners.bags", mean="risk_pooling:MeanRisk", attention="attention:HazardAttention")
+    rules = located(
+        "fusion", cox="hazards:CoxRule", mean="hazards:MeanHazardRule", intermediate="intermediate:IntermediateHazards"
+    )
     prior_fitter = "fusion_platform.learners.tabular.cox:shared_weights"
 
     headings: ClassVar = {"samples": "Samples", "c_index": "C-index"}

@@ -173,4 +173,6 @@ def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
     finding = f"The {what} alone predicts {name} with {outcome.headings[outcome.primary]} {area:.2f}."
     if check == "site_alone" and run.labels.sites_are_codes:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
-    return judge(check, area, finding)
+    # The threshold is an AUC. Another metric's lies as far along the way from chance to 1.
+    line = 1 - (1 - QUESTIONS[check].threshold) * (1 - outcome.chance) / 0.5
+    return judge(check, area, finding, round(line, 9))

@@ -1,7 +1,7 @@
 """Fits each candidate's rule and decision within a split, and applies them to its held-out samples."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -125,7 +125,8 @@ class Fusing:
             for model, (rule, decision) in persistence.load(self.fitted(split).run()).items():
                 scores = np.stack([stored[single] for single in candidates[model].variants.items()])
                 fused = self._fuse(rule, scores, self._joint_of(candidates[model], samples, [split]))
-                tables.append(self._rows(model, samples, fused, decision))
+                own = self.run.outcome.decision_for(decision, is_scored(scores))
+                tables.append(self._rows(model, samples, fused, own))
             pl.concat(tables).with_columns(scheme=pl.lit(split.scheme), fold=pl.lit(split.name)).write_parquet(path)
 
         return self._step("predictions", key, ".parquet", split, write, needs)
@@ -164,7 +165,21 @@ class Fusing:
             rule = _fit_rule(clone(rule), samples, has, usable, scores, own, joint)
         fused, groups = np.nan_to_num(self._fuse(rule, scores, joint)), self.run.outcome.group_numbers(y)
         weights = _stand_in_weights(groups, has[(is_scored(scores) != has).any(axis=1)], usable)
-        return rule, self.run.outcome.decision().fit(fused[usable], y[usable], weights)
+        decision = self.run.outcome.decision().fit(fused[usable], y[usable], weights)
+        scores_from = partial(self._fuse_some, rule, scores, joint) if candidate is self.candidates[FUSED] else None
+        self.run.outcome.fit_by_modalities(decision, y, has, scores_from)
+        return rule, decision
+
+    @classmethod
+    def _fuse_some(
+        cls, rule: Rule | None, scores: np.ndarray, joint: np.ndarray | None, some: np.ndarray
+    ) -> np.ndarray:
+        """As if the samples had only the modalities in the mask. The joint learner's scores stand for those that do."""
+        scored = is_scored(scores)
+        if joint is not None:
+            joint = np.where((some == scored.T).all(axis=1)[:, None], joint, np.nan)
+        fused = cls._fuse(rule, np.where(some[:, None, None], scores, np.nan), joint)
+        return np.where(scored[some].all(axis=0)[:, None], fused, np.nan)
 
     @staticmethod
     def _fuse(rule: Rule | None, scores: np.ndarray, joint: np.ndarray | None) -> np.ndarray:

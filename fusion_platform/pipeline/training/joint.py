@@ -52,23 +52,23 @@ class Joint:
         if self.obstacle:
             raise FusionError(self.obstacle)
         parts, has = self._features(self.train, [fold.train for _, fold in self.sides])
-        learner = self.rule.joint_learner([part.shape[1] for part in parts])
+        learner = self.rule.joint_learner([part.shape[1] for part in parts if part is not None])
         persistence.save(learner.fit(side_by_side(parts, has), self.train.y, self.train.context(self.outcome)), path)
 
     def _write_scores(self, path: Path) -> None:
         scores = np.empty((0, len(self.outcome.columns)))
         if self.test:
-            joined = side_by_side(*self._features(self.test, [fold.test for _, fold in self.sides]))
-            scores = persistence.load(self.model().run()).scores(joined, scores.shape[1], unseen=0)
+            learner = persistence.load(self.model().run())
+            parts, has = self._features(self.test, [fold.test for _, fold in self.sides])
+            scores = learner.scores(side_by_side(parts, has, learner.widths), scores.shape[1], unseen=0)
         write_scores(path, self.test.ids, scores)
 
-    def _features(self, wanted: Samples, by_modality: list[Samples]) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each modality's features of the wanted samples that have it, and which those are."""
+    def _features(self, wanted: Samples, by_modality: list[Samples]) -> tuple[list[np.ndarray | None], np.ndarray]:
+        """Each modality's features of the wanted samples that have it (None if none has), and which those are."""
+        present = [samples.where(np.isin(samples.ids, wanted.ids)) for samples in by_modality]
         parts = [
-            trainer.load_model(fold).represent(
-                trainer.modality.load(fold.features, samples.where(np.isin(samples.ids, wanted.ids)))
-            )
-            for (trainer, fold), samples in zip(self.sides, by_modality, strict=True)
+            trainer.load_model(fold).represent(trainer.modality.load(fold.features, samples)) if samples else None
+            for (trainer, fold), samples in zip(self.sides, present, strict=True)
         ]
         return parts, _has(wanted, by_modality)
 

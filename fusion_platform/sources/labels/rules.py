@@ -85,7 +85,7 @@ def by_amount(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     numbers = number_columns(table, [column], source).to_series().to_list()
     # Adding 0.0 turns -0 into 0.
     rows: list[Verdict] = [Unlabelled("no label") if number is None else f"{number + 0.0:.15g}" for number in numbers]
-    return Verdicts(rows, sorted({row for row in rows if isinstance(row, str)}), made_from={column: numbers})
+    return Verdicts(rows, sorted({row for row in rows if isinstance(row, str)}))
 
 
 def by_project(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:

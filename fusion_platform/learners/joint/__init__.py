@@ -1,0 +1,1 @@
+"""A network over all modalities at once."""

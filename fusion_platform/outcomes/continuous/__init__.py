@@ -1,0 +1,1 @@
+"""An amount, such as purity or a drug response."""
