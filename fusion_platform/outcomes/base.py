@@ -93,6 +93,10 @@ class Outcome(Part):
         """Whether a model of this outcome can be tested on the label."""
         return True
 
+    def contradicts(self, earlier: str, later: str) -> bool:
+        """Whether a sample's later label shows its earlier one to have been wrong."""
+        return earlier != later
+
     @property
     def groups(self) -> list[str]:
         """What folds are stratified by, and samples counted by."""
@@ -144,6 +148,17 @@ class Outcome(Part):
     def explained_by_variable(self, variable: np.ndarray, y: np.ndarray) -> float:
         """The same for one clinical variable, which is numbers or text."""
         return float(self.explained_by(variable[:, None], y)[0]) if variable.dtype.kind == "f" else 0.0
+
+    @classmethod
+    def scores_are_probabilities(cls) -> bool:
+        return cls.score_word == "probability"
+
+    def rescaling(self, given: np.ndarray, y: np.ndarray | None) -> tuple[float, float]:
+        """What to subtract from another model's one score, and then to multiply it by, for it to be on our scale.
+
+        `given` are the training samples' scores. `y` is None where their labels must not be used.
+        """
+        return 0.0, 1.0
 
     # The answer
 

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+Z_95 = 1.959964
+"""The standard errors on each side of a 95% interval."""
 
 
 @dataclass(frozen=True)
@@ -14,9 +18,9 @@ class Steps:
     values: np.ndarray
     """Draws x (1 + times): before the first time, and from each time on."""
 
-    def at(self, times: np.ndarray, side: Literal["left", "right"] = "right") -> np.ndarray:
+    def at(self, times: ArrayLike, side: Literal["left", "right"] = "right") -> np.ndarray:
         """Draws x times. The `left` side is the value just before."""
-        return self.values[:, np.searchsorted(self.times, times, side)]
+        return self.values[:, np.searchsorted(self.times, np.asarray(times), side)]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,13 @@ class LifeTable:
     def survival(self) -> Steps:
         """Kaplan and Meier's estimate."""
         return self._product(self.events, self.at_risk)
+
+    def band(self) -> Steps:
+        """The low and high ends of the first draw's 95% interval of survival, by Greenwood's log-log formula."""
+        survival, events, at_risk = self.survival().values[0], self.events[0], self.at_risk[0]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            error = np.sqrt(np.append(0, events / (at_risk * (at_risk - events))).cumsum()) / -np.log(survival)
+            return Steps(self.times, survival ** np.exp(np.outer([Z_95, -Z_95], error)))
 
     def followed(self) -> Steps:
         """The chance of not yet being censored. At a tied time, the events come first."""

@@ -10,6 +10,16 @@ _IN_A_YEAR = {"days": 365.25, "months": 12.0, "years": 1.0}
 _USUAL_YEARS = (1, 3, 5)
 _FEWEST_FOLLOWED = 0.1
 """The share of the patients who must be followed beyond a default time."""
+_GRID_STEPS = 20
+
+
+def time_in_words(time: float, unit: str) -> str:
+    return f"{time:g} {unit.removesuffix('s') if time == 1 else unit}"
+
+
+def grid_to(times: list[float]) -> np.ndarray:
+    """The times at which a prediction's survival curve is kept: even steps from 0 to the last of these, and these."""
+    return np.union1d(np.linspace(0, max(times), _GRID_STEPS + 1), times)
 
 
 def unit_of(label: str) -> str:
