@@ -34,7 +34,7 @@ def geojson(heatmap: Heatmap, mpp: float | None = None) -> dict[str, Any]:
             "geometry": {"type": "Polygon", "coordinates": [ring]},
             "properties": {
                 "objectType": "tile",
-                "classification": classes[chosen],
+                **({"classification": classes[chosen]} if len(classes) > 1 else {}),
                 "measurements": {name: values[tile] for name, values in measured.items()},
             },
         }

@@ -1,8 +1,10 @@
 """Scores from a model that was trained elsewhere."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,10 @@ from fusion_platform.modalities.data import FINAL, FeatureSet, Fold, Samples
 from fusion_platform.modalities.label_columns import NAMED_LIKE_OUTCOME, READ_BY_LABELS, LabelColumns
 from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.training import Side, Trainer
+from fusion_platform.outcomes.base import find_outcome
 from fusion_platform.sources.labels.outcome_names import OUTCOME
-from fusion_platform.sources.scores import read_scores
+from fusion_platform.sources.scores import Scores, read_scores
+from fusion_platform.sources.single_scores import read_single_score
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.steps import Step
 
@@ -34,7 +38,7 @@ class ScoresModel(ModalityModel):
         self.classes_ = classes
 
     def read(self, path: Path) -> dict[str, Any]:
-        scores = read_scores(path, is_aside=lambda column: column not in self.names)
+        scores = self._read(path)
         if scores.rows["sample_id"].is_duplicated().any():
             raise FusionError(f"{path} scores samples in several folds. Give one row per sample.")
         return {
@@ -59,6 +63,31 @@ class ScoresModel(ModalityModel):
     def predict(self, values: np.ndarray) -> np.ndarray:
         return values
 
+    def _read(self, path: Path) -> Scores:
+        return read_scores(path, is_aside=lambda column: column not in self.names)
+
+
+class SingleScoreModel(ScoresModel):
+    """Puts the other model's risk or estimate on our scale. Raw input is the number, or a mapping from its name."""
+
+    def __init__(self, names: list[str], centre: float, slope: float) -> None:
+        super().__init__(names, np.zeros(1, int))
+        self.centre = centre
+        self.slope = slope
+
+    def prepare(self, inputs: Sequence[Any]) -> np.ndarray:
+        name = self.names[0]
+        numbers = [given.get(name) if isinstance(given, Mapping | pd.Series) else given for given in inputs]
+        if not all(isinstance(one, Real) and not isinstance(one, bool) and math.isfinite(one) for one in numbers):
+            raise FusionError(f"the other model's {name} is needed, as one number")
+        return np.array(numbers, dtype=float)[:, None]
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.centre) * self.slope
+
+    def _read(self, path: Path) -> Scores:
+        return read_single_score(path, self.names[0], OUTCOME.is_in)
+
 
 class ScoresTrainer(Trainer):
     def settings(self, variant: str) -> Any:
@@ -74,6 +103,11 @@ class ScoresTrainer(Trainer):
 
     def fit(self, fold: Fold, variant: str) -> ScoresModel:
         names = fold.features.details
+        if fold.outcome.given_column():
+            given = self.modality.load(fold.features, fold.train)[:, 0]
+            # The other folds' models trained on this fold's held-out patients, so their scores teach no slope.
+            y = None if self.is_tied_to_folds(fold.features) else fold.train.y
+            return SingleScoreModel(names, *fold.outcome.rescaling(given, y))
         if unknown := set(names) - set(fold.outcome.columns):
             raise FusionError(f"{self.spec.path} has columns that are no class of the study: {some_of(unknown)}.")
         return ScoresModel(names, np.array([fold.outcome.columns.index(name) for name in names]))
@@ -115,10 +149,17 @@ class GivenScores(Modality):
         if len(files) > 1:
             raise FusionError(f"modalities.{self.name}: `path` must name one table of scores.")
         labels = LabelColumns.of(self.spec)
-        key = key_of("scores", READER_VERSION, files[0].md5, labels.read)
+        single = find_outcome(self.spec._labels.outcome).given_column() if self.spec._labels else None
+        key = key_of(single or "scores", READER_VERSION, files[0].md5, labels.read)
+        if single and labels.reads(single):
+            raise FusionError(f"modalities.{self.name}: the labels read a column called {single!r}. Rename theirs.")
+
+        def is_aside(column: str) -> bool:
+            return labels.reads(column) or OUTCOME.is_in(column)
 
         def write(path: Path) -> None:
-            scores = read_scores(files[0].path, lambda column: labels.reads(column) or OUTCOME.is_in(column))
+            source = files[0].path
+            scores = read_single_score(source, single, is_aside) if single else read_scores(source, is_aside)
             files[0].check_unchanged()
             rows = scores.rows.hstack(pl.DataFrame(scores.probabilities, scores.classes, orient="row"))
             rows.write_parquet(
@@ -140,6 +181,12 @@ class GivenScores(Modality):
     def load(self, features: FeatureSet, samples: Samples) -> np.ndarray:
         """Averaged over the folds, where the scores came with any."""
         return _by_sample(_rows(features, samples), samples, features.details)
+
+    def named_values(self, features: FeatureSet, samples: Samples) -> tuple[np.ndarray, list[str]]:
+        """One score may be the time or the amount under another name. Probabilities of classes cannot be."""
+        if features.dimensions > 1:
+            return super().named_values(features, samples)
+        return self.load(features, samples), list(features.details)
 
     def values_for(self, model: ModalityModel, features: FeatureSet, files: list[SourceFile], samples: Samples) -> Any:
         if not isinstance(model, ScoresModel):

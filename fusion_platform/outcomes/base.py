@@ -150,8 +150,9 @@ class Outcome(Part):
         return float(self.explained_by(variable[:, None], y)[0]) if variable.dtype.kind == "f" else 0.0
 
     @classmethod
-    def scores_are_probabilities(cls) -> bool:
-        return cls.score_word == "probability"
+    def given_column(cls) -> str | None:
+        """The heading of another model's one score, such as `risk`. None where that gives probabilities of classes."""
+        return None if cls.score_word == "probability" else cls.score_word
 
     def rescaling(self, given: np.ndarray, y: np.ndarray | None) -> tuple[float, float]:
         """What to subtract from another model's one score, and then to multiply it by, for it to be on our scale.
@@ -206,7 +207,10 @@ class Outcome(Part):
         )
 
     def tables(self, rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
-        """Its own published tables of these predictions, by name. `store.tables.SCHEMAS` picks their columns."""
+        """Its own published tables of these predictions, by name. The report shows the first.
+
+        `store.tables.SCHEMAS` picks their columns.
+        """
         return {}
 
     def summary(self, rows: pl.DataFrame) -> dict[str, Any]:

@@ -125,14 +125,13 @@ def provenance(results: Results) -> list[Block]:
         "Software": f"fusion_platform {__version__} (source {code_key()}), Python {platform.python_version()}, "
         + ", ".join(f"{name} {version(name)}" for name in _LIBRARIES),
     } | {f"Features of {name}": run.features(name).key for name in run.modalities}
+    held_out = next(iter(run.outcome.tables(results.predictions.head(1))), "predictions")
     return [
         Table(
             "provenance", "What made this report.", pl.DataFrame({"What": list(facts), "Which": list(facts.values())})
         ),
         Table("files", "The input files, with checksums.", results.tables["files"].collect(), most=20, folded=True),
-        Table(
-            "predictions", "Every held-out prediction.", results.tables["predictions"].collect(), most=20, folded=True
-        ),
+        Table(held_out, "Every held-out prediction.", results.tables[held_out].collect(), most=20, folded=True),
         CodeBlock(run.study_file.text),
     ]
 

@@ -60,15 +60,16 @@ def _modality(results: Results, name: str) -> str:
 def _design(results: Results) -> str:
     spec, splits = results.run.study.evaluation, results.run.own_splits
     count = len(splits) - 1
+    evened = f", with each {results.run.outcome.group_word} in training kept at the same size"
     if spec.holdout:
         own = f"{count} stratified hold-out{'s' * (count > 1)} of {spec.holdout:.0%} of the patients"
     elif spec.folds == "leave-one-out":
-        own = "leaving one patient out at a time, with the classes in training kept in the same numbers"
+        own = f"leaving one patient out at a time{evened}"
     elif spec.folds == "site":
         own = f"{count}-fold cross-validation by {site_word(results.run)}"
     else:
         own = f"{count}-fold cross-validation, {'stratified, ' * isinstance(spec.folds, int)}by patient"
     if spec.folds != "leave-one-out" and splits[0].evened:
-        own += ", with the classes in training kept in the same numbers"
+        own += evened
     by_site = sum(split.scheme == "site" for split in results.run.splits)
     return own + f", and again by {by_site} folds that hold whole {site_word(results.run)}s out" * bool(by_site)

@@ -21,6 +21,7 @@ class Page:
     checks: list[Check]
     metric: str
     """The heading of the primary metric."""
+    group_word: str = "class"
     sections: dict[str, list[Block]] = field(default_factory=dict)
 
     @property

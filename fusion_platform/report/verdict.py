@@ -1,6 +1,10 @@
 """What the results mean, in plain words."""
 
+import polars as pl
+
 from fusion_platform.evaluation.audit import Check
+from fusion_platform.evaluation.blocks import with_interval
+from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import site_word
 from fusion_platform.pipeline.results.tables import Results
 
@@ -17,11 +21,31 @@ def verdict(results: Results) -> list[str]:
         paragraphs.append(results.run.outcome.verdict(results.evaluation))
     if checks["fusion_gain"].value is not None:
         paragraphs.append(checks["fusion_gain"].finding)
+    paragraphs += _beyond_clinical(results)
     paragraphs.append(_generalisation(results, checks["site_drop"]))
     shortcuts = [check.finding for name, check in checks.items() if name.endswith("_alone") and not check.passed]
     if shortcuts:
         paragraphs.append("Part of the score may be an artefact. " + " ".join(shortcuts))
     return paragraphs
+
+
+def _beyond_clinical(results: Results) -> list[str]:
+    """What the other modalities add to each clinical one, which is what a clinic has already."""
+    run, evaluation = results.run, results.evaluation
+    clinical = [modality.name for modality in run.of_family("clinical")]
+    paired = evaluation.comparisons.filter(
+        pl.col("against").is_in(clinical), scheme="cv", model=FUSED, metric=run.outcome.primary
+    )
+    sentences = []
+    for row in paired.drop_nulls("low").iter_rows(named=True):
+        others = " and ".join(name for name in run.trained if name != row["against"])
+        meaning = "a clear gain" if row["low"] > 0 else "a clear loss" if row["high"] < 0 else "no clear gain"
+        sentences.append(
+            f"Adding {others} to the clinical variables ({row['against']}) moves the {evaluation.heading} by "
+            f"{with_interval(row['difference'], row['low'], row['high'], '+.3f')} on the same {row['samples']} "
+            f"samples, p = {row['p']:.3f}: {meaning}."
+        )
+    return sentences
 
 
 def _generalisation(results: Results, drop: Check) -> str:

@@ -53,9 +53,8 @@ def report(results: Results) -> Path:
 def _page(results: Results) -> Page:
     study = results.run.study
     heading, own = results.evaluation.heading, results.run.outcome.blocks(results.evaluation)
-    page = Page(
-        study.title or study.cancer_type, study.synthetic, verdict(results), study.note, results.checks, heading
-    )
+    name, group_word = study.title or study.cancer_type, results.run.outcome.group_word
+    page = Page(name, study.synthetic, verdict(results), study.note, results.checks, heading, group_word)
     for title, section in SECTIONS.items():
         blocks = (section(results) if section else []) + own.get(title, [])
         if blocks := [block for block in blocks if not (isinstance(block, Table) and block.shown.is_empty())]:

@@ -14,6 +14,8 @@ from fusion_platform_tests.support.loopback_gdc import LoopbackGdc
 from fusion_platform_tests.support.running import STUDIES, invoke, results_of
 
 NAMES = sorted(path.stem for path in PRESETS.glob("*.toml"))
+OF_CLASSES = [name for name in NAMES if name != "luad-overall-survival"]
+"""That one is run in `outcomes/test_survival_served.py`."""
 CUTS = {
     r"sizes = 100, folds = 5": "sizes = [3, 10], folds = 2",
     r"trials = 20": "trials = 2, trees = 10, folds = 2",
@@ -51,7 +53,7 @@ def small_network(folder):
     return '{ name = "test_resnet", weights = "small.safetensors", input_size = 64 }'
 
 
-@pytest.fixture(scope="module", params=NAMES)
+@pytest.fixture(scope="module", params=OF_CLASSES)
 def preset(request, tmp_path_factory):
     name, folder = request.param, tmp_path_factory.mktemp(request.param)
     invoke("init", name, "--out", folder)

@@ -127,7 +127,7 @@ class Cohort:
 
 
 def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
-    joined = join(labels.rows, offers, study.labels.join == "patient", labels.patients)
+    joined = join(labels.rows, offers, study.labels.join == "patient", labels.patients, labels.tumours_only)
     for name, matched in joined.members.items():
         if not matched:
             raise FusionError(

@@ -25,15 +25,17 @@ Groups = list[list[str]]
 def with_people(cohort: Cohort, sources: Iterable[tuple[Modality, FeatureSet]]) -> Cohort:
     """The cohort, with the patients whose samples are identical or far more alike than the rest joined."""
     patient_of = {str(row.sample_id): row.patient_id for row in cohort.rows}
-    labelled = {
-        sample: (group, patient) for sample, group, patient in cohort.table["sample_id", "group", "patient_id"].rows()
-    }
+    # Only a class can be a distinct kind of tissue. The censored, or those with a high amount, are not.
+    classes = set(cohort.outcome.groups)
+    labelled = {str(row.sample_id): (row.label, row.patient_id) for row in cohort.rows if row.label in classes}
     class_sizes = Counter(label for label, _ in set(labelled.values()))
     people, identical, seen_in = DisjointSet(patient_of.values()), {}, set()
     for modality, features in sources:
         found = _stored_likeness(modality, features, cohort.samples(modality.name))
         alike = [
-            group for group in _connected(found["alike"]) if not _is_a_class({labelled[i] for i in group}, class_sizes)
+            group
+            for group in _connected(found["alike"])
+            if not _is_a_class({labelled[i] for i in group if i in labelled}, class_sizes)
         ]
         identical[modality.name] = [group for group in found["copies"] if len({patient_of[i] for i in group}) > 1]
         for first, *others in alike + identical[modality.name]:
@@ -72,6 +74,6 @@ def _connected(pairs: Groups) -> Groups:
 
 
 def _is_a_class(labelled: set[tuple[str, str]], class_sizes: Counter[str]) -> bool:
-    """Whether these (group, patient) are most of a class: a rare and distinct one, such as normal tissue."""
+    """Whether these (class, patient) are most of a class: a rare and distinct one, such as normal tissue."""
     inside = Counter(label for label, _ in labelled)
     return any(count >= max(FEWEST_PATIENTS, class_sizes[label] / 2) for label, count in inside.items())

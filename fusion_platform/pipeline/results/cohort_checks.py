@@ -80,7 +80,9 @@ def _class_size(run: StudyRun) -> Check:
     name, patients = sizes.sort("person", pl.col("group").cast(pl.String)).row(0)
     folds = len(run.own_splits) - 1
     needed = int(np.clip(folds, FEWEST_PATIENTS, QUESTIONS["class_size"].threshold))
-    advice = f" These splits need {needed}: add patients, use fewer folds, or merge classes." * (patients < needed)
+    can_merge = name in run.cohort.table["label"]
+    fixes = "add patients, use fewer folds, or merge classes" if can_merge else "add patients or use fewer folds"
+    advice = f" These splits need {needed}: {fixes}." * (patients < needed)
     return judge(
         "class_size",
         patients,

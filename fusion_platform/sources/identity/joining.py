@@ -36,6 +36,7 @@ from fusion_platform.sources.labels.reading import (
     Labels,
     check_cohorts_apart,
     how_to_deny,
+    numbers_of,
     patients_named,
 )
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
@@ -59,9 +60,13 @@ class Joined:
 
 
 def join(
-    labels: list[Labelled], offers: dict[str, Offer], tumours_by_patient: bool, known: Mapping[str, str] | None = None
+    labels: list[Labelled],
+    offers: dict[str, Offer],
+    tumours_by_patient: bool,
+    known: Mapping[str, str] | None = None,
+    tumours_only: bool = False,
 ) -> Joined:
-    """Match each modality's items to the labelled samples. `known` is `Labels.patients`, unlabelled ones too."""
+    """Match each modality's items to the labelled samples. `known` and `tumours_only` are as in `Labels`."""
     labels, stated, roster = _who_is_who(labels, offers, known)
     stated = {name: roster.settled(name, stated[name], ask=not offers[name].describes_patient) for name in offers}
     owners = {
@@ -73,7 +78,9 @@ def join(
         for name, by_item in stated.items():
             reached = (item for item in by_item if owners[name][item] in whole)
             by_item |= {item: replace(by_item[item], patient_id=roster.patient_of(by_item[item])) for item in reached}
-    joined = _join(labels, offers, stated, roster, tumours_by_patient)
+    normals = _normal_samples(labels, stated, roster) if tumours_only else []
+    joined = _join([row for row in labels if row.sample_id not in normals], offers, stated, roster, tumours_by_patient)
+    joined.left_out.extend(Exclusion(None, sample, NOT_A_TUMOUR) for sample in normals)
     for name in offers:
         if roster.apart and not joined.members[name]:
             _refuse_crossed_ids(name, stated[name], labels)
@@ -128,7 +135,9 @@ def _who_is_who(
     for table in tables:
         table.ask_about_groups(labels)
     if alone := [row for row in labels if row.sample_id == row.patient_id and not row.settled]:
-        ask_about_stems([row.patient_id for row in alone], [row.label for row in alone], how_to_deny(True))
+        ask_about_stems(
+            [row.patient_id for row in alone], [row.label for row in alone], how_to_deny(True), numbers_of(alone)
+        )
     return labels, stated, roster
 
 
@@ -188,6 +197,16 @@ def _with_tissues(labels: list[Labelled], items: list[Identity]) -> list[Labelle
         return replace(row, sample_type=min(codes)) if not row.sample_type and len(codes) == 1 else row
 
     return list(map(completed, labels))
+
+
+def _normal_samples(labels: list[Labelled], stated: dict[str, ByItem], roster: Roster) -> list[str]:
+    """The labelled samples that the sheets know only as normal tissue."""
+    items = (roster.identify(one) for by_item in stated.values() for one in by_item.values())
+    # An item that is named after its patient may be any of their samples.
+    own = (found for found in items if found.bare or found.exact != found.patient)
+    types = sets_by_key((found.exact, found.sample_type) for found in own if found.sample_type)
+    codes = {row.sample_id: types[id_key(row.sample_id)] for row in labels if row.sample_id and not row.sample_type}
+    return [sample for sample, found in codes.items() if found and not any(map(is_tumour, found))]
 
 
 def _refuse_crossed_ids(modality: str, stated: ByItem, labels: list[Labelled]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from math import prod
 
@@ -10,8 +10,10 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
+from fusion_platform.sources.identity.close_amounts import chance_of_closeness, rank_correlation
 from fusion_platform.sources.identity.patient_cells import named_patients
 from fusion_platform.sources.identity.row_ids import holds_patients
+from fusion_platform.sources.labels.outcome_names import OUTCOME
 from fusion_platform.sources.tabular.cells import squeezed
 from fusion_platform.sources.tabular.headings import PRIVATE_ID_HEADINGS
 
@@ -36,10 +38,20 @@ _MOST_PARTS = 4
 
 Groups = dict[str, list[str]]
 """For each value of a column, the labels of the rows that share it: one per patient id."""
+Numbers = Mapping[str, float]
+"""By label, its time or amount. Empty for classes."""
+_FOLLOWS_THE_LABEL = 0.6
+"""The rank correlation with a numeric label from which a column's numbers may be a measurement."""
 
 
 def ask_about_groups(
-    table: pl.DataFrame, patients: Sequence[str], labels: Sequence[str], skip: Collection[str], source: str, fix: str
+    table: pl.DataFrame,
+    patients: Sequence[str],
+    labels: Sequence[str],
+    skip: Collection[str],
+    source: str,
+    fix: str,
+    numbers: Numbers,
 ) -> None:
     """Raise if a column suggests that several `patients` are one person. `patients` and `labels` are per row.
 
@@ -54,7 +66,9 @@ def ask_about_groups(
         if column in skip:
             continue
         by_heading = squeezed(column) in PRIVATE_ID_HEADINGS or holds_patients(table[column])
-        if by_heading or (column in examined and not _names_another_thing(column)):
+        # A second endpoint equals the first for many patients, and so would group those with tied times.
+        is_another_thing = column not in examined or _names_another_thing(column) or (numbers and OUTCOME.is_in(column))
+        if by_heading or not is_another_thing:
             cells = [_key(cell) for cell in named_patients(table[column].to_list())]
             groups = _groups(cells, patients, labels)
             if by_heading and len(groups) > 1 and max(map(len, groups.values())) > 1:
@@ -62,14 +76,15 @@ def ask_about_groups(
             if _shaped_like_patients(groups, len(set(patients))):
                 candidates[column] = groups, cells
     for column, (groups, cells) in candidates.items():
-        if _is_a_measurement(groups, cells):
+        if _is_a_measurement(groups, cells, numbers):
             continue
-        for alike, why in ((True, "share a label"), (False, "pair up the classes")):
-            if _chance_of_pattern(groups, alike) < BY_CHANCE / len(candidates):
-                raise _question(source, column, groups, f", which {why} far more often than by chance", fix)
+        if why := _likeness(groups, numbers, BY_CHANCE / len(candidates)):
+            raise _question(source, column, groups, f", which {why} far more often than by chance", fix)
+        if not numbers and _chance_of_pattern(groups, False) < BY_CHANCE / len(candidates):
+            raise _question(source, column, groups, ", which pair up the classes far more often than by chance", fix)
 
 
-def ask_about_stems(samples: Sequence[str], labels: Sequence[str], deny: str) -> None:
+def ask_about_stems(samples: Sequence[str], labels: Sequence[str], deny: str, numbers: Numbers) -> None:
     """Stops if the ids of samples that have no patient begin with one, as `P07_T1` and `P07_T2` or `12a` and `12b`."""
     if all(map(patient_in, samples)):
         return
@@ -77,14 +92,23 @@ def ask_about_stems(samples: Sequence[str], labels: Sequence[str], deny: str) ->
     counts = range(1, min(max(map(len, parts)), _MOST_PARTS + 1))
     for count in counts:
         groups = _groups([" ".join(own[:count]).upper() for own in parts], samples, labels)
-        if _shaped_like_patients(groups, len(set(samples))) and _chance_of_pattern(groups, True) < BY_CHANCE / len(
-            counts
-        ):
+        if not _shaped_like_patients(groups, len(set(samples))):
+            continue
+        if why := _likeness(groups, numbers, BY_CHANCE / len(counts)):
             raise FusionError(
                 f"labels: the beginnings of the sample ids put {len(set(samples))} samples, now taken for as many "
-                f"patients, into {len(groups)} groups, which share a label far more often than by chance. One person's "
+                f"patients, into {len(groups)} groups, which {why} far more often than by chance. One person's "
                 f"samples must stay in one fold. If they name the patients, add a `patient_id` column. {deny}"
             )
+
+
+def _likeness(groups: Groups, numbers: Numbers, level: float) -> str | None:
+    """How the groups' labels are alike beyond chance, if they are. One person's amounts are close, but seldom equal."""
+    if _chance_of_pattern(groups, True) < level:
+        return "share a label"
+    if numbers and chance_of_closeness([[numbers[label] for label in labels] for labels in groups.values()]) < level:
+        return "have close labels"
+    return None
 
 
 def _question(source: str, column: str, groups: Groups, why: str, fix: str) -> FusionError:
@@ -122,8 +146,8 @@ def _shaped_like_patients(groups: Groups, patients: int) -> bool:
     return small and sum(bool(_DATE_OR_AMOUNT.fullmatch(cell)) for cell in groups) < len(groups) / 2
 
 
-def _is_a_measurement(groups: Groups, cells: Sequence[str]) -> bool:
-    """Whether the column is an integer measurement: neighbouring values share a label, as with a threshold.
+def _is_a_measurement(groups: Groups, cells: Sequence[str], amounts: Numbers) -> bool:
+    """Whether the column is an integer measurement: one that the label follows, as with a threshold.
 
     Patient numbers given out class by class do so too, but have equally many samples each, or no gaps.
     """
@@ -132,7 +156,8 @@ def _is_a_measurement(groups: Groups, cells: Sequence[str]) -> bool:
         return False
     labels = [Counter(groups[cell]).most_common(1)[0][0] for cell in numbers]
     chance = sum((count / len(labels)) ** 2 for count in Counter(labels).values())
-    if sum(one == other for one, other in pairwise(labels)) / (len(labels) - 1) < (1 + chance) / 2:
+    follows = sum(one == other for one, other in pairwise(labels)) / (len(labels) - 1) >= (1 + chance) / 2
+    if not (follows or (amounts and abs(rank_correlation([amounts[label] for label in labels])) > _FOLLOWS_THE_LABEL)):
         return False
     size, count = Counter(map(len, groups.values())).most_common(1)[0]
     if size > 1 and count >= _MOST_GROUPS * len(groups):

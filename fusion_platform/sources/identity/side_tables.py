@@ -13,7 +13,7 @@ from fusion_platform.sources.identity.barcodes import id_key
 from fusion_platform.sources.identity.identities import Offer, Stated
 from fusion_platform.sources.identity.patient_columns import ask_about_groups
 from fusion_platform.sources.identity.row_ids import NoIdColumn
-from fusion_platform.sources.labels.reading import Labelled, how_to_deny
+from fusion_platform.sources.labels.reading import Labelled, how_to_deny, numbers_of
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
 
 _COPY = "copy it into the label table as `patient_id`"
@@ -38,7 +38,7 @@ class SideTable:
         patients, classes = [row.patient_id for row in rows if row], [row.label for row in rows if row]
         deny = how_to_deny(all(row.sample_id == row.patient_id for row in labels))
         fix = f"If it names the patients, {self.fix}. {deny}"
-        ask_about_groups(table, patients, classes, ID_COLUMNS, str(self.path), fix)
+        ask_about_groups(table, patients, classes, ID_COLUMNS, str(self.path), fix, numbers_of(labels))
 
 
 def side_tables(offers: Mapping[str, Offer], for_splitting: bool) -> Iterator[SideTable]:

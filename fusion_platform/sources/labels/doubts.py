@@ -23,6 +23,8 @@ TCGA_PROJECTS = frozenset(_PROJECTS.split())
 
 def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> list[str]:
     """Warnings about a label column that contradicts the TCGA project, or puts normals in a tumour class."""
+    if spec.rule_in_force == "amount":
+        return _normals_with_tumours_amounts(rows)
     if spec.rule_in_force != "column":
         return []
     if column := find_column(table, *PROJECT_COLUMNS):
@@ -51,6 +53,18 @@ def _projects_by_site(rows: Sequence[Row]) -> dict[str, str]:
     votes = lists_by_key((sites[patient], label) for patient, label in labels if label in TCGA_PROJECTS)
     winners = {site: label for site, cast in votes.items() for label in set(cast) if cast.count(label) > len(cast) / 2}
     return {patient: winners[site] for patient, site in sites.items() if site in winners}
+
+
+def _normals_with_tumours_amounts(rows: Sequence[Row]) -> list[str]:
+    """As in a table that repeats a patient's value in each of their rows."""
+    typed = [(row, is_tumour(code)) for row in rows if row[0] and (code := sample_type_in(row[0]))]
+    of_tumours = {row[1:] for row, is_a_tumour in typed if is_a_tumour}
+    if alike := {str(row[0]) for row, is_a_tumour in typed if not is_a_tumour and row[1:] in of_tumours}:
+        return [
+            f"{len(alike)} normal sample(s) have the same amount as their patient's tumour: {some_of(alike, 3)}. "
+            'Set labels.sample_types = ["01"] to leave them out.'
+        ]
+    return []
 
 
 def _normals_like_tumours(rows: Sequence[Row]) -> list[str]:

@@ -79,6 +79,13 @@ class Labelled:
     implied: bool = False
     """A sample that a patient's label stands for. Its id is made from the patient's."""
     stage: str | None = None
+    number: float | None = None
+    """The time or the amount, if the label is no class."""
+
+    @property
+    def coarse_label(self) -> str:
+        """What many samples share: a class, or whether a time is censored. All amounts have the same."""
+        return self.label if self.number is None else "censored" * ("+ " in self.label)
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,8 @@ class Labels:
     warnings: tuple[str, ...] = ()
     patients: dict[str, str] = field(default_factory=dict)
     """By `id_key` of every sample in the table, with a label or not. Empty if the table names no patients."""
+    tumours_only: bool = False
+    """A labelled sample is left out if any source, such as a sheet, shows it to be normal tissue."""
 
 
 def read_labels(
@@ -133,7 +142,13 @@ def read_labels(
     doubts = doubts_about(table, [(row.sample_id, row.patient_id, row.label) for row in labelled], spec)
     warnings = (*verdicts.warnings, *doubts)
     patients = patients_named(table.select(ID_COLUMNS).iter_rows())
-    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients)
+    tumours_only = spec.is_numeric and spec.rule_in_force not in _OF_ANY_TISSUE
+    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients, tumours_only)
+
+
+def numbers_of(rows: Iterable[Labelled]) -> dict[str, float]:
+    """By label, its time or amount. Empty for classes."""
+    return {row.label: row.number for row in rows if row.number is not None}
 
 
 def patients_named(ids: Iterable[tuple[str | None, ...]]) -> dict[str, str]:
@@ -201,7 +216,8 @@ def _ask_about_patients(table: pl.DataFrame, verdicts: list[Verdict], spec: Labe
     deny = how_to_deny(rows["sample_id"].eq_missing(rows["patient_id"]).all())
     fix = f'If it names the patients, set `patient_column = "{{column}}"` in [labels]. {deny}'
     spoken_for = find_columns(table, [*label_columns(spec), *filter(None, [subset])])
-    ask_about_groups(rows, rows["patient_id"].to_list(), labels, spoken_for, str(spec.path), fix)
+    numbers = {label: rules.number_in(label) for label in labels} if spec.is_numeric else {}
+    ask_about_groups(rows, rows["patient_id"].to_list(), labels, spoken_for, str(spec.path), fix, numbers)
 
 
 def _row_per_type(table: pl.DataFrame, spec: LabelsSpec) -> pl.DataFrame:
@@ -252,7 +268,9 @@ def _label_rows(
             if isinstance(found, Unlabelled):
                 left_out.append(Exclusion(None, sample or patient, found.reason))
             elif name := classes.get(rules.value_key(found)):
-                _add(rows, replace(typed, label=name), source)
+                _add(
+                    rows, replace(typed, label=name, number=rules.number_in(name) if spec.is_numeric else None), source
+                )
             else:
                 left_out.append(Exclusion(None, sample or patient, f"its label, {found}, is not a listed class"))
     return list(rows.values()), left_out

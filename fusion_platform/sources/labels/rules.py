@@ -56,6 +56,11 @@ def value_key(value: str) -> str:
     return re.sub(ZERO_DECIMALS, r"\1", folded(value).rstrip("."))
 
 
+def number_in(label: str) -> float:
+    """The time or the amount with which a numeric label begins."""
+    return float(label.split()[0].removesuffix("+"))
+
+
 def yes_or_no(value: str) -> bool | None:
     return True if value_key(value) in _YES else False if value_key(value) in _NO else None
 
