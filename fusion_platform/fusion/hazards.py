@@ -7,7 +7,7 @@ import numpy as np
 from fusion_platform.evaluation.cox import weigh_risks
 from fusion_platform.fusion.rule import Rule
 
-_PULL = 10.0
+_PULL = 40.0
 """The precision with which a weight is held at 1, where each modality's evidence counts in full."""
 
 

@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -93,6 +93,10 @@ class Outcome(Part):
         """Whether a model of this outcome can be tested on the label."""
         return True
 
+    def contradicts(self, earlier: str, later: str) -> bool:
+        """Whether a sample's later label shows its earlier one to have been wrong."""
+        return earlier != later
+
     @property
     def groups(self) -> list[str]:
         """What folds are stratified by, and samples counted by."""
@@ -145,6 +149,18 @@ class Outcome(Part):
         """The same for one clinical variable, which is numbers or text."""
         return float(self.explained_by(variable[:, None], y)[0]) if variable.dtype.kind == "f" else 0.0
 
+    @classmethod
+    def given_column(cls) -> str | None:
+        """The heading of another model's one score, such as `risk`. None where that gives probabilities of classes."""
+        return None if cls.score_word == "probability" else cls.score_word
+
+    def rescaling(self, given: np.ndarray, y: np.ndarray | None) -> tuple[float, float]:
+        """What to subtract from another model's one score, and then to multiply it by, for it to be on our scale.
+
+        `given` are the training samples' scores. `y` is None where their labels must not be used.
+        """
+        return 0.0, 1.0
+
     # The answer
 
     @property
@@ -154,6 +170,19 @@ class Outcome(Part):
 
     def decision(self) -> Any:
         return Calls()
+
+    def fit_by_modalities(
+        self, decision: Any, y: np.ndarray, has: np.ndarray, scores_from: Callable[[np.ndarray], np.ndarray] | None
+    ) -> None:
+        """Let a fitted decision learn from all training samples. `has` is modalities x samples.
+
+        Only the registered model has `scores_from`. Given a mask of modalities, it returns the out-of-fold scores that
+        they alone give, with NaN for a sample that lacks one of them.
+        """
+
+    def decision_for(self, decision: Any, has: np.ndarray) -> Any:
+        """The decision for samples with these modalities."""
+        return decision
 
     def calls(self, decision: Any, scores: np.ndarray, with_sets: bool = True) -> pl.DataFrame:
         """The columns that a decision adds to predictions, among them `predicted`, as text."""
@@ -178,7 +207,10 @@ class Outcome(Part):
         )
 
     def tables(self, rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
-        """Its own published tables of these predictions, by name. `store.tables.SCHEMAS` picks their columns."""
+        """Its own published tables of these predictions, by name. The report shows the first.
+
+        `store.tables.SCHEMAS` picks their columns.
+        """
         return {}
 
     def summary(self, rows: pl.DataFrame) -> dict[str, Any]:

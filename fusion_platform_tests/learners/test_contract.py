@@ -18,7 +18,10 @@ from fusion_platform.outcomes.base import Outcome
 
 LABELS = {
     "class": lambda risk: np.where(risk > 0, "high", "low"),
-    "survival": lambda risk: [f"{99 * np.exp(-one):.2f}{'+' * (row % 3 == 0)} days" for row, one in enumerate(risk)],
+    "continuous": lambda risk: (40 + 15 * risk).astype(str),
+    "survival": lambda risk: [
+        f"{min(time, 30):.2f}{'+' * (time > 30)} months" for time in (20 * np.exp(-risk)).tolist()
+    ],
 }
 """By outcome: each sample's label, from a standard normal number. A new outcome adds a line."""
 SAMPLES, FEATURES, TILES = 120, 12, 8

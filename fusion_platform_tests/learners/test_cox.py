@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from fusion_platform.evaluation.cox import PartialLikelihood, fit_cox
 from fusion_platform.fusion.hazards import CoxRule, MeanHazardRule
 from fusion_platform.learners.base import Context
-from fusion_platform.learners.tabular.cox import PenalisedCox
+from fusion_platform.learners.tabular.cox import PENALTIES, PenalisedCox
 from fusion_platform.outcomes.survival.concordance import harrell_c
 from fusion_platform_tests.support.planted_survival import follow_up
 
@@ -66,12 +66,13 @@ def test_masked_rows_count_as_absent():
 
 
 @pytest.mark.parametrize("features", [3, 150])
-def test_the_learner_ends_at_the_ridge_fit_of_its_penalty(features):
+def test_the_learner_ends_at_the_mean_of_exact_ridge_fits(features):
     values = np.random.default_rng(0).normal(size=(100, features))
     y = y_of(values.sum(axis=1) / np.sqrt(features))
     learner = fitted(values, y)
     scaled = learner.scaling_.transform(values).astype(float)
-    expected = scaled @ fit_cox(scaled, *y.T, learner.penalty_ * (scaled**2).sum(axis=1).mean())[0]
+    exact = [fit_cox(scaled, *y.T, penalty * (scaled**2).sum(axis=1).mean())[0] for penalty in PENALTIES]
+    expected = scaled @ (learner.shares_[0] @ exact)
     assert not learner.focused_
     assert_allclose(learner.predict(values)[:, 0], expected, atol=0.02 * expected.std())
 
@@ -109,3 +110,11 @@ def test_the_cox_rule_adds_evidence_of_any_scale_and_drops_noise():
     rule = CoxRule().fit(scores, y, np.arange(1000))
     assert_allclose(rule.coefficients_ * [1, 100, 1], [1, 1, 0], atol=0.15)
     assert np.isnan(rule.combine(np.full((3, 1, 1), np.nan))).all()
+
+
+def test_many_idle_calls_do_not_drown_the_measurements():
+    random = np.random.default_rng(0)
+    measured, calls = random.normal(size=(1200, 110)), random.integers(-2, 3, (1200, 1500))
+    y, both = y_of(1.5 * measured.sum(axis=1) / np.sqrt(110)), np.hstack([measured, calls])
+    alone, mixed = (c_index(y[200:], fitted(v[:200], y[:200]).predict(v[200:])) for v in (measured, both))
+    assert mixed > alone - 0.03 > 0.6

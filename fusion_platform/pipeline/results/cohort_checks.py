@@ -80,7 +80,9 @@ def _class_size(run: StudyRun) -> Check:
     name, patients = sizes.sort("person", pl.col("group").cast(pl.String)).row(0)
     folds = len(run.own_splits) - 1
     needed = int(np.clip(folds, FEWEST_PATIENTS, QUESTIONS["class_size"].threshold))
-    advice = f" These splits need {needed}: add patients, use fewer folds, or merge classes." * (patients < needed)
+    can_merge = name in run.cohort.table["label"]
+    fixes = "add patients, use fewer folds, or merge classes" if can_merge else "add patients or use fewer folds"
+    advice = f" These splits need {needed}: {fixes}." * (patients < needed)
     return judge(
         "class_size",
         patients,
@@ -173,4 +175,6 @@ def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
     finding = f"The {what} alone predicts {name} with {outcome.headings[outcome.primary]} {area:.2f}."
     if check == "site_alone" and run.labels.sites_are_codes:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
-    return judge(check, area, finding)
+    # The threshold is an AUC. Another metric's lies as far along the way from chance to 1.
+    line = 1 - (1 - QUESTIONS[check].threshold) * (1 - outcome.chance) / 0.5
+    return judge(check, area, finding, round(line, 9))

@@ -56,6 +56,11 @@ def value_key(value: str) -> str:
     return re.sub(ZERO_DECIMALS, r"\1", folded(value).rstrip("."))
 
 
+def number_in(label: str) -> float:
+    """The time or the amount with which a numeric label begins."""
+    return float(label.split()[0].removesuffix("+"))
+
+
 def yes_or_no(value: str) -> bool | None:
     return True if value_key(value) in _YES else False if value_key(value) in _NO else None
 
@@ -85,7 +90,7 @@ def by_amount(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     numbers = number_columns(table, [column], source).to_series().to_list()
     # Adding 0.0 turns -0 into 0.
     rows: list[Verdict] = [Unlabelled("no label") if number is None else f"{number + 0.0:.15g}" for number in numbers]
-    return Verdicts(rows, sorted({row for row in rows if isinstance(row, str)}), made_from={column: numbers})
+    return Verdicts(rows, sorted({row for row in rows if isinstance(row, str)}))
 
 
 def by_project(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
