@@ -25,8 +25,8 @@ def zipped_table(path: Path) -> str | None:
     try:
         with zipfile.ZipFile(path) as opened:
             names = [name for name in opened.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
-    except zipfile.BadZipFile as error:
-        raise FusionError(f"Cannot unpack {path}: {cause_of(error)}. Download it again.") from None
+    except zipfile.BadZipFile:
+        return None  # so it is taken for an archive, and `unpack` says what is wrong
     return names[0] if len(names) == 1 else None
 
 

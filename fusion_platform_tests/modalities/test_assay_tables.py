@@ -52,6 +52,12 @@ def test_a_maf_gives_altered_genes_and_zeros_for_the_sequenced(tmp_path):
     assert list(found) == ["TP53"] and list(left_out) == ["EGFR"]
 
 
+def test_a_variant_in_other_words_is_not_taken_for_silent(tmp_path):
+    (tmp_path / "all.maf").write_text(maf([*VARIANTS, ("RB1", "3'UTR", "P0"), ("RB1", "stop_gained", "P1")]))
+    with pytest.raises(FusionError, match="'stop_gained' is no Variant_Classification"):
+        stored(write_study(tmp_path, "all.maf"))
+
+
 def test_a_folder_of_mafs(tmp_path):
     files = {
         "P0.maf": maf([("TP53", MISSENSE, "TUMOR")]),

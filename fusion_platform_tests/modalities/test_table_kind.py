@@ -40,6 +40,7 @@ def saved_zipped(table, path):
     [
         ("x.csv", lambda table, path: table.to_csv(path, index=False)),
         ("x.csv.zip", saved_zipped),
+        ("x.csv.zip", lambda table, path: saved_zipped(table.set_index("sample_id").T.rename_axis("feature"), path)),
         ("x.csv", lambda table, path: table.to_csv(path, sep=";", decimal=",", index=False)),
         ("x.csv", lambda table, path: table.set_index("sample_id").to_csv(path, index_label="")),
         ("x.parquet", lambda table, path: table.set_index("sample_id").rename_axis(None).to_parquet(path)),
@@ -53,6 +54,13 @@ def test_values_are_stored_as_they_come(tmp_path, name, save):
     found, _ = stored(write_study(tmp_path, name))
     assert list(found) == MEASURED and list(found.index) == IDS
     np.testing.assert_allclose(found, table[MEASURED], rtol=1e-6)
+
+
+def test_a_zip_that_is_cut_short_is_named(tmp_path):
+    saved_zipped(features(), path := tmp_path / "x.csv.zip")
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(FusionError, match=r"Cannot unpack .*x\.csv\.zip"):
+        stored(write_study(tmp_path, "x.csv.zip"))
 
 
 def test_true_and_false_are_numbers_and_text_is_listed(read):
@@ -108,6 +116,18 @@ def test_normal_tissue_is_never_averaged_with_a_tumour(read):
         read(pd.DataFrame({"patient_id": ["P0", "P1"], "sample_id": "S1", "a": [1, 2]}))
     with pytest.raises(FusionError, match="line 3 has no id"):
         read(pd.DataFrame({"sample_id": ["P0", None], "a": [1, 2]}))
+
+
+def test_a_row_for_each_sample_and_gene_is_refused(read):
+    with pytest.raises(FusionError, match="a row for each sample and 'Gene'"):
+        read(pd.DataFrame({"sample_id": ["P0", "P0", "P1", "P1"], "Gene": ["MYC", "RB1"] * 2, "value": [1, 2, 3, 4]}))
+
+
+def test_samples_with_one_record_number_are_one_patient_and_the_number_is_not_kept(tmp_path):
+    features().assign(MRN=7654321 + np.arange(PATIENTS) // 2 * 17).to_csv(tmp_path / "x.csv", index=False)
+    study = write_study(tmp_path, "x.csv")
+    assert {row.patient_id for row in results_of(study).run.cohort.rows} == set(IDS[::2])
+    assert list(stored(study)[0]) == MEASURED
 
 
 LEAKS = [

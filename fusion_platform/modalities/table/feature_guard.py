@@ -30,7 +30,7 @@ COUNTS_UP = "it counts up, as row numbers do"
 DOUBTS = (NAMED_LIKE_OUTCOME, NAMED_LIKE_LABEL, NAMED_LIKE_DESIGN, COUNTS_UP)
 """The reasons that give way where `columns` lists the very name."""
 
-_ASSAY = re.compile(r"[_.](mut|cn[av]|m?rna|rnaseq|expr?|meth)$")
+_ASSAY = re.compile(r"[_.](mut|cn[av]|m?rna|rnaseq|expr?|meth)$", re.IGNORECASE)
 _NUMBERED_GENE = re.compile(r"[A-Z][A-Za-z-]*\d[A-Z\d.-]*|HLA-[A-Z]+")
 _ROW_NUMBERS = re.compile(
     r"column_\d+|unnamed.*|_?index(_level_\d_)?|(row|record|case|sample|slide)_?(no|nr|num|number)?|no|nr|#"
@@ -85,7 +85,7 @@ class FeatureGuard:
             return READ_BY_LABELS
         if self.gene and kin_of_gene(self.gene).search(name):
             return GENE_OF_LABEL
-        if self._label_is_named_after(name.removesuffix("_mut")):
+        if self._label_is_named_after(re.sub(r"(?i)[_. ]mut$", "", name)):
             return NAMED_LIKE_LABEL
         if _names_gene_and_assay(name):
             return None

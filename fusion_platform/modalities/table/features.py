@@ -30,7 +30,7 @@ from fusion_platform.store.digests import digests
 from fusion_platform.store.matrices import StoredMatrix
 from fusion_platform.study.kinds.features import FeaturesSpec
 
-VERSION = 2
+VERSION = 3
 """Raise it when a file that was read before would now give another table."""
 _DESCRIPTIONS = {
     NUMBERS: "features, taken as they come",

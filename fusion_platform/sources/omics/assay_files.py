@@ -37,6 +37,7 @@ _COLUMNS = {
     PROTEINS: ("peptide_target", "peptide_target", "protein_expression"),
 }
 """The headings of the ids, the symbols and the values."""
+_MAF_COLUMNS = {"hugo_symbol", "tumor_sample_barcode", "variant_classification"}
 _WORKFLOW = re.compile(r"(ascat3|absolute_liftover|wgs\.ascat|)\.gene_level[._]copy_number", re.IGNORECASE)
 
 
@@ -105,12 +106,11 @@ def read_assays(files: list[SourceFile]) -> Matrix | None:
 
 def _assay_in(grid: FoundTable) -> str | None:
     headings = set(map(plain, grid.header[:200]))
-    if {"hugo_symbol", "tumor_sample_barcode"} <= headings or MAF_NAME.fullmatch(grid.path.name):
+    if len(headings & _MAF_COLUMNS) > 1 or MAF_NAME.fullmatch(grid.path.name):
         return MUTATIONS
-    assay = next((assay for assay, columns in _COLUMNS.items() if headings.issuperset(columns)), None)
-    if assay and headings & {*SAMPLE_COLUMNS, *PATIENT_COLUMNS}:
-        raise FusionError(f"{grid.path} has a row for each sample and feature. Give each feature a column instead.")
-    return assay
+    if headings & {*SAMPLE_COLUMNS, *PATIENT_COLUMNS}:  # which one sample's file has no need of
+        return None
+    return next((assay for assay, columns in _COLUMNS.items() if headings.issuperset(columns)), None)
 
 
 def _columns_of(grid: FoundTable, ids: str, symbols: str, values: str) -> tuple[pl.Series, pl.Series, np.ndarray]:

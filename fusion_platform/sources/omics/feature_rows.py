@@ -33,17 +33,20 @@ from fusion_platform.sources.tabular.headings import (
 from fusion_platform.sources.tabular.table_finder import open_grid
 from fusion_platform.sources.tabular.tables import (
     as_text,
+    find_column,
     find_columns,
     is_parquet,
     number_columns,
     place_of_row,
     read_parquet,
     read_table,
+    text_cells,
 )
 
 _PANDAS_INDEX = "__index_level_0__"
 _ENDS = 100
 """Ids under an unusual heading are looked for in this many columns at each end."""
+_NAMES_OF_FEATURES = (*FEATURE_COLUMNS, *SYMBOL_COLUMNS, "variable", "protein", "peptide_target", "marker", "analyte")
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -121,15 +124,18 @@ def read_rows(
     if not samples:
         names = _with_normals_apart(names, text)
     _refuse_mixed_tissues(names, text, path)
-    owners = ids["patient_id"] if patients else [None] * len(names)
+    _refuse_long_form(names, text, path)
+    owners = ids["patient_id"].to_list() if patients else _owners_by_record_number(names, text, path)
     items = [Item(name, name, owner) for name, owner in zip(names, owners, strict=True)]
     return FeatureRows(path, items, table, [name for name in (samples, patients) if name])
 
 
-def _id_columns(text: pl.DataFrame, path: Path, *named: str | None) -> tuple[str | None, str | None]:
+def _id_columns(
+    text: pl.DataFrame, path: Path, sample_column: str | None, patient_column: str | None
+) -> tuple[str | None, str | None]:
     """The usual ones, or else the first column if it holds names for the rows, as R and pandas write them."""
     try:
-        return id_columns(text, path, *named, eager=True)
+        return id_columns(text, path, sample_column, patient_column, eager=True)
     except NoIdColumn:
         first = text.to_series(0)
         is_numeric = first.cast(pl.Float64, strict=False).count() == first.count()
@@ -148,6 +154,23 @@ def _with_normals_apart(patients: list[str], text: pl.DataFrame) -> list[str]:
                 for patient, barcode in zip(patients, column, strict=True)
             ]
     return patients
+
+
+def _owners_by_record_number(names: list[str], text: pl.DataFrame, path: Path) -> list[str | None]:
+    """Samples that share a record number are one patient's. The number is private, so their first sample stands in."""
+    numbers = text_cells(text, find_column(text, "mrn"), path)
+    firsts = dict(zip(reversed(numbers), reversed(names), strict=True))
+    return [firsts[number] if number else None for number in numbers]
+
+
+def _refuse_long_form(names: list[str], text: pl.DataFrame, path: Path) -> None:
+    for column in find_columns(text, _NAMES_OF_FEATURES):
+        is_text = column_is_wordy(text[column])
+        if is_text and len(set(zip(names, text[column], strict=True))) > len(set(names)):
+            raise FusionError(
+                f"{path} has a row for each sample and {column!r}, which must not be averaged. Give each feature a "
+                "column instead."
+            )
 
 
 def _refuse_mixed_tissues(names: list[str], text: pl.DataFrame, path: Path) -> None:
