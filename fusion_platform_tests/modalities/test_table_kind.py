@@ -200,6 +200,17 @@ def test_survival_is_learned_from_the_table_that_holds_its_times(tmp_path):
     assert large > small + 1
 
 
+def test_an_amount_is_learned_from_the_table_that_holds_it(tmp_path):
+    table = features(60)
+    purity = 0.4 + table["area [um2]"] / 10_000 + np.random.default_rng(1).normal(0, 0.05, 60)
+    table.assign(purity=purity, purity_percent=100 * purity).to_csv(tmp_path / "x.csv", index=False)
+    study = write_study(tmp_path, "x.csv", labels='path = "x.csv"\noutcome = "continuous"\ncolumn = "purity"')
+    assert list(stored(study)[0]) == MEASURED
+    model = results_of(study).final_model().modalities["x"]
+    given = {"area [um2]": 3000, "roundness": 0, "length": 0}
+    assert model.predict(model.prepare([given])).item() == pytest.approx(0.7, abs=0.05)
+
+
 def test_selection_reduction_and_other_learners(tmp_path):
     features().to_csv(tmp_path / "x.csv", index=False)
     settings = 'selection = { method = "f-test", size = 2 }\nreduction = "pca"\ncompare = ["knn"]'
