@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.outcomes.classes.outcome import Classes
 from fusion_platform.sources.clinical.reading import read_clinical
 from fusion_platform.sources.labels.folds import read_folds
 from fusion_platform.sources.labels.reading import read_labels
@@ -17,7 +18,11 @@ MAF = "#version gdc-1.0.0\nHugo_Symbol\tVariant_Classification\tTumor_Sample_Bar
 
 @pytest.fixture
 def labels_of(tmp_path):
-    return lambda text, **keys: read_labels(LabelsSpec(path=write(tmp_path / "labels.csv", text), **keys))
+    def labels_of(text, **keys):
+        spec = LabelsSpec(path=write(tmp_path / "labels.csv", text), **keys)
+        return read_labels(spec, most_labels=Classes.most_labels)
+
+    return labels_of
 
 
 def outcome(labels):
