@@ -107,7 +107,7 @@ def _against(challenger: Contender, champion: Contender, tolerance: float) -> Ve
     if challenger.synthetic and not champion.synthetic:
         return Verdict(False, f"It was trained on synthetic data and {other} was not, {approval}")
     if not found.same_outcome:
-        return Verdict(False, f"It predicts other classes, or another outcome, than {other}, {approval}")
+        return Verdict(False, f"Its outcome or classes differ from those of {other}, {approval}")
     figures, heading = "", champion.outcome.headings[champion.outcome.primary]
     if found.figures:
         figures = (

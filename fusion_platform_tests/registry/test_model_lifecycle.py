@@ -22,7 +22,8 @@ from fusion_platform.registry.client import connect
 from fusion_platform.registry.lookup import load_champion
 from fusion_platform.registry.versions import Versions, versions_of
 from fusion_platform.store import registry_settings as settings
-from fusion_platform_tests.support.running import free_port, invoke
+from fusion_platform.workflows.publishing import register_run
+from fusion_platform_tests.support.running import free_port, invoke, results_of
 from fusion_platform_tests.support.served import published, write_panel
 
 SAMPLE = {"rna": dict(zip("ABCDEFGH", [9.1, 8.5, 9.2, 9.0, 8.1, 7.7, 8.3, 8.2], strict=True))}
@@ -89,11 +90,11 @@ def test_a_worse_model_stays_challenger_and_an_unchanged_one_registers_nothing(r
         file.write("unlabelled,8.1,8.2,8.3,8.4,8.5,8.6,8.7,8.8\n")
     same = published(study)
     assert same.version == 1 and aliases() == ({"champion": 1}, 1)
-    run_id, _, artifact = same.report_url.split("/runs/")[1].split("/", 2)
+    run_id, _, artifact = register_run(results_of(study)).report_url.split("/runs/")[1].split("/", 2)
     [linked] = registry_home.glob(f"mlflow/**/{run_id}/artifacts/{artifact}")
     assert "unlabelled" in linked.with_name("exclusions.csv").read_text(encoding="utf-8")
 
-    worse = published(write_panel(tmp_path, noise=3))
+    worse = published(write_panel(tmp_path, noise=2))
     assert worse.promotion == "challenger" and "more than 0.01 lower" in worse.promotion_reason
 
 

@@ -69,7 +69,7 @@ def test_a_changed_label_counts_even_where_the_sample_was_never_held_out():
 @pytest.mark.parametrize(
     ("found", "reason"),
     [
-        (lambda: verdict(version(classes=("a", "c"))), "It predicts other classes"),
+        (lambda: verdict(version(classes=("a", "c"))), "classes differ"),
         (lambda: verdict(version(synthetic=True)), "synthetic data"),
         (lambda: verdict(version(), failed=["duplicates"]), "Blocking checks failed: duplicates"),
         (lambda: verdict(version(), promote=False), "It qualifies, but automatic promotion is off"),
