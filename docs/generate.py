@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from fusion_platform.learners.selection.rankings import SELECTIONS
-from fusion_platform.learners.tabular.methods import LEARNERS, REDUCTIONS
+from fusion_platform.learners.tabular.methods import REDUCTIONS
 from fusion_platform.omics.methods import NORMALIZATIONS
-from fusion_platform.outcomes.classes.outcome import Classes
+from fusion_platform.outcomes.base import find_outcome
 from fusion_platform.study.fields import Choice, Section
 from fusion_platform.study.kinds.tables import TableSpec
 from fusion_platform.study.schema import Study
@@ -29,16 +29,21 @@ METHODS = {
     "Normalizations": NORMALIZATIONS,
     "Selections": SELECTIONS,
     "Reductions": REDUCTIONS,
-    "Learners for tables": LEARNERS,
-    "Learners for slides and embeddings": Classes.bag_learners,
-    "Fusion rules": Classes.rules,
 }
+for name, suffix in {"class": "", "survival": ", for survival", "continuous": ", for amounts"}.items():
+    METHODS |= {
+        f"Learners for tables{suffix}": find_outcome(name).learners,
+        f"Learners for slides and embeddings{suffix}": find_outcome(name).bag_learners,
+        f"Fusion rules{suffix}": find_outcome(name).rules,
+    }
 
 
 def page() -> str:
     parts = [INTRODUCTION, *_section("Top level", Study, {"modalities"})]
     parts += _section("`[modalities.NAME]`, of any kind", SourceSpec, set())
-    parts += _section("Expression, methylation, clinical and radiographs", TableSpec, set(SourceSpec.model_fields))
+    parts += _section(
+        "Expression, methylation, table, clinical and radiographs", TableSpec, set(SourceSpec.model_fields)
+    )
     for kind, spec in sorted(SourceSpec.kinds.items()):
         shared = TableSpec if issubclass(spec, TableSpec) else SourceSpec
         parts += _section(f'`kind = "{kind}"`', spec, set(shared.model_fields))

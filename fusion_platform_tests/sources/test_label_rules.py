@@ -306,3 +306,19 @@ def test_a_gap_in_patient_id_does_not_make_another_column_the_patient(labels_of)
 def test_tissue_beside_a_tumour_is_normal_and_abnormal_tissue_is_not(labels_of):
     text = "sample_id,sample_type\na,Tumor-adjacent\nb,abnormal tumour\nc,non-metastatic primary\n"
     assert outcome(labels_of(text, rule="sample_type")) == {"a": "normal", "b": "tumour", "c": "tumour"}
+
+
+def test_a_tumour_whose_variants_cannot_be_read_is_not_wild_type(tmp_path):
+    row = "TP53\t{}\tTCGA-AA-000{}-01A\tp.R175H\t9\n"
+    write(tmp_path / "mafs" / "first.maf", MAF + row.format("Missense_Mutation", 1))
+    second = write(tmp_path / "mafs" / "second.maf", MAF + row.format("stop_gained", 2))
+    keys = {"rule": "mutation", "gene": "TP53", "mafs": tmp_path / "mafs"}
+    with pytest.raises(FusionError, match="'stop_gained' is no Variant_Classification"):
+        read_labels(LabelsSpec(**keys))
+
+    second.unlink()
+    sheet = "".join(f"{name}\t{name}.maf\tTCGA-AA-000{n}-01A\n" for n, name in ((1, "first"), (2, "second")))
+    write(tmp_path / "mafs" / "gdc_sample_sheet.tsv", f"File ID\tFile Name\tSample ID\n{sheet}")
+    listed = write(tmp_path / "listed.csv", "sample_id\nTCGA-AA-0001-01A\nTCGA-AA-0002-01A\n")
+    with pytest.raises(FusionError, match="would pass for wild type"):
+        read_labels(LabelsSpec(**keys, sequenced=listed))

@@ -31,6 +31,11 @@ _CHANGE_COLUMNS = ("hgvsp_short", "protein_change", "amino_acid_change", "aachan
 # The GDC numbers BRAF on a transcript that is 40 residues longer than the clinic's.
 _CLINICAL_CODONS = {("BRAF", "V640"): "V600"}
 _ALTERS_PROTEIN = re.compile(r"(missense|nonsense|nonstop|frame_shift|in_frame|splice_site|translation_start)")
+_OTHER_CLASSIFICATIONS = re.compile(
+    r"silent|intron|[35]'?(utr|flank)|igr|(linc)?rna|(targeted|splice).region|de.novo.start.*|(start|stop).codon.*"
+    r"|fusion|unknown|na|\.?",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -65,6 +70,11 @@ def call_mutations(spec: LabelsSpec, remote: Sequence[SourceFile] | None) -> Cal
             if not found:
                 reason = "the MAF has no variant, and no sheet names its sample"
                 calls.left_out.append(Exclusion(None, file.name, reason))
+    if spec.sequenced and listing.left_out:
+        raise FusionError(
+            f"labels.sequenced: {listing.left_out[0].item} cannot be used ({listing.left_out[0].reason}), so its "
+            "tumour would pass for wild type. Restore it, or take it off the sheet and its sample off the list."
+        )
     if spec.sequenced:
         _add_sequenced(calls, spec.sequenced)
     if not any(calls.mutant.values()):
@@ -131,14 +141,21 @@ def _local_mafs(path: Path, scratch: Path) -> Listing:
     mafs = {maf.relative_to(root).as_posix(): maf for maf in walk(root) if MAF_NAME.fullmatch(maf.name)}
     if not mafs:
         raise FusionError(f"labels.mafs: no file in {path} ends in .maf or .maf.gz.")
-    return described_files(None, mafs, sheets_of(path, root))
+    listing = described_files(None, mafs, sheets := sheets_of(path, root))
+    named = {name for key in sheets if MAF_NAME.fullmatch(name := Path(key).name)}
+    absent = sorted(named - {maf.name for maf in mafs.values()})
+    return Listing(listing.files, listing.left_out + [Exclusion(None, name, "the file is absent") for name in absent])
 
 
 def _read_maf(path: Path, spec: LabelsSpec) -> dict[str, bool]:
     wanted = str(spec.gene).upper()
     found: dict[str, bool] = {}
     for gene, sample, variant in variants_in(path, as_changes=bool(spec.change)):
-        is_mutant = gene.upper() == wanted and any(_matches(v, spec.change) for v in _names_of(wanted, variant))
+        is_mutant = gene.upper() == wanted and (
+            any(_matches(name, spec.change) for name in _names_of(wanted, variant))
+            if spec.change
+            else alters_protein(variant, path)
+        )
         found[sample] = found.get(sample, False) or is_mutant
     return {sample: mutant for sample, mutant in found.items() if may_be_tumour(sample)}
 
@@ -161,8 +178,16 @@ def variants_in(path: Path, as_changes: bool = False) -> Iterator[tuple[str, str
 
 
 @lru_cache(maxsize=256)
-def alters_protein(classification: str) -> bool:
-    return _ALTERS_PROTEIN.match(plain(classification)) is not None
+def alters_protein(classification: str, path: Path) -> bool:
+    """Raises for a word that is not the MAF format's, which would otherwise pass for wild type."""
+    if _ALTERS_PROTEIN.match(plain(classification)):
+        return True
+    if _OTHER_CLASSIFICATIONS.fullmatch(classification):
+        return False
+    raise FusionError(
+        f"{path}: {classification!r} is no Variant_Classification of the MAF format, so it is not known to "
+        "alter the protein or not. Use Missense_Mutation, Nonsense_Mutation, Silent and so on."
+    )
 
 
 def may_be_tumour(sample: str) -> bool:
@@ -174,9 +199,7 @@ def _names_of(gene: str, variant: str) -> list[str]:
     return [variant, re.sub(r"[A-Z]\d+", lambda codon: _CLINICAL_CODONS.get((gene, codon[0]), codon[0]), variant)]
 
 
-def _matches(variant: str, changes: list[str] | None) -> bool:
-    if not changes:
-        return alters_protein(variant)
+def _matches(variant: str, changes: list[str]) -> bool:
     seen = variant.upper().removeprefix("P.")
     for change in (change.upper().removeprefix("P.") for change in changes):
         is_codon = re.fullmatch(r"[A-Z]\d+", change)

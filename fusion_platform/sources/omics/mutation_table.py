@@ -1,6 +1,5 @@
 """Builds a samples x genes table from MAFs: 1 where a variant alters the gene's protein, and otherwise 0."""
 
-import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -26,11 +25,6 @@ from fusion_platform.sources.source_files import SourceFile
 
 MUTATIONS = "mutations"
 _NO_GENE = ("", ".", "NA", "Unknown")
-_OTHER_CLASSIFICATIONS = re.compile(
-    r"silent|intron|[35]'?(utr|flank)|igr|(linc)?rna|(targeted|splice).region|de.novo.start.*|(start|stop).codon.*"
-    r"|fusion|unknown|na|\.?",
-    re.IGNORECASE,
-)
 _NO_SAMPLE = ("TUMOR", "TUMOUR", "__UNKNOWN__")
 """What converters write where they were not told the sample."""
 _OF_THE_GDC = ".aliquot_ensemble_masked."
@@ -44,12 +38,7 @@ def mutated_in(path: Path, item: Item, is_in_sheet: bool) -> Mutated:
     genes: dict[str, set[str]] = {}
     for gene, sample, classification in variants_in(path):
         found = genes.setdefault(sample, set())
-        if not (alters_protein(classification) or _OTHER_CLASSIFICATIONS.fullmatch(classification)):
-            raise FusionError(
-                f"{path}: {classification!r} is no Variant_Classification of the MAF format, so it is not known to "
-                "alter the protein or not. Use Missense_Mutation, Nonsense_Mutation, Silent and so on."
-            )
-        if gene not in _NO_GENE and alters_protein(classification):
+        if alters_protein(classification, path) and gene not in _NO_GENE:
             found.add(gene.upper())
     if len(genes) > 1 or not (is_in_sheet or all(_names_no_sample(sample, path) for sample in genes)):
         return [(Item(name, name), found) for sample, found in genes.items() for name in [canonical_id(sample)]]
