@@ -39,9 +39,10 @@ def _beyond_clinical(results: Results) -> list[str]:
     sentences = []
     for row in paired.drop_nulls("low").iter_rows(named=True):
         others = " and ".join(name for name in run.trained if name != row["against"])
+        which = f" of {row['against']}" * (len(clinical) > 1)
         meaning = "a clear gain" if row["low"] > 0 else "a clear loss" if row["high"] < 0 else "no clear gain"
         sentences.append(
-            f"Adding {others} to the clinical variables ({row['against']}) moves the {evaluation.heading} by "
+            f"Adding {others} to the clinical variables{which} moves the {evaluation.heading} by "
             f"{with_interval(row['difference'], row['low'], row['high'], '+.3f')} on the same {row['samples']} "
             f"samples, p = {row['p']:.3f}: {meaning}."
         )

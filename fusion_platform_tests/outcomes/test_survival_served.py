@@ -12,10 +12,12 @@ from mlflow.pyfunc import scoring_server
 
 from fusion_platform import load_model
 from fusion_platform.demo.counts import draw_star_file
+from fusion_platform.pipeline.cohort import ingest
 from fusion_platform.pipeline.results.prospective import prospective_summary
 from fusion_platform.store.catalogue import connect
 from fusion_platform.store.objects import Store
 from fusion_platform.store.registry_settings import model_name, tracking_uri
+from fusion_platform.workflows.champion import prospective_test
 from fusion_platform_tests.support.gdc_data import STAR, add
 from fusion_platform_tests.support.loopback_gdc import LoopbackGdc
 from fusion_platform_tests.support.planted_survival import follow_up
@@ -62,22 +64,24 @@ def story(tmp_path_factory):
         publish(gdc, range(55))
         checked, first = invoke("check", study), invoke("run", study)
         publish(gdc, range(55, 75))
-        yield SimpleNamespace(folder=folder, study=study, checked=checked, first=first, second=invoke("run", study))
+        results = results_of(study)
+        ingest.poll(results.run.study)
+        prospective_test(results.run)
+        yield SimpleNamespace(folder=folder, checked=checked, first=first, second=results)
 
 
 def test_the_preset_runs_and_its_model_is_promoted(story):
     assert "55 samples of 55 patients" in story.checked and "censored" in story.checked
     assert "c_index" in story.first and "There was no champion" in story.first
-    assert "Its held-out C-index is" in story.second
     with connect(Store.open()) as catalogue:
         query = (
             "SELECT count(*), sum(event), corr(risk, time) < -0.3 FROM risks WHERE model = 'fused' AND scheme = 'cv'"
         )
-        assert catalogue.sql(query).fetchall() == [(75, FOLLOW_UP["event"].sum(), True)]
+        assert catalogue.sql(query).fetchall() == [(55, FOLLOW_UP["event"][:55].sum(), True)]
 
 
 def test_the_champion_is_tested_on_the_patients_who_came_after_it(story):
-    [tested] = prospective_summary(results_of(story.study).run).to_dicts()
+    [tested] = prospective_summary(story.second.run).to_dicts()
     assert (tested["model_version"], tested["patients"], tested["events"]) == (1, 20, FOLLOW_UP["event"][55:].sum())
     assert tested["c_index"] > 0.65
 

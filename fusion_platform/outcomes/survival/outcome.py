@@ -40,6 +40,7 @@ class Survival(Outcome):
     rules = located(
         "fusion", cox="hazards:CoxRule", mean="hazards:MeanHazardRule", intermediate="intermediate:IntermediateHazards"
     )
+    selections, signature = located("outcomes.survival", cox="signature:CoxScore"), "cox"
     prior_fitter = "fusion_platform.learners.tabular.cox:shared_weights"
 
     headings: ClassVar = metrics.HEADINGS

@@ -90,7 +90,10 @@ def _risk_groups(patients: pl.DataFrame, unit: str, who: str, suffix: str) -> li
         Image(caption, draw(plots.kaplan_meier, patients, unit, remark)),
         Table(f"risk_groups{suffix}", f"{who} patients by risk group.", groups),
         Table(
-            f"hazard_ratios{suffix}", f"{who} hazard ratios, with 95% intervals.", *map(pl.DataFrame, (ratios, shown))
+            f"hazard_ratios{suffix}",
+            f"{who} hazard ratios, with 95% intervals.",
+            pl.DataFrame(ratios),
+            pl.DataFrame(shown),
         ),
     ]
     if patients["fold"].n_unique() > 1:

@@ -173,7 +173,7 @@ def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
         return judge(check, None, f"The {what} is known for one {outcome.group_word} only.")
     area, name = np.nanmax(found), outcome.columns[int(np.nanargmax(found))]
     finding = f"The {what} alone predicts {name} with {outcome.headings[outcome.primary]} {area:.2f}."
-    if check == "site_alone" and run.labels.sites_are_codes:
+    if check == "site_alone" and run.labels.sites_are_codes and name in run.labels.classes:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
     # The threshold is an AUC. Another metric's lies as far along the way from chance to 1.
     line = 1 - (1 - QUESTIONS[check].threshold) * (1 - outcome.chance) / 0.5
