@@ -49,6 +49,8 @@ def located(package: str, **parts: str) -> dict[str, str]:
 
 def build(table: Mapping[str, str], method: str, settings: Mapping[str, Any], where: str, seed: int = 0) -> Any:
     """Make the part that `table` names as `module:Class`, checking `settings` against its constructor's types."""
+    if not table:
+        raise FusionError(f"{where}: this study's outcome offers no such method. Take the key out.")
     if method not in table:
         raise FusionError(f"{where}: unknown method {method!r}. Choose from {', '.join(table)}.")
     part = pkgutil.resolve_name(table[method])

@@ -16,8 +16,9 @@ def methods(results: Results) -> list[Block]:
     run, study, spec = results.run, results.run.study, results.run.study.evaluation
     samples, outcome = run.cohort.table, run.outcome
     counts = ", ".join(f"{len(samples.filter(group=name))} {name}" for name in outcome.groups)
+    counted = f" ({counts})" * (len(outcome.groups) > 1)
     sentences = [
-        f"We modelled {len(samples)} {'synthetic ' * study.synthetic}samples ({counts}) from "
+        f"We modelled {len(samples)} {'synthetic ' * study.synthetic}samples{counted} from "
         f"{samples['patient_id'].n_unique()} patients with fusion_platform {__version__} (seed {study.seed}).",
         *(_modality(results, name) for name in run.trained),
     ]
@@ -61,14 +62,17 @@ def _design(results: Results) -> str:
     spec, splits = results.run.study.evaluation, results.run.own_splits
     count = len(splits) - 1
     evened = f", with each {results.run.outcome.group_word} in training kept at the same size"
+    is_stratified = len(results.run.outcome.groups) > 1
     if spec.holdout:
-        own = f"{count} stratified hold-out{'s' * (count > 1)} of {spec.holdout:.0%} of the patients"
+        own = (
+            f"{count} {'stratified ' * is_stratified}hold-out{'s' * (count > 1)} of {spec.holdout:.0%} of the patients"
+        )
     elif spec.folds == "leave-one-out":
         own = f"leaving one patient out at a time{evened}"
     elif spec.folds == "site":
         own = f"{count}-fold cross-validation by {site_word(results.run)}"
     else:
-        own = f"{count}-fold cross-validation, {'stratified, ' * isinstance(spec.folds, int)}by patient"
+        own = f"{count}-fold cross-validation, {'stratified, ' * (is_stratified and isinstance(spec.folds, int))}by patient"
     if spec.folds != "leave-one-out" and splits[0].evened:
         own += evened
     by_site = sum(split.scheme == "site" for split in results.run.splits)

@@ -90,7 +90,7 @@ def test_a_tiny_cohort_gets_an_answer_or_is_left_to_the_mean(name, count):
     values, y, _ = cohort(name, 1)
     values[1:, WIDTHS[0] :] = np.nan
     scores = network(name, values, y, count).predict(values[:20])
-    assert np.isfinite(scores).all() if count > 2 else np.isfinite(scores).all() or np.isnan(scores).all()
+    assert np.isfinite(scores).all() or (count <= 2 and np.isnan(scores).all())
 
 
 @pytest.mark.parametrize("make", [Planted.make, planted_survival, planted_amounts])

@@ -47,12 +47,12 @@ def test_it_attends_to_the_few_tiles_that_tell_and_is_centred(learner):
     bags = [ArrayBag(random.normal(size=(random.integers(20, 40), 6)).astype(np.float32)) for _ in risk]
     for bag, own in zip(bags, risk, strict=True):
         bag.tiles[:3, :2] += [4, 2 * own]
-    y, centre = (follow_up(1.5 * risk, random), 0) if learner.head == "hazards" else (500 + 80 * risk, None)
-    groups = y[:150, 1].astype(int) if centre == 0 else np.zeros(150, int)
+    y = follow_up(1.5 * risk, random) if learner is HazardAttention else 500 + 80 * risk
+    groups, centre = (y[:150, 1].astype(int), 0) if y.ndim == 2 else (np.zeros(150, int), y[:150].mean())
     fitted = learner(hidden=32, epochs=40).fit(bags[:150], y[:150], Context(np.arange(150).astype(str), groups))
     scores, tiles = fitted.predict(bags)[:, 0], [fitted.predict_tiles(bag) for bag in bags[150:]]
     assert np.corrcoef(scores[150:], risk[150:])[0, 1] > 0.8
-    assert scores[:150].mean() == pytest.approx(y[:150].mean() if centre is None else 0, abs=1e-3)
+    assert scores[:150].mean() == pytest.approx(centre, abs=1e-3)
     assert np.mean([own.attention[:3].sum() for own in tiles]) > 0.4
     assert tiles[0].attention @ tiles[0].probabilities == pytest.approx(scores[150])
 

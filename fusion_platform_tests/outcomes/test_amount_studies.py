@@ -87,6 +87,20 @@ def test_bags_and_pruned_clinical_values_are_learned_from(tmp_path):
     assert tiles["probability"].mean() == pytest.approx(50, abs=0.5)
 
 
+def test_another_models_estimates_are_fused(tmp_path):
+    planted = planted_amounts(noise=0.3)
+    planted.tables.pop("two").select("sample_id", estimate=pl.col("g0") + 42).write_csv(tmp_path / "theirs.csv")
+    planted.options["one"] = '[modalities.theirs]\nkind = "scores"\npath = "theirs.csv"'
+    assert planted.results(tmp_path).evaluation.pooled("fused", "r2")["value"] > 0.8
+
+
+def test_a_selection_is_refused_with_its_place(tmp_path):
+    planted = planted_amounts()
+    planted.options["one"] = 'selection = { method = "mrmr-f", size = 3 }'
+    with pytest.raises(FusionError, match=r"modalities\.one\.selection: this study's outcome offers no"):
+        blocking(planted.results(tmp_path))
+
+
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
     """`one` says much and `two` little. The study is run, 30 more patients arrive, and it is run again."""

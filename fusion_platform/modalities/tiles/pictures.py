@@ -67,7 +67,8 @@ class TilePictures(Pictures):
             fold = slide.fold
             if slide.name not in fold.features.details.unplaced:
                 step = self._drawing(slide)
-                about = f"labelled {fold.outcome.groups[slide.group]}, held out in fold {fold.name}"
+                groups = fold.outcome.groups
+                about = f"labelled {groups[slide.group]}, " * (len(groups) > 1) + f"held out in fold {fold.name}"
                 pictures[slide.name] = Picture(f"{self.name}: {slide_id(slide.name)}, {about}", step.path)
                 if not self.trainer.store.has(step.path):
                     unfinished[fold.scheme, fold.name].append(step)
