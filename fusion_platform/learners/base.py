@@ -53,7 +53,7 @@ class Learner(Part):
     """Of each feature, where the learner has a natural measure."""
     confidence_: np.ndarray | None = None
     """Of a learner that calibrates itself: 2 x columns, the mean and spread of its evidence for unseen samples."""
-    widths: Sequence[int] = ()
+    modality_widths: Sequence[int] = ()
     """Of a joint learner that takes samples with modalities missing: how many features each modality has."""
 
     def fit(self, values: Any, y: np.ndarray, context: Context) -> Self:

@@ -62,17 +62,16 @@ def _design(results: Results) -> str:
     spec, splits = results.run.study.evaluation, results.run.own_splits
     count = len(splits) - 1
     evened = f", with each {results.run.outcome.group_word} in training kept at the same size"
-    is_stratified = len(results.run.outcome.groups) > 1
+    by_group = len(results.run.outcome.groups) > 1
     if spec.holdout:
-        own = (
-            f"{count} {'stratified ' * is_stratified}hold-out{'s' * (count > 1)} of {spec.holdout:.0%} of the patients"
-        )
+        own = f"{count} {'stratified ' * by_group}hold-out{'s' * (count > 1)} of {spec.holdout:.0%} of the patients"
     elif spec.folds == "leave-one-out":
         own = f"leaving one patient out at a time{evened}"
     elif spec.folds == "site":
         own = f"{count}-fold cross-validation by {site_word(results.run)}"
     else:
-        own = f"{count}-fold cross-validation, {'stratified, ' * (is_stratified and isinstance(spec.folds, int))}by patient"
+        stratified = "stratified, " * (by_group and isinstance(spec.folds, int))
+        own = f"{count}-fold cross-validation, {stratified}by patient"
     if spec.folds != "leave-one-out" and splits[0].evened:
         own += evened
     by_site = sum(split.scheme == "site" for split in results.run.splits)

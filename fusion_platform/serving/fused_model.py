@@ -66,6 +66,6 @@ class FusedModel(Part):
                 model.represent(given[name][1])[joined[given[name][0]]] if rows.any() else None
                 for (name, model), rows in zip(self.modalities.items(), has, strict=True)
             ]
-            features = side_by_side(parts, has[:, joined], self.joint.widths)
+            features = side_by_side(parts, has[:, joined], self.joint.modality_widths)
             joint[joined] = self.joint.scores(features, len(self.classes), unseen=0)
         return joint

@@ -16,7 +16,8 @@ from fusion_platform.learners.bags.pooling import ArrayBag
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.heads import HEADS
 from fusion_platform.learners.losses_torch import LOSSES
-from fusion_platform_tests.support.bags import grid
+from fusion_platform_tests.support.bags import grid, write_h5
+from fusion_platform_tests.support.planted_survival import planted_survival
 
 
 def follow_up(risk, random):
@@ -62,3 +63,17 @@ def test_a_heatmap_of_scores_spans_its_colours_and_is_no_probability():
     red, _, blue = np.asarray(Image.open(BytesIO(draw(heatmap, 0, "png"))).convert("RGB")).astype(int).T
     assert min((red > blue + 80).mean(), (blue > red + 80).mean()) > 0.05
     assert geojson(heatmap)["features"][0]["properties"]["measurements"] == {"Risk": 2}
+
+
+def test_a_survival_study_scores_tiles_by_attention(tmp_path):
+    planted, random = planted_survival(90, 1.5), np.random.default_rng(0)
+    del planted.tables["two"]
+    planted.options["one"] = '[modalities.slide]\nkind = "embeddings"\npath = "bags"\nlearner = "attention"'
+    (tmp_path / "bags").mkdir()
+    for name, truth in planted.labels["sample_id", "truth"].rows():
+        write_h5(tmp_path / "bags" / f"{name}.h5", np.float32(random.normal(truth, 1, (6, 4))))
+    results = planted.results(tmp_path)
+    assert results.evaluation.primary("slide")["value"] > 0.75
+    tiles = results.tables["tile_predictions"].collect()
+    assert tiles["class"].unique().to_list() == ["risk"]
+    assert tiles["attention"].sum() == pytest.approx(90)

@@ -23,9 +23,9 @@ class JointNetwork(Learner):
     """
 
     def __init__(
-        self, widths: Sequence[int], head: str, hidden: int, dropout: float, epochs: int, folds: int, seed: int
+        self, modality_widths: Sequence[int], head: str, hidden: int, dropout: float, epochs: int, folds: int, seed: int
     ) -> None:
-        self.widths = widths
+        self.modality_widths = modality_widths
         self.head = head
         self.hidden = hidden
         self.dropout = dropout
@@ -88,7 +88,7 @@ class JointNetwork(Learner):
 
     def _split(self, values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """Each modality's features of the samples that have it, and modalities x samples of which those are."""
-        blocks = np.hsplit(values, np.cumsum(self.widths)[:-1])
+        blocks = np.hsplit(values, np.cumsum(self.modality_widths)[:-1])
         has = np.stack([~np.isnan(block[:, 0]) for block in blocks])
         return [block[rows] for block, rows in zip(blocks, has, strict=True)], has
 

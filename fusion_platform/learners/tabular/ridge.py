@@ -43,7 +43,7 @@ class Ridge(Learner):
             design, columns, factors = whole.focused(y, np.arange(len(y)), self.focus_)
             self.weights_[columns, 0] = factors * ridge_path(design, y)[:, best]
         else:
-            self.weights_[:] = whole.space.to_features(ridge_path(whole.even, y)[:, [best]] / whole.length)
+            self.weights_[:] = whole.space.to_features(ridge_path(whole.even, y)[:, best, None] / whole.length)
         self.intercept_ = float(y.mean() - self.scaling_.project(values, self.weights_).mean())
         sizes = np.abs(self.weights_[:, 0])
         self.importances_ = sizes / (sizes.sum() or 1)

@@ -60,7 +60,7 @@ class Joint:
         if self.test:
             learner = persistence.load(self.model().run())
             parts, has = self._features(self.test, [fold.test for _, fold in self.sides])
-            scores = learner.scores(side_by_side(parts, has, learner.widths), scores.shape[1], unseen=0)
+            scores = learner.scores(side_by_side(parts, has, learner.modality_widths), scores.shape[1], unseen=0)
         write_scores(path, self.test.ids, scores)
 
     def _features(self, wanted: Samples, by_modality: list[Samples]) -> tuple[list[np.ndarray | None], np.ndarray]:
