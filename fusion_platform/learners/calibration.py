@@ -1,4 +1,4 @@
-"""How bold a classifier's answers are."""
+"""How bold a model's answers are."""
 
 import numpy as np
 from scipy.special import softmax
@@ -13,9 +13,12 @@ def confidence_of(probabilities: np.ndarray) -> np.ndarray:
 def with_confidence(probabilities: np.ndarray, own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A model's answers, as bold or as timid as another model's. Both are described by `confidence_of`."""
     stretch = np.linalg.norm(wanted[1]) / (np.linalg.norm(own[1]) + 1e-9)
-    return softmax(wanted[0] + stretch * (_log_odds(probabilities) - own[0]), axis=1)
+    moved = wanted[0] + stretch * (_log_odds(probabilities) - own[0])
+    return moved if moved.shape[1] == 1 else softmax(moved, axis=1)
 
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    if probabilities.shape[1] == 1:  # a log hazard ratio is on such a scale already
+        return probabilities
     logs = np.log(probabilities.clip(1e-12))
     return logs - logs.mean(axis=1, keepdims=True)

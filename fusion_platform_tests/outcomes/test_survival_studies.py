@@ -52,6 +52,13 @@ def test_an_honest_signal_passes_and_is_reported(tmp_path):
     assert means["probability"].is_sorted(descending=True)
 
 
+def test_the_risk_groups_stay_thirds_though_the_inner_folds_choose_other_penalties(tmp_path):
+    planted = planted_survival(240, effect=0.15)
+    counts = planted.results(tmp_path).predictions.group_by("model", "fold", "predicted").len()["len"]
+    assert len(counts) == 27
+    assert (counts / 80 - 1 / 3).abs().mean() < 0.06
+
+
 def test_a_folds_prognosis_knows_nothing_of_its_held_out_patients(tmp_path):
     def held_out(folder):
         planted.options["evaluation"] = 'folds = "folds.csv"\ntimes = [12, 30]\n'

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.evaluation.cox import PartialLikelihood, weigh_risks
 from fusion_platform.learners.base import Context, Learner
+from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import Ranks, RowSpace, Scaling, Unscaled
 
 PENALTIES = np.geomspace(100, 0.03, 8)
@@ -61,10 +62,13 @@ class PenalisedCox(Learner):
                 fits, self.focused_ = [focused], True
         self.shares_ = np.stack([fit.shares for fit in fits])
         self.weights_, self.prior_weight_ = np.sum([fit.weights for fit in fits], axis=0), None
+        own = np.sum([fit.out_of_fold for fit in fits], axis=0)
         if context.prior is not None:
-            own, prior = np.sum([fit.out_of_fold for fit in fits], axis=0), context.prior[:, None]
+            prior = context.prior[:, None]
             self.prior_weight_ = float(weigh_risks(scaled @ prior, y, PRIOR_WEIGHT, PRIOR_PULL, own)[0])
             self.weights_ = self.weights_ + self.prior_weight_ * prior
+            own = own + self.prior_weight_ * (scaled @ context.prior)
+        self.confidence_ = confidence_of(own[:, None])
         self.importances_ = np.abs(self.weights_[:, 0]) / (np.abs(self.weights_).sum() or 1)
         return self
 
