@@ -15,7 +15,9 @@ _FIGURES = """
 
 def variance(
     studies: Annotated[list[str], typer.Argument(help="Keys of finished studies, each CANCER-ENDPOINT.")],
-    metric: Annotated[str, typer.Option(help="A metric of the `metrics` view.")] = "auc",
+    metric: Annotated[
+        str | None, typer.Option(help="A metric of the `metrics` view. Default: the first study's main one.")
+    ] = None,
     csv: AsCsv = False,
 ) -> None:
     """Analyse the variance of results across studies.
@@ -30,6 +32,8 @@ def variance(
     from fusion_platform.store.objects import Store
 
     with connect(Store.open()) as connection:
+        headlines = dict(connection.execute("SELECT cancer_type, headline FROM studies").fetchall())
+        metric = metric or (headlines.get(studies[0]) or "auc").split()[-1]
         rows = connection.execute(_FIGURES, {"metric": metric, "studies": studies}).fetchall()
     figures = pl.DataFrame(rows, ["cancer_type", "modality", "value"], orient="row")
     if absent := set(studies) - set(figures["cancer_type"]):

@@ -22,8 +22,7 @@ from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.training import Side, Trainer
 from fusion_platform.outcomes.base import find_outcome
 from fusion_platform.sources.labels.outcome_names import OUTCOME
-from fusion_platform.sources.scores import Scores, read_scores
-from fusion_platform.sources.single_scores import read_single_score
+from fusion_platform.sources.scores import Scores, read_scores, read_single_score
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.steps import Step
 

@@ -68,8 +68,8 @@ def judge(challenger: Contender, champion: Contender | None, failed_checks: list
 def compare(challenger: Contender, champion: Contender) -> Comparison:
     new, old = _keyed(challenger.held_out, champion.held_out)
     labels = old.select("key", "label").unique().join(new.select("key", new_label="label").unique(), on="key")
-    changed = labels.filter(pl.col("label") != pl.col("new_label")).height
-    outcome = champion.outcome
+    outcome, differing = champion.outcome, labels.filter(pl.col("label") != pl.col("new_label"))
+    changed = sum(map(outcome.contradicts, differing["label"], differing["new_label"]))
     same_outcome = (challenger.outcome_name, challenger.outcome.columns) == (outcome.name, outcome.columns)
 
     shared = old.drop_nulls("probability").join(new.drop_nulls("probability"), on="key", how="semi")

@@ -11,7 +11,12 @@ from fusion_platform.heatmaps.drawing import draw
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 from fusion_platform.heatmaps.qupath import geojson
 from fusion_platform.outcomes.survival.outcome import Survival
+from fusion_platform.registry.promotion import Contender, judge
 from fusion_platform.report.writing import report
+from fusion_platform.sources.gdc.trial import trial_order
+from fusion_platform.sources.labels.reading import Labelled
+from fusion_platform.study.loading import load_study
+from fusion_platform.study.registry import RegistrySpec
 from fusion_platform_tests.support.bags import grid
 from fusion_platform_tests.support.planted_survival import LABELS, follow_up, planted_survival
 from fusion_platform_tests.support.running import invoke, results_of
@@ -227,3 +232,21 @@ def test_a_heatmap_of_risks_is_no_heatmap_of_probabilities():
     # On a scale from 0 to 1, these two would both be of one colour.
     high, reversed_high = (Heatmap(heatmap.layout, ["risk"], 9 + sign * heatmap.probabilities) for sign in (1, -1))
     assert draw(high, 0, "png") != draw(reversed_high, 0, "png")
+
+
+def test_longer_follow_up_needs_no_approval_but_a_corrected_death_does():
+    def version(number, labels):
+        ids, risks = list("abcd"), [4.0, 3.0, 2.0, 1.0]
+        rows = {"sample_id": ids, "patient_id": ids, "label": [f"{label} months" for label in labels.split()]}
+        return Contender(number, False, pl.DataFrame(rows | {"class": "risk", "probability": risks}), "survival")
+
+    champion = version(1, "2 5+ 7 9+")
+    assert judge(version(2, "2 8 7 20+"), champion, [], RegistrySpec()).promoted
+    assert "labels of 1 of the samples differ" in judge(version(2, "2+ 8 7 20+"), champion, [], RegistrySpec()).reason
+
+
+def test_a_trial_draws_events_and_censored_patients_whatever_their_times(tmp_path):
+    rows = [Labelled(None, f"p{n}", f"{n + 100}{'+' * (n < 90)} days", number=n + 100) for n in range(100)]
+    study = load_study(planted_survival().write(tmp_path)).study
+    first = [int(name[1:]) for name in trial_order(study, {row.patient_id: "TCGA-LUAD" for row in rows}, {}, rows)[:12]]
+    assert sum(number >= 90 for number in first) == 6

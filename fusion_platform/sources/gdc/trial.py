@@ -64,7 +64,7 @@ def _needs(study: Study, order: list[str], tissues: Tissues, rows: list[tuple[st
         roles = ["external"] if row.external else ["training", "scored"] if row.scored else ["training"]
         for role in roles:
             for name in usable if tissues else [""]:
-                groups[role, row.label, name].add(patient)
+                groups[role, row.coarse_label, name].add(patient)
     classes = [patients for (role, *_), patients in sorted(groups.items()) if role != "external"]
     external = [patients for (role, *_), patients in sorted(groups.items()) if role == "external"]
     labelled, sites = {patient for patient, _ in rows}, {patient: row.site for patient, row in rows}
