@@ -98,7 +98,8 @@ def lookalikes(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _could_coincide(profiles: np.ndarray, row: int, other: int) -> bool:
     """Whether two rows share no more uncommon values than some two patients might, as in copy number or mutations."""
     frequencies = (profiles == profiles[row]).mean(axis=0)
-    uncommon = frequencies < 0.5
+    # A gap stands at its column's mean, and patients who lack one value often lack the next.
+    uncommon = (frequencies < 0.5) & ~np.isclose(profiles[row], profiles.mean(axis=0, dtype=float), atol=0)
     shared = np.flatnonzero(uncommon & (profiles[row] == profiles[other]))
     if not len(shared) or 2 * len(shared) < uncommon.sum():
         return True

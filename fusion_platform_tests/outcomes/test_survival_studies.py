@@ -121,6 +121,14 @@ def test_a_site_effect_is_caught(tmp_path):
     assert "beyond_shortcuts" in blocking(results.checks)
 
 
+def test_patients_who_share_an_age_and_a_gap_are_no_copies(tmp_path):
+    planted, random = planted_survival(200), np.random.default_rng(0)
+    age, stage = random.integers(40, 85, 200), random.choice(list("ABCDEFGHIJ"), 200).tolist()
+    age[:2], stage[:8] = 60, [None] * 8
+    results = with_clinical(planted, age=age, stage=pl.Series(stage)).results(tmp_path)
+    assert not results.run.cohort.same_person and not blocking(results.cohort_checks)
+
+
 def test_one_person_under_three_ids_stays_in_one_fold_though_few_are_censored(tmp_path):
     planted, random = planted_survival(60), np.random.default_rng(0)
     values = random.normal(8, 1, (60, 300))
