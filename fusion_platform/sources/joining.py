@@ -16,8 +16,10 @@ from fusion_platform.sources.labels import (
     Labelled,
     Labels,
     check_cohorts_apart,
+    how_to_deny,
     patients_named,
 )
+from fusion_platform.sources.patient_columns import ask_about_stems
 from fusion_platform.sources.records import Exclusion
 from fusion_platform.sources.side_tables import refuse_gaps, side_tables
 
@@ -108,6 +110,8 @@ def _who_is_who(
     labels = _with_patients(labels, roster)
     for table in tables:
         table.ask_about_groups(labels)
+    if alone := [row for row in labels if row.sample_id == row.patient_id and not row.settled]:
+        ask_about_stems([row.patient_id for row in alone], [row.label for row in alone], how_to_deny(True))
     return labels, stated, roster
 
 

@@ -30,6 +30,8 @@ _DATE_OR_AMOUNT = re.compile(
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?|(\d\d?[ -])?(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)[A-Z]*\W.*\d"
     r"|(19|20)\d\d[-/](0\d|1[0-2])|(19|20)\d\d[01]\d[0-3]\d|-\d+|[-+]?\d*[.,]\d+(E[-+]?\d+)?|[\d.,]+ ?(%|MM|CM|KG|ML)"
 )
+_END_OF_PART = re.compile(r"[-_./ ]+|(?<=\d)(?=[A-Za-z])")
+_MOST_PARTS = 4
 
 Groups = dict[str, list[str]]
 """For each value of a column, the labels of the supposed patients who share it."""
@@ -64,6 +66,24 @@ def ask_about_groups(
         for alike, why in ((True, "share a label"), (False, "pair up the classes")):
             if _chance_of_pattern(groups, alike) < BY_CHANCE / len(candidates):
                 raise _question(source, column, groups, f", which {why} far more often than by chance", fix)
+
+
+def ask_about_stems(samples: Sequence[str], labels: Sequence[str], deny: str) -> None:
+    """Stops if the ids of samples that have no patient begin with one, as `P07_T1` and `P07_T2` or `12a` and `12b`."""
+    if all(map(patient_in, samples)):
+        return
+    parts = [_END_OF_PART.split(sample) for sample in samples]
+    counts = range(1, min(max(map(len, parts)), _MOST_PARTS + 1))
+    for count in counts:
+        groups = _groups([" ".join(own[:count]).upper() for own in parts], samples, labels)
+        if _shaped_like_patients(groups, len(set(samples))) and _chance_of_pattern(groups, True) < BY_CHANCE / len(
+            counts
+        ):
+            raise FusionError(
+                f"labels: the beginnings of the sample ids put {len(set(samples))} samples, now taken for as many "
+                f"patients, into {len(groups)} groups, which share a label far more often than by chance. One person's "
+                f"samples must stay in one fold. If they name the patients, add a `patient_id` column. {deny}"
+            )
 
 
 def _question(source: str, column: str, groups: Groups, why: str, fix: str) -> FusionError:

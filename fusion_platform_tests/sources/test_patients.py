@@ -322,3 +322,17 @@ def test_real_tables_without_their_barcodes_are_not_asked_about(reference, tmp_p
 def test_a_matrix_may_have_row_names_beside_its_patients(run_of):
     run = run_of({"sample_id": SAMPLES, "label": CLASSES}, {"": SAMPLES, "Donor": PATIENTS})
     assert owners(run) == dict(zip(SAMPLES, PATIENTS, strict=True))
+
+
+@pytest.mark.parametrize("shape", ["P{}_T{}", "LAB-{}-{}-RNA", "{}T{}"])
+def test_sample_ids_that_begin_with_the_patient_are_asked_about(run_of, shape):
+    ids = {"sample_id": [shape.format(person, row % 3) for row, person in enumerate(PERSON)]}
+
+    def people(labels=CLASSES, **more):
+        return run_of(ids | {"label": labels}, ids, **more).cohort.table["person"].n_unique()
+
+    with pytest.raises(FusionError, match="beginnings of the sample ids put 60 samples"):
+        people()
+    assert people(keys='sample_column = "sample_id"\npatient_column = "sample_id"') == 60
+    assert people(clinical=ids | {"patient_id": PATIENTS}) == 20
+    assert people(["a", "b"] * 30) == 60
