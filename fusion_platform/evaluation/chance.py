@@ -10,28 +10,37 @@ CROSS_VALIDATION = np.sqrt(2)
 between them counts twice. On noise, that widens an AUC's spread by up to this much over that of independent scores."""
 
 
-def p_above_chance(y: np.ndarray, probabilities: np.ndarray, strata: pl.Series, units: pl.Series) -> float:
-    """One-sided, for the mean over classes of the cross-validated AUC among samples of one stratum.
+def p_above_chance(
+    y: np.ndarray, probabilities: np.ndarray, strata: pl.Series, units: pl.Series, cross_validated: bool = True
+) -> float:
+    """One-sided, for the mean over classes of the held-out AUC among samples of one stratum.
 
     Samples of one unit (a patient, or a site) count as one piece of evidence. 1 if no stratum holds two classes.
     """
-    table = pl.DataFrame({"stratum": strata, "unit": units})
-    size, members = pl.len().over("stratum"), pl.col("unit").n_unique().over("stratum")
-    own = pl.col("own") - pl.col("own").mean().over("stratum")
-    rank = pl.col("score").rank().over("stratum") - (size + 1) / 2
-    # Summed over the samples, a class's `gain` is its AUC less 0.5.
-    gain = (own * rank / (size * own**2).sum()).fill_nan(0)
-    gains = sum(
-        table.with_columns(own=(y == number) * 1.0, score=scores).select(gain).to_series()
-        for number, scores in enumerate(np.round(probabilities, 12).T)
-    )
-    # A stratum's own means were taken from its units, which leaves their gains too small a spread.
-    widened = pl.col("gain") * (members / (members - 1).clip(1)).sqrt()
-    by_unit = (
-        table.with_columns(gain=gains).with_columns(widened=widened).group_by("unit").agg(pl.sum("gain", "widened"))
-    )
-    spread = CROSS_VALIDATION * np.linalg.norm(by_unit["widened"])
-    return float(ndtr(-by_unit["gain"].sum() / spread)) if spread > 1e-12 else 1.0
+    numbers = strata.rank("dense").fill_null(0).to_numpy()
+    groups = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+    unit_of = units.rank("dense").fill_null(0).to_numpy()
+    owns = np.eye(probabilities.shape[1])[y]
+    ranks = np.empty(owns.shape)
+    for rows in groups:
+        owns[rows] -= owns[rows].mean(axis=0)
+        ranks[rows] = rankdata(np.round(probabilities[rows], 12), axis=0) - (len(rows) + 1) / 2
+    pairs = sum(len(rows) * (owns[rows] ** 2).sum(axis=0) for rows in groups)
+    owns = np.divide(owns, pairs, out=np.zeros_like(owns), where=pairs > 0)
+    # Summed over the samples, a class's gain is its AUC less 0.5.
+    gains = (owns * ranks).sum(axis=1)
+    if not gains.any():
+        return 1.0
+
+    # The variance of that sum if the labels were shuffled within each stratum, with a unit of several samples as one.
+    variance = 0.0
+    for rows in (rows for rows in groups if len(rows) > 1):
+        members = len(set(unit_of[rows]))
+        shuffled = ((owns[rows].T @ owns[rows]) * (ranks[rows].T @ ranks[rows])).sum() / len(rows)
+        variance += shuffled * members / max(members - 1, 1)
+    variance *= (np.bincount(unit_of, gains) ** 2).sum() / (gains**2).sum()
+    spread = np.sqrt(variance) * (CROSS_VALIDATION if cross_validated else 1)
+    return float(ndtr(-gains.sum() / spread)) if spread > 1e-12 else 1.0
 
 
 def within_strata(probabilities: np.ndarray, strata: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ from fusion_platform.pipeline.evaluating import Evaluation
 
 ASSOCIATED = 0.05
 """The p-value under which a site or a batch is taken to go with the label."""
+LARGEST_SITE = 0.75
+"""Holding out a larger share of the patients leaves so few to train on that any model may fall to chance."""
 
 
 def audit_results(evaluation: Evaluation) -> list[Check]:
@@ -49,7 +51,15 @@ def _above_chance_elsewhere(evaluation: Evaluation) -> Check:
         return judge(name, lowest, f"{finding}.")
     if usual["value"] - apart["value"] <= QUESTIONS["site_drop"].threshold:
         return judge(name, None, f"{finding}: no clear fall from {usual['value']:.3f}, and no clear signal.")
+    if (share := _largest_site_fold(evaluation)) > LARGEST_SITE:
+        return judge(name, None, f"{finding}, which is no test: one fold holds {share:.0%} of the patients.")
     return judge(name, lowest, f"{finding}: it falls to chance, from {usual['value']:.3f}.")
+
+
+def _largest_site_fold(evaluation: Evaluation) -> float:
+    """Its share of the patients."""
+    splits = [split for split in evaluation.run.splits if split.scheme == "site"]
+    return max(len(split.test) / len(split.test | split.train) for split in splits)
 
 
 def _beyond_shortcuts(evaluation: Evaluation) -> Check:
@@ -134,7 +144,7 @@ def _fusion_gain(evaluation: Evaluation) -> Check:
 
 def _p(rows: pl.DataFrame, strata: str, units: str) -> float:
     y, probabilities = rows["y"].to_numpy(), rows["probabilities"].to_numpy()
-    return p_above_chance(y, probabilities, rows[strata], rows[units])
+    return p_above_chance(y, probabilities, rows[strata], rows[units], rows["fold"].n_unique() > 1)
 
 
 def _with_interval(area: dict[str, float]) -> str:

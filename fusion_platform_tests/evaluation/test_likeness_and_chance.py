@@ -87,3 +87,13 @@ def test_features_that_follow_a_labels_source_are_told_from_those_that_separate_
     values[:, 6] = np.where(np.arange(120) < 40, stage, np.nan)
     values[:, 7] += 20 * (stage > 1)
     assert set(following(values, stage, (stage > 1) * 1)) == {5, 6}
+
+
+def test_a_rare_class_can_be_clearly_above_chance():
+    y, folds, people = (np.arange(100) < 6) * 1, pl.Series(np.arange(100) % 3), pl.Series(np.arange(100))
+
+    def p_of(scores):
+        return p_above_chance(y, np.c_[1 - scores, scores], folds, people, cross_validated=False)
+
+    assert p_above_chance(y, np.eye(2)[y] + RANDOM(0).random((100, 2)), folds, people) < 0.025
+    assert np.std([ndtri(p_of(RANDOM(seed).random(100))) for seed in range(300)]) == pytest.approx(1, abs=0.12)

@@ -143,3 +143,19 @@ def test_a_costly_learners_few_validation_patients_stand_for_all_who_have_it(tmp
     design.top += 'evaluation.positive = "b"\nevaluation.threshold = 0.7\nfusion.rule = "mean"\n'
     sensitivity = results_of(design.study()).evaluation.pooled("fused", "sensitivity")["value"]
     assert sensitivity == pytest.approx(0.7, abs=0.08)
+
+
+def test_one_hold_out_is_not_doubted_as_cross_validation_is(tmp_path):
+    design = Design(tmp_path)
+    design.labels(y := np.arange(40) % 2)
+    design.rna(signal(y, 1.2))
+    design.top = design.top.replace("folds = 3", "holdout = 0.25")
+    assert not blocking(results_of(design.study()))
+
+
+@pytest.mark.parametrize("is_honest", [True, False])
+def test_a_site_with_nearly_all_patients_blocks_only_a_site_effect(tmp_path, is_honest):
+    design, site = Design(tmp_path), (np.arange(100) >= 92) * 1
+    design.labels(y := np.arange(100) % 2 if is_honest else np.roll(site, -1), site=site)
+    design.rna(signal(y, 0.45) if is_honest else signal(site, 2))
+    assert bool(blocking(results_of(design.study()))) != is_honest
