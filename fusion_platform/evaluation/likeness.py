@@ -47,8 +47,12 @@ def informative_features(values: np.ndarray, is_abundance: bool = False) -> np.n
 def copies(profiles: np.ndarray) -> list[list[int]]:
     """Each group of rows that are identical, beyond what chance explains."""
     groups = defaultdict(list)
-    for row, profile in enumerate(profiles if profiles.shape[1] >= FEWEST_FEATURES else []):
+    for row, profile in enumerate(profiles if profiles.shape[1] else []):
         groups[profile.tobytes()].append(row)
+    if profiles.shape[1] < FEWEST_FEATURES:
+        # So few features tell only if the copies themselves do not make their values look common.
+        distinct = profiles[[rows[0] for rows in groups.values()]]
+        return [rows for n, rows in enumerate(groups.values()) if len(rows) > 1 and not _could_coincide(distinct, n, n)]
     return [rows for rows in groups.values() if len(rows) > 1 and not _could_coincide(profiles, rows[0], rows[1])]
 
 
@@ -82,7 +86,7 @@ def _could_coincide(profiles: np.ndarray, row: int, other: int) -> bool:
     frequencies = (profiles == profiles[row]).mean(axis=0)
     uncommon = frequencies < 0.5
     shared = np.flatnonzero(uncommon & (profiles[row] == profiles[other]))
-    if 2 * len(shared) < uncommon.sum():
+    if not len(shared) or 2 * len(shared) < uncommon.sum():
         return True
     shared = shared[np.argsort(frequencies[shared], kind="stable")]
     columns = profiles[:, shared].astype(np.float64)

@@ -97,3 +97,10 @@ def test_a_rare_class_can_be_clearly_above_chance():
 
     assert p_above_chance(y, np.eye(2)[y] + RANDOM(0).random((100, 2)), folds, people) < 0.025
     assert np.std([ndtri(p_of(RANDOM(seed).random(100))) for seed in range(300)]) == pytest.approx(1, abs=0.12)
+
+
+def test_a_narrow_table_has_copies_only_where_its_values_are_too_fine_to_coincide():
+    assert len(copies(RANDOM(0).normal(50, 9, (12, 6)).round(1).repeat(5, axis=0))) == 12
+    for seed, count in enumerate([12, 30, 100, 1000] * 5):
+        age, codes = RANDOM(seed).normal(60, 9, (count, 1)).round(), RANDOM(seed).integers(3, size=(count, 4))
+        assert not copies(np.hstack([age, 12 * age, age**2, codes])) and not copies(codes) and not copies(age * 0)
