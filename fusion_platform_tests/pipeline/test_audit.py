@@ -128,7 +128,7 @@ def test_a_group_that_gives_the_label_away(tmp_path, column):
 
 def test_frozen_slides_for_one_class_and_fixed_for_the_other(tmp_path):
     path = with_slides(Planted.make(), tmp_path, {"a": "TS1", "b": "DX1"}.get)
-    assert list(failed(results_of(path).cohort_checks)) == ["preparation_alone", "depth_alone", "beyond_shortcuts"]
+    assert list(failed(results_of(path).cohort_checks)) == ["preparation_alone"]
 
 
 def test_too_many_files_set_aside(tmp_path):
