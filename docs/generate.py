@@ -61,7 +61,7 @@ def _section(title: str, model: type[BaseModel], skipped: set[str]) -> Iterator[
         if model is Study and inner:
             tables += _section(f"`[{name}]`", inner[0], set())
             continue
-        rows.append([f"`{name}`", _default(field), _meaning(field)])
+        rows.append([f"`{field.alias or name}`", _default(field), _meaning(field)])
         for kind in inner:
             own = {key: value for key, value in kind.model_fields.items() if key not in Choice.model_fields}
             rows += [[f"`{name}.{key}`", _default(value), _meaning(value)] for key, value in own.items()]

@@ -51,5 +51,9 @@ Block = str | Table | Image | CodeBlock | Links
 def with_interval(value: float | None, low: float | None, high: float | None, style: str = ".3f") -> str:
     if value is None:
         return ""
-    to = " to " if style.startswith("+") else "\N{EN DASH}"
-    return f"{value:{style}}" + (f" ({low:{style}}{to}{high:{style}})" if low is not None else "")
+    shown = [value] if low is None or high is None else [value, low, high]
+    if style.endswith(".3f") and 0 < max(map(abs, shown)) < 0.001:  # as an error in very small units is
+        style = style.replace(".3f", ".2e")
+    first, *limits = (format(number, style.replace(".", "z.")) for number in shown)  # z: never -0.000
+    to = " to " if style.startswith("+") or min(shown) < 0 else "\N{EN DASH}"
+    return f"{first} ({to.join(limits)})" if limits else first
