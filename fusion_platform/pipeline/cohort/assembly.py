@@ -127,7 +127,8 @@ class Cohort:
 
 
 def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
-    joined = join(labels.rows, offers, study.labels.join == "patient", labels.patients, labels.tumours_only)
+    by_patient = study.labels.join == "patient"
+    joined = join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal)
     for name, matched in joined.members.items():
         if not matched:
             raise FusionError(

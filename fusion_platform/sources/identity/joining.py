@@ -9,6 +9,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.core.grouping import sets_by_key
 from fusion_platform.core.items import Exclusion
 from fusion_platform.sources.identity.barcodes import (
+    SOLID_NORMAL,
     aliquot_rank,
     canonical_id,
     id_key,
@@ -65,8 +66,9 @@ def join(
     tumours_by_patient: bool,
     known: Mapping[str, str] | None = None,
     tumours_only: bool = False,
+    normal: str | None = None,
 ) -> Joined:
-    """Match each modality's items to the labelled samples. `known` and `tumours_only` are as in `Labels`."""
+    """Match each modality's items to the labelled samples. The last three are as in `Labels`."""
     labels, stated, roster = _who_is_who(labels, offers, known)
     stated = {name: roster.settled(name, stated[name], ask=not offers[name].describes_patient) for name in offers}
     owners = {
@@ -78,9 +80,17 @@ def join(
         for name, by_item in stated.items():
             reached = (item for item in by_item if owners[name][item] in whole)
             by_item |= {item: replace(by_item[item], patient_id=roster.patient_of(by_item[item])) for item in reached}
-    normals = _normal_samples(labels, stated, roster) if tumours_only else []
-    joined = _join([row for row in labels if row.sample_id not in normals], offers, stated, roster, tumours_by_patient)
-    joined.left_out.extend(Exclusion(None, sample, NOT_A_TUMOUR) for sample in normals)
+    normals = _normal_samples(labels, stated, roster) if tumours_only or normal else {}
+    kept, no_tumours = [], []
+    for row in labels:
+        if normal and normals.get(row.sample_id) == {SOLID_NORMAL}:
+            kept.append(replace(row, label=normal, made_from=()))
+        elif tumours_only and row.sample_id in normals:
+            no_tumours.append(Exclusion(None, str(row.sample_id), NOT_A_TUMOUR))
+        else:
+            kept.append(row)
+    joined = _join(kept, offers, stated, roster, tumours_by_patient)
+    joined.left_out.extend(no_tumours)
     for name in offers:
         if roster.apart and not joined.members[name]:
             _refuse_crossed_ids(name, stated[name], labels)
@@ -199,14 +209,14 @@ def _with_tissues(labels: list[Labelled], items: list[Identity]) -> list[Labelle
     return list(map(completed, labels))
 
 
-def _normal_samples(labels: list[Labelled], stated: dict[str, ByItem], roster: Roster) -> list[str]:
-    """The labelled samples that the sheets know only as normal tissue."""
+def _normal_samples(labels: list[Labelled], stated: dict[str, ByItem], roster: Roster) -> dict[str | None, set[str]]:
+    """The labelled samples that the sheets know only as normal tissue, each with its sample type codes."""
     items = (roster.identify(one) for by_item in stated.values() for one in by_item.values())
     # An item that is named after its patient may be any of their samples.
     own = (found for found in items if found.bare or found.exact != found.patient)
     types = sets_by_key((found.exact, found.sample_type) for found in own if found.sample_type)
     codes = {row.sample_id: types[id_key(row.sample_id)] for row in labels if row.sample_id and not row.sample_type}
-    return [sample for sample, found in codes.items() if found and not any(map(is_tumour, found))]
+    return {sample: found for sample, found in codes.items() if found and not any(map(is_tumour, found))}
 
 
 def _refuse_crossed_ids(modality: str, stated: ByItem, labels: list[Labelled]) -> None:

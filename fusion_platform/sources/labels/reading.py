@@ -100,6 +100,8 @@ class Labels:
     """By `id_key` of every sample in the table, with a label or not. Empty if the table names no patients."""
     tumours_only: bool = False
     """A labelled sample is left out if any source, such as a sheet, shows it to be normal tissue."""
+    normal: str | None = None
+    """The class that such a sample gets instead, if it is solid tissue."""
 
 
 def read_labels(
@@ -142,8 +144,8 @@ def read_labels(
     doubts = doubts_about(table, [(row.sample_id, row.patient_id, row.label) for row in labelled], spec)
     warnings = (*verdicts.warnings, *doubts)
     patients = patients_named(table.select(ID_COLUMNS).iter_rows())
-    tumours_only = spec.is_numeric and spec.rule_in_force not in _OF_ANY_TISSUE
-    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients, tumours_only)
+    tissues = spec.rule_in_force not in _OF_ANY_TISSUE, classes.get(rules.value_key(spec.normal or ""))
+    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients, *tissues)
 
 
 def numbers_of(rows: Iterable[Labelled]) -> dict[str, float]:
