@@ -1,6 +1,7 @@
 """Labels that are times to an event, or amounts."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -64,11 +65,36 @@ def test_one_means_censored_in_the_censored_column(read):
 
 
 @pytest.mark.parametrize(
+    ("heading", "one_is_event"),
+    [
+        *((name, False) for name in ("survived", "Event free", "no_event", "status (0=dead)", "vital (alive = 1)")),
+        *((name, True) for name in ("status (0=alive, 1=dead)", "event (0=censored)", "event_free_survival")),
+    ],
+)
+def test_a_heading_that_says_what_one_means_is_believed(read, heading, one_is_event):
+    table = {"id": ["a", "b"], "months": [5, 7], heading: [int(one_is_event), int(not one_is_event)]}
+    keys = [CENSORED | {"censored_column": heading}, SURVIVAL | {"event_column": heading}]
+    assert by_id(read(table, keys[one_is_event])) == {"a": "5 months", "b": "7+ months"}
+    with pytest.raises(FusionError, match="may mean alive or dead"):
+        read(table, keys[not one_is_event])
+
+
+@pytest.mark.parametrize(
     ("text", "keys", "message"),
     [
         ("id,months,censorship\na,5,1\n", SURVIVAL | {"event_column": "censorship"}, "labels.censored_column"),
         ("id,months,event\na,5,1\n", CENSORED | {"censored_column": "event"}, "labels.event_column"),
         ("id,months,status\na,5,1:DECEASED\n", CENSORED | {"censored_column": "status"}, "labels.event_column"),
+        ("id,months,status\na,5,0:DECEASED\n", SURVIVAL | {"event_column": "status"}, "labels.censored_column"),
+        ("id,months,status\na,5,1:PROGRESSION\n", CENSORED | {"censored_column": "status"}, "labels.event_column"),
+        ("id,5_year_os_months,event\na,5,1\n", SURVIVAL | {"time_column": "5_year_os_months"}, "say whether"),
+        ("id,months,event\na,5,1\nb,,0\nc,,0\nd,,0\ne,,0\n", SURVIVAL, "4 of the 4 patients without the event"),
+        ("id,months,event\na,5,0\nb,,1\nc,,1\nd,,1\ne,,1\n", SURVIVAL, "4 of the 4 patients with the event"),
+        (
+            "id,days_to_last_follow_up,days_to_death,event\na,3,9,1\nb,7,,0\n",
+            SURVIVAL | {"time_column": "days_to_last_follow_up"},
+            "1 patients died after",
+        ),
         ("id,months,event\na,5,2\n", SURVIVAL, "'2' is none of"),
         ("id,months,event\na,5,1\nb,>60,0\n", SURVIVAL, "row of b: '>60' is not a number"),
         ("id,months\na,5\nb,high\n", AMOUNT, "column 'months', row of b: 'high' is not a number"),
@@ -118,6 +144,30 @@ def test_normal_tissue_is_never_given_its_patients_survival(read, tmp_path):
     joined = join(labels.rows, offers, False, labels.patients, labels.tumours_only)
     assert joined.members == {"rna": {"A": ["x"]}, "slide": {"A": ["A"]}}
     assert ("B", "not a tumour") in [(one.item, one.reason) for one in joined.left_out]
+
+
+@pytest.mark.parametrize(
+    ("keys", "label"),
+    [
+        ({"rule": "stage"}, "not a tumour"),
+        ({"rule": "grade"}, "not a tumour"),
+        ({"rule": "project"}, "not a tumour"),
+        ({"rule": "survival"}, "not a tumour"),
+        ({"rule": "project", "normal": "healthy"}, "healthy"),
+        ({"column": "project", "normal": "healthy"}, "healthy"),
+        ({"column": "project"}, "LUAD"),
+    ],
+)
+def test_a_sheet_that_calls_a_sample_normal_counts_as_the_label_table_would(read, tmp_path, keys, label):
+    sheet = write(tmp_path / "sheet.csv", "file,sample_id,patient_id,sample_type\nx,A,P1,tumour\ny,B,P1,normal\n")
+    offers = {"rna": Offer([Item(name, name) for name in "xy"], False, False, sheet=sheet)}
+    table = {"sample_id": ["A", "B"], "patient_id": "P1", "stage": "II", "grade": "G3", "project": "LUAD"}
+    table |= {"os_months": 5, "os_event": 1}
+    for said in ({}, {"sample_type": ["tumour", "normal"]}):
+        labels = read(table | said, keys)
+        joined = join(labels.rows, offers, False, labels.patients, labels.tumours_only, labels.normal)
+        found = by_id(replace(labels, rows=joined.samples, left_out=labels.left_out + joined.left_out))
+        assert found["B"] == label and "A" in joined.members["rna"]
 
 
 def test_every_source_of_tcga_melanoma_gives_much_the_same_times(reference):

@@ -23,7 +23,10 @@ USUAL_COLUMNS = TIME_COLUMNS + EVENT_COLUMNS + DEATH_COLUMNS + CONTACT_COLUMNS
 
 _CDR_TIMES = ("os_time", "dss_time", "dfi_time", "pfi_time")
 """In days, though their names do not say so."""
-_EVENT_WORDS = ("dead", "deceased", "died", "event", "recurred", "progressed", "recurred/progressed")
+_EVENT_WORDS = (
+    *("dead", "death", "deceased", "died", "event"),
+    *("recurred", "recurrence", "progressed", "progression", "recurred/progressed"),
+)
 _CENSORED_WORDS = ("alive", "living", "censored", "diseasefree", "progressionfree")
 _MOST_NEGATIVE = 0.1
 """A few negative times are slips in a date. A larger share means that the sign says something."""
@@ -69,7 +72,7 @@ def by_survival(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
 def by_time_to_event(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verdicts:
     """`12.5 months` for an event at that time, and `12.5+ months` for a patient who was last seen then without it."""
     found = _follow_up(table, spec, source)
-    named = {f"{unit}s" for unit in re.findall("day|month|year", found.time_name.casefold())}
+    named = _units_in(found.time_name)
     if spec.time_unit and len(named) == 1 and spec.time_unit not in named:
         raise FusionError(
             f"labels.time_unit is {spec.time_unit}, but {found.time_name!r} is in {min(named)}. Times keep the "
@@ -81,6 +84,7 @@ def by_time_to_event(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verd
             f"{source}, column {found.time_name!r}: {negative} of {len(known)} times are negative. Give the time from "
             "the start of follow-up to the event or the last contact."
         )
+    _refuse_times_of_one_status(found, table, source)
 
     def verdict(event: bool | None, time: float | None, is_dated: bool) -> Verdict:
         if event and not is_dated:
@@ -127,21 +131,43 @@ def _follow_up(table: pl.DataFrame, spec: LabelsSpec, source: str) -> FollowUp:
     return FollowUp(events, times, to_event.is_not_null().to_list(), unit, time_name, event_column, warnings)
 
 
+def _refuse_times_of_one_status(found: FollowUp, table: pl.DataFrame, source: str) -> None:
+    """Raise if the times are only those of the deaths, or only the last contacts. Either would bias every figure."""
+    advice = " ".join(found.warnings) or (
+        "Give one column that has the time of the event, or else of the last contact. For the GDC's days_to_death and "
+        "days_to_last_follow_up, leave `time_column` and `event_column` out."
+    )
+    has_time: dict[bool, list[bool]] = {True: [], False: []}
+    for event, time, is_dated in zip(found.events, found.times, found.is_dated, strict=True):
+        if event is not None:
+            has_time[event].append(is_dated if event else time is not None)
+    for event, who in ((True, "with"), (False, "without")):
+        own, others = has_time[event], has_time[not event]
+        if own.count(False) > max(3, len(own) / 2) and others.count(True) > len(others) / 2:
+            raise FusionError(
+                f"{source}, column {found.time_name!r}: {own.count(False)} of the {len(own)} patients {who} the event "
+                f"have no time, and leaving them out would bias every figure. {advice}"
+            )
+    if plain(found.time_name) in CONTACT_COLUMNS:
+        rows = zip(found.events, found.times, _latest(table, DEATH_COLUMNS, source), strict=True)
+        if later := sum(bool(event and time is not None and death and death > time) for event, time, death in rows):
+            raise FusionError(f"{source}: {later} patients died after their {found.time_name!r}. {advice}")
+
+
 def _happened(cell: str, column: str, marks_censored: bool, source: str) -> bool:
     """Whether the event happened. `marks_censored` says that 1 or yes means that it did not."""
-    word, _, meaning = value_key(cell).partition(":")  # cBioPortal writes 1:DECEASED
+    word = value_key(cell).partition(":")[0]  # cBioPortal writes 1:DECEASED
     if word in _EVENT_WORDS + _CENSORED_WORDS:
         return word in _EVENT_WORDS
     if (answer := yes_or_no(word)) is None:
         raise FusionError(f"{source}, column {column!r}: {cell!r} is none of 1/0, yes/no and dead/alive.")
-    says_censored = re.search("censor|alive|living", column.casefold())
-    says_event = re.search("event|dea(d|th)|died", column.casefold()) or (answer and meaning in _EVENT_WORDS)
-    if says_censored and not marks_censored:
+    one_is_event = _one_is_event(column, cell)
+    if one_is_event is False and not marks_censored:
         raise FusionError(
             f"{source}, column {column!r}: {cell!r} may mean alive or dead. If 1 means censored, name the column in "
             "labels.censored_column. If 1 is the event, write dead or alive there, or head it `event`."
         )
-    if marks_censored and says_event and not says_censored:
+    if one_is_event and marks_censored:
         raise FusionError(
             f"{source}, column {column!r}: {cell!r} may mean alive or dead. If 1 is the event, name the column in "
             "labels.event_column. If 1 means censored, head it `censored`."
@@ -149,9 +175,26 @@ def _happened(cell: str, column: str, marks_censored: bool, source: str) -> bool
     return answer != marks_censored
 
 
+def _one_is_event(heading: str, cell: str) -> bool | None:
+    """What the table says of 1: by a key such as `0 = alive` in the cell or heading, or else by the heading's words."""
+    for text in (cell.casefold(), heading.casefold()):
+        keys = re.findall(r"(?<!\d)([01])\s*[=:]\s*([a-z/]+)\s*(?=$|[,;)\]\d])", text)
+        keys += [(digit, word) for word, digit in re.findall(r"(?:^|[,;(\[])\s*([a-z/]+)\s*=\s*([01])\b", text)]
+        for digit, word in keys:
+            if word in _EVENT_WORDS + _CENSORED_WORDS:
+                return (digit == "1") == (word in _EVENT_WORDS)
+    if re.search(r"censor|alive|living|surviv(ed|or)|free$|^not?[\W_]", heading.casefold()):
+        return False
+    return True if re.search("event|dea(d|th)|died", heading.casefold()) else None
+
+
+def _units_in(heading: str) -> set[str]:
+    return {f"{unit}s" for unit in re.findall("day|month|year", heading.casefold())}
+
+
 def _unit_of(column: str) -> str:
-    if match := re.search("day|month|year", column.casefold()):
-        return f"{match[0]}s"
+    if len(units := _units_in(column)) == 1:
+        return units.pop()
     if column.endswith(".time") and plain(column) in _CDR_TIMES:
         return "days"
     raise FusionError(f'labels.time_unit: say whether {column!r} is in "days", "months" or "years".')
