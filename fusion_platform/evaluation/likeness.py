@@ -74,8 +74,7 @@ def alike_pairs(profiles: np.ndarray, patients: np.ndarray) -> list[tuple[int, i
     limit = _limit(likeness)
     is_widespread = len(np.unique(pairs_over(limit))) >= WIDESPREAD * len(profiles)
     pairs = pairs_over(limit * (LENIENT if is_widespread else STRICT))
-    distinct = 1 + np.count_nonzero(np.diff(np.sort(profiles, axis=0), axis=0), axis=0)
-    is_discrete = np.quantile(distinct, 0.9) <= _MOST_DISCRETE_VALUES
+    is_discrete = np.quantile(_distinct(profiles), 0.9) <= _MOST_DISCRETE_VALUES
     return [
         (row, other)
         for row, other in pairs
@@ -88,11 +87,20 @@ def lookalikes(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     found = np.zeros(len(values), bool)
     for rows in copies(np.nan_to_num(np.vstack([values, others], dtype=np.float32))):
         found[[row for row in rows if row < len(values) <= rows[-1]]] = True
-    if values.shape[1] < 4 * FEWEST_FEATURES:
+    parts = [np.nan_to_num(some_columns(part)) for part in (values, others)]
+    # Only measurements are ranked. In mutations or copy numbers, all quiet tumours have much the same ranks.
+    larger = max(parts, key=len)
+    measured = (_distinct(larger) > _MOST_DISCRETE_VALUES) & ((larger == np.median(larger, axis=0)).mean(axis=0) < 0.5)
+    if measured.sum() < 4 * FEWEST_FEATURES:
         return found
-    ranks = [rankdata(np.nan_to_num(some_columns(part)), axis=0) / (len(part) + 1) - 0.5 for part in (values, others)]
+    ranks = [rankdata(part[:, measured], axis=0) / (len(part) + 1) - 0.5 for part in parts]
     first, second = (part / np.linalg.norm(part, axis=1, keepdims=True).clip(1e-12) for part in ranks)
     return found | ((first @ second.T).max(axis=1) > SAME_SAMPLE)
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """The number of different values in each column."""
+    return 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
 
 
 def _could_coincide(profiles: np.ndarray, row: int, other: int) -> bool:

@@ -31,7 +31,7 @@ class Champion:
     run_key: str
     model: FusedModel
     patients: frozenset[str]
-    """Those that it was trained on."""
+    """Those that it was trained on, here or in the studies that gave it a prior."""
 
 
 def load_model(cancer_type: str, version: int | str = settings.CHAMPION) -> Predictor:

@@ -18,7 +18,7 @@ from fusion_platform.store.tables import Text, Whole
 Time = pl.Datetime("us", "UTC")
 
 RUN_SCHEMAS: dict[str, dict[str, pl.DataType]] = {
-    "training_patients": {"patient_id": Text},
+    "training_patients": {"patient_id": Text, "donor": Text},
     "stored_files": {"modality": Text, "role": Text, "item": Text, "path": Text},
 }
 """Published beside `tables.SCHEMAS`."""

@@ -11,6 +11,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.modalities.data import Samples
 from fusion_platform.pipeline.study_run import StudyRun
+from fusion_platform.pipeline.training.transfer import also_in_donors
 from fusion_platform.sources.identity.barcodes import id_key, is_tumour, sample_type_in
 from fusion_platform.sources.identity.joining import join_unlabelled
 from fusion_platform.sources.labels.reading import Labelled
@@ -44,6 +45,8 @@ def prospective_test(run: StudyRun) -> ChampionScores:
     # An external cohort is never trained on, so it would be new every time. It has an evaluation of its own.
     new = [row for row in _new_to(champion, run, run.cohort.rows, run.cohort.members) if not row.external]
     new = [row for row in new if row.scored and champion.model.outcome.knows(row.label)]
+    in_donors = also_in_donors(run) if new else set()
+    new = [row for row in new if row.patient_id not in in_donors]
     return _stored(run, champion.run_key, _score(run, champion, new, run.cohort.members))
 
 
@@ -84,7 +87,7 @@ def _reigning_version(run: StudyRun) -> int | None:
 
 
 def _new_to(champion: "Champion", run: StudyRun, samples: list[Labelled], members: Members) -> list[Labelled]:
-    """Those whose patient it never saw: not under this id, nor with one of their samples or files under another."""
+    """Those whose patient it never saw: not under this id, nor under another that shares a sample, file or likeness."""
     ids, items, checksums = _trained_on(champion, run)
     for name, by_sample in members.items():
         md5 = {file.name: file.md5 for file in run.files[name].files}
@@ -93,7 +96,9 @@ def _new_to(champion: "Champion", run: StudyRun, samples: list[Labelled], member
                 ids.add(id_key(sample_id))
     seen = set(map(id_key, champion.patients))
     seen |= {id_key(row.patient_id) for row in samples if id_key(str(row.sample_id)) in ids}
-    return [row for row in samples if id_key(row.patient_id) not in seen]
+    person_of = {id_key(patient): id_key(person) for patient, person in run.cohort.same_person.items()}
+    seen = {person_of.get(patient, patient) for patient in seen}
+    return [row for row in samples if person_of.get(key := id_key(row.patient_id), key) not in seen]
 
 
 def _trained_on(champion: "Champion", run: StudyRun) -> tuple[set[str], set[tuple[str, str]], set[str]]:

@@ -10,6 +10,7 @@ import polars as pl
 from fusion_platform.core import checksums
 from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.pipeline.study_run import StudyRun
+from fusion_platform.pipeline.training.transfer import load_prior
 from fusion_platform.registry.latest import remember_version
 from fusion_platform.report.writing import report
 from fusion_platform.store import catalogue, runs, tables
@@ -120,7 +121,11 @@ def provenance(run: StudyRun) -> dict[str, pl.LazyFrame]:
         rows += [(name, role, None, path) for path, role in roles.items() if path not in in_bags]
     root = run.store.root
     stored = [(*row, path.relative_to(root).as_posix()) for *row, path in rows if path.is_relative_to(root)]
+    own = [(patient, None) for patient in sorted(run.splits[-1].train)]
+    given = {
+        (patient, donor) for step in run.priors.values() for donor, patient in load_prior(step).learned_from.tolist()
+    }
     return {
         "stored_files": pl.LazyFrame(stored, runs.RUN_SCHEMAS["stored_files"], orient="row"),
-        "training_patients": pl.LazyFrame({"patient_id": sorted(run.splits[-1].train)}),
+        "training_patients": pl.LazyFrame(own + sorted(given), runs.RUN_SCHEMAS["training_patients"], orient="row"),
     }

@@ -1,5 +1,6 @@
 """A study is run, more patients arrive, and it is run again."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import dagster as dg
@@ -119,6 +120,12 @@ def test_samples_that_the_champion_trained_on_are_not_new_under_other_patient_id
     run = results_of(study).run
     assert set(champion.unlabelled_predictions(run).rows["sample_id"]) == {"P101"}
     assert set(champion.prospective_test(run).rows["sample_id"]) == {"P40", "P41"}
+
+
+def test_a_copy_of_a_training_patient_is_not_new_under_another_id(story):
+    run = results_of(write(story.folder, range(42), [], name="other")).run
+    run.cohort = replace(run.cohort, same_person={"P41": "P3", "P3": "P3"})
+    assert set(champion.prospective_test(run).rows["sample_id"]) == {"P40"}
 
 
 def test_after_a_rollback_or_a_promotion_the_unlabelled_are_scored_by_the_new_champion(story, monkeypatch):

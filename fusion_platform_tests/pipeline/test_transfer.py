@@ -6,8 +6,10 @@ import pytest
 
 from fusion_platform import load_model
 from fusion_platform.core.errors import FusionError
+from fusion_platform.evaluation.likeness import lookalikes
 from fusion_platform.pipeline.training.transfer import load_prior
 from fusion_platform.study.loading import load_study
+from fusion_platform.workflows.champion import prospective_test
 from fusion_platform.workflows.freshness import source_versions
 from fusion_platform_tests.support.planted_survival import LABELS, follow_up
 from fusion_platform_tests.support.running import invoke, results_of
@@ -79,6 +81,43 @@ def test_the_studys_own_patients_are_never_donors(tmp_path):
     renamed = {name: f"X{name}" for name in values.index[30:]}
     study = write(tmp_path, "overlap", values.rename(renamed), labels.rename(renamed)[10:], ["donor"])
     assert load_prior(results_of(study).run.priors["genes"]).patients == {"donor": 540}
+
+
+def test_a_donors_patient_who_joins_later_is_not_new_to_the_champion(tmp_path):
+    """Five join under their own ids and five under others, beside five who are really new."""
+    target, new = cohort("T", 70, 2), cohort("N", 5, 8)
+    assert "(champion)" in invoke("run", write(tmp_path, "growing", *target, ["donor"]))
+    theirs = [table[:10].rename({f"D000{n}": f"X{n}" for n in range(5)}) for table in cohort("D", 600, 1)]
+    grown = [pd.concat(tables) for tables in zip(target, new, theirs, strict=True)]
+
+    def tested(donors):
+        return set(prospective_test(results_of(write(tmp_path, "growing", *grown, donors)).run).rows["patient_id"])
+
+    assert tested(["donor"]) == set(new[0].index)
+    assert tested([]).isdisjoint(theirs[0].index[5:])  # the champion's donors are on record
+    counts = "SELECT donor, count(*) FROM training_patients WHERE cancer_type = 'growing' GROUP BY 1 ORDER BY 1"
+    assert invoke("sql", counts, "--csv").split()[1:] == ["donor,600", ",70"]
+
+
+def test_a_patient_who_is_recognised_in_one_modality_is_a_donor_in_none(tmp_path):
+    def study(key, values, labels, seed, donors=()):
+        path = write(tmp_path, key, values, labels, donors)
+        cohort("", len(values), seed)[0].set_axis(values.index).to_csv(path.with_name("other.csv"))
+        path.write_text('modalities.other = { kind = "table", path = "other.csv" }\n' + path.read_text())
+        return path
+
+    values, labels = cohort("P", 60, 9)
+    invoke("run", study("pair", values, labels, 10))
+    ours = [table[:40].rename("X{}".format) for table in (values, labels)]
+    priors = results_of(study("renamed", *ours, 11, ["pair"])).run.priors
+    assert [load_prior(step).patients for step in priors.values()] == [{"pair": 20}] * 2
+
+
+def test_strangers_with_the_same_few_mutations_are_not_taken_for_one_patient():
+    random, shares = np.random.default_rng(0), np.r_[0.5, 0.3, 0.2, np.full(47, 0.03)]
+    theirs, ours = (random.random((2, 400, 50)) < shares).astype(np.float32)
+    ours[0] = theirs[0] = np.arange(50) % 4 == 0
+    assert np.flatnonzero(lookalikes(theirs, ours)).tolist() == [0]
 
 
 def test_a_new_run_of_a_donor_is_a_change_of_source(tmp_path):

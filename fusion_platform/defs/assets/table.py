@@ -34,7 +34,7 @@ _COHORT: dict[Callable[..., Any], Needs] = {
     cohort.cohort: ["labels", *_TABLES, "tile_features", "evaluation_settings"],
     cohort.folds: ["cohort", "evaluation_settings"],
     cohort.transfer_priors: ["cohort", "donor_studies", "modality_settings"],
-    cohort.prospective_test: ["cohort"],
+    cohort.prospective_test: ["cohort", "transfer_priors"],
 }
 _FOLDS: dict[Callable[..., Any], Needs] = {
     folds.normalized_expression: ["folds", *_TABLES, "modality_settings"],

@@ -3,6 +3,7 @@
 import pkgutil
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import polars as pl
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.files import read_json, write_json
 from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
 from fusion_platform.evaluation.likeness import lookalikes
@@ -29,6 +31,8 @@ class Prior:
     """On the modality's scaled features, as `Context.prior`."""
     patients: dict[str, int]
     """How many it learned from, by study."""
+    learned_from: np.ndarray
+    """Patients x 2: the study and the patient's id there."""
 
 
 def find_donors(run: CohortStage) -> dict[str, list[Donor]]:
@@ -64,15 +68,18 @@ def find_donors(run: CohortStage) -> dict[str, list[Donor]]:
 
 def prior_steps(run: CohortStage) -> dict[str, Step]:
     """By modality, the step that stores its `Prior`'s fields."""
-    steps = {}
-    for name, donors in find_donors(run).items():
+    steps, found = {}, find_donors(run)
+    # A person who is recognised in one modality is no donor in any.
+    overlaps = [_overlap_step(run, name, donors) for name, donors in found.items()]
+    for name, donors in found.items():
         fitter = pkgutil.resolve_name(str(run.outcome.prior_fitter))
         modality, features, samples = run.modalities[name], run.features(name), run.cohort.samples(name)
-        given = [(d.study, d.matrix.key, d.samples["person", "label", "item"].rows()) for d in donors]
-        key = key_of(features.key, samples.items, given, run.study.seed, fitting_key([fitter, _write]))
-        write = partial(_write, fitter, run.outcome_type, modality, features, samples, donors)
+        given = [donor.samples["patient_id", "label"].rows() for donor in donors]
+        shared = [step.path.stem for step in overlaps]
+        key = key_of(features.key, _keys(donors), given, shared, run.study.seed, fitting_key([fitter, _write]))
+        write = partial(_write, fitter, run.outcome_type, modality, features, samples, donors, overlaps)
         path = run.store.path("priors", key, ".skops")
-        steps[name] = Step(run.store, path, write, [features, *donors], f"{name}, transfer")
+        steps[name] = Step(run.store, path, write, [features, *donors, *overlaps], f"{name}, transfer")
     return steps
 
 
@@ -80,10 +87,43 @@ def load_prior(step: Step) -> Prior:
     return Prior(**persistence.load(step.run()))
 
 
+def also_in_donors(run: CohortStage) -> set[str]:
+    """This study's patients whom a donor has too, by id or by likeness. An earlier prior may have learned from them."""
+    if not run.study.transfer:
+        return set()
+    donors = [one for study in run.study.transfer.donors for one in donors_in(run.store, study, run.priors).values()]
+    ids = {id_key(name) for donor in donors for row in donor.samples["sample_id", "patient_id"].rows() for name in row}
+    for name, others in find_donors(run).items():
+        ids.update(map(id_key, read_json(_overlap_step(run, name, others).run())["ours"]))
+    return {row.patient_id for row in run.cohort.rows if {id_key(row.patient_id), id_key(str(row.sample_id))} & ids}
+
+
 def _without(donor: Donor, ours: set[str]) -> Donor:
     ids = donor.samples["sample_id", "patient_id", "person"].rows()
     people = [person for *names, person in ids if not ours.isdisjoint(map(id_key, names))]
     return replace(donor, samples=donor.samples.filter(~pl.col("person").is_in(people)))
+
+
+def _keys(donors: list[Donor]) -> list[Any]:
+    return [(donor.study, donor.matrix.key, donor.samples["person", "item"].rows()) for donor in donors]
+
+
+def _overlap_step(run: CohortStage, name: str, donors: list[Donor]) -> Step:
+    """Stores who is in this study and in a donor under another id: `ours`, samples, and `theirs`, people by study."""
+    modality, features, samples = run.modalities[name], run.features(name), run.cohort.samples(name)
+    key = key_of(features.key, samples.ids, samples.items, _keys(donors), fitting_key([_write_overlap]))
+    write = partial(_write_overlap, modality, features, samples, donors)
+    return Step(run.store, run.store.path("likeness", key, ".json"), write, [features, *donors], f"{name}, transfer")
+
+
+def _write_overlap(modality: Modality, features: FeatureSet, samples: Samples, donors: list[Donor], path: Path) -> None:
+    ours, names = modality.shareable(features, samples)
+    are_theirs, people = np.zeros(len(ours), bool), {}
+    for donor in donors:
+        theirs, here = _shared_features(donor, names)
+        people[donor.study] = donor.samples.filter(lookalikes(theirs, ours[:, here]))["person"].to_list()
+        are_theirs |= lookalikes(ours[:, here], theirs)
+    write_json(path, {"ours": list(compress(samples.ids, are_theirs)), "theirs": people})
 
 
 def _write(
@@ -93,27 +133,34 @@ def _write(
     features: FeatureSet,
     samples: Samples,
     donors: list[Donor],
+    overlaps: list[Step],
     path: Path,
 ) -> None:
-    ours, names = modality.shareable(features, samples)
-    cohorts, patients = [], {}
+    names, overlap = modality.shareable(features, samples)[1], [read_json(step.run())["theirs"] for step in overlaps]
+    cohorts, patients, learned_from = [], {}, set()
     for donor in donors:
-        theirs, their_names = donor.values()
-        if donor.bags and their_names != names:
-            raise FusionError(f"{donor.study} has {len(their_names)} features a tile, and this study {len(names)}.")
-        _, here, there = np.intersect1d(names, their_names, return_indices=True)
-        if not len(here):
-            raise FusionError(f"{donor.study} shares no feature with this study. Features meet by name.")
+        theirs, here = _shared_features(donor, names)
         people, labels = donor.samples["person"].to_numpy().astype(str), donor.samples["label"]
-        # One of our patients may be there under another id.
-        kept = ~np.isin(people, people[lookalikes(theirs[:, there], ours[:, here])])
+        kept = ~np.isin(people, [person for found in overlap for person in found.get(donor.study, ())])
         if kept.any():
             values = np.zeros((kept.sum(), len(names)), np.float32)
-            values[:, here] = _filled(theirs[kept][:, there])
+            values[:, here] = _filled(theirs[kept])
             cohorts.append((values, outcome.of(labels.to_list()).targets(labels)[kept], people[kept]))
         patients[donor.study] = len(set(people[kept]))
+        learned_from |= {(donor.study, patient) for patient in donor.samples.filter(kept)["patient_id"]}
     weights = fitter(cohorts, modality.seed) if cohorts else np.zeros(len(names))
-    persistence.save({"weights": weights, "patients": patients}, path)
+    persistence.save(vars(Prior(weights, patients, np.array(sorted(learned_from), str))), path)
+
+
+def _shared_features(donor: Donor, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The donor's samples x the features that are among `names`, and their places there."""
+    values, their_names = donor.values()
+    if donor.bags and their_names != names:
+        raise FusionError(f"{donor.study} has {len(their_names)} features a tile, and this study {len(names)}.")
+    _, here, there = np.intersect1d(names, their_names, return_indices=True)
+    if not len(here):
+        raise FusionError(f"{donor.study} shares no feature with this study. Features meet by name.")
+    return values[:, there], here
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
