@@ -65,7 +65,9 @@ def test_a_site_effect_is_blocked(tmp_path):
     results = planted.results(tmp_path)
     assert results.evaluation.primary()["value"] > 0.6
     assert "beyond_shortcuts" in blocking(results)
-    assert not next(check for check in results.checks if check.name == "site_alone").passed
+    assert not (site := next(check for check in results.checks if check.name == "site_alone")).passed
+    assert "alone predicts the outcome with Pearson correlation" in site.finding
+    assert {check.threshold for check in results.checks if check.name.endswith("_alone")} == {0.4}
 
 
 def test_one_amount_is_refused(tmp_path):

@@ -152,15 +152,15 @@ def _depth_alone(run: StudyRun) -> Check:
         for name in run.trained
         if (groups := depth_groups(run, name)) is not None
     ]
-    return max(
-        checks, key=lambda check: check.value or 0, default=judge("depth_alone", None, "No modality has a depth.")
-    )
+    no_depth = judge("depth_alone", None, "No modality has a depth.", _line(run, "depth_alone"))
+    return max(checks, key=lambda check: check.value or 0, default=no_depth)
 
 
 def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
     samples = run.cohort.table.with_columns(fact=facts).filter(~pl.col("external")).drop_nulls("fact")
+    line = _line(run, check)
     if samples["fact"].n_unique() < 2:
-        return judge(check, None, f"The {what} is {'the same throughout' if len(samples) else 'not known'}.")
+        return judge(check, None, f"The {what} is {'the same throughout' if len(samples) else 'not known'}.", line)
     outcome, y, fact = run.outcome, samples["y"].to_numpy(), samples["fact"].to_numpy()
     tested, scores = [], []
     for split in run.own_splits:
@@ -170,11 +170,15 @@ def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
             scores.append(scores_from_fact(fact, outcome.indicators(y), train)[test])
     found = outcome.discrimination(y[tested], np.vstack(scores), np.ones((1, len(tested))))[0] if tested else np.nan
     if np.isnan(found).all():
-        return judge(check, None, f"The {what} is known for one {outcome.group_word} only.")
+        return judge(check, None, f"The {what} is known for one {outcome.group_word} only.", line)
     area, name = np.nanmax(found), outcome.columns[int(np.nanargmax(found))]
-    finding = f"The {what} alone predicts {name} with {outcome.headings[outcome.primary]} {area:.2f}."
+    target = name if name in outcome.groups else "the outcome"
+    finding = f"The {what} alone predicts {target} with {outcome.headings[outcome.primary]} {area:.2f}."
     if check == "site_alone" and run.labels.sites_are_codes and name in run.labels.classes:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
-    # The threshold is an AUC. Another metric's lies as far along the way from chance to 1.
-    line = 1 - (1 - QUESTIONS[check].threshold) * (1 - outcome.chance) / 0.5
-    return judge(check, area, finding, round(line, 9))
+    return judge(check, area, finding, line)
+
+
+def _line(run: StudyRun, check: str) -> float:
+    """A shortcut's threshold is an AUC. That of another metric lies as far along the way from chance to 1."""
+    return round(1 - (1 - QUESTIONS[check].threshold) * (1 - run.outcome.chance) / 0.5, 9)
