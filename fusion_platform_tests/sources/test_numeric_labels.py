@@ -95,6 +95,11 @@ def test_a_heading_that_says_what_one_means_is_believed(read, heading, one_is_ev
             SURVIVAL | {"time_column": "days_to_last_follow_up"},
             "1 patients died after",
         ),
+        (
+            "id,days_to_last_follow_up,days_to_death,event\na,3,9000,1\nb,7000,,0\n",
+            {"rule": "survival", "time_column": "days_to_last_follow_up", "event_column": "event"},
+            "1 patients died after",
+        ),
         ("id,months,event\na,5,2\n", SURVIVAL, "'2' is none of"),
         ("id,months,event\na,5,1\nb,>60,0\n", SURVIVAL, "row of b: '>60' is not a number"),
         ("id,months\na,5\nb,high\n", AMOUNT, "column 'months', row of b: 'high' is not a number"),

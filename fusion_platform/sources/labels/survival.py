@@ -28,6 +28,10 @@ _EVENT_WORDS = (
     *("recurred", "recurrence", "progressed", "progression", "recurred/progressed"),
 )
 _CENSORED_WORDS = ("alive", "living", "censored", "diseasefree", "progressionfree")
+_ONE_TIME_COLUMN = (
+    "Give one column that has the time of the event, or else of the last contact. For the GDC's days_to_death and "
+    "days_to_last_follow_up, leave `time_column` and `event_column` out."
+)
 _MOST_NEGATIVE = 0.1
 """A few negative times are slips in a date. A larger share means that the sign says something."""
 
@@ -84,7 +88,7 @@ def by_time_to_event(table: pl.DataFrame, spec: LabelsSpec, source: str) -> Verd
             f"{source}, column {found.time_name!r}: {negative} of {len(known)} times are negative. Give the time from "
             "the start of follow-up to the event or the last contact."
         )
-    _refuse_times_of_one_status(found, table, source)
+    _refuse_times_of_one_status(found, source)
 
     def verdict(event: bool | None, time: float | None, is_dated: bool) -> Verdict:
         if event and not is_dated:
@@ -124,6 +128,10 @@ def _follow_up(table: pl.DataFrame, spec: LabelsSpec, source: str) -> FollowUp:
         event_time if event and event_time is not None else contact_time
         for event, event_time, contact_time in zip(events, to_event, to_contact, strict=True)
     ]
+    if time_column and plain(time_column) in CONTACT_COLUMNS:
+        rows = zip(events, times, _latest(table, DEATH_COLUMNS, source), strict=True)
+        if later := sum(bool(event and time is not None and death and death > time) for event, time, death in rows):
+            raise FusionError(f"{source}: {later} patients died after their {time_column!r}. {_ONE_TIME_COLUMN}")
     warnings = []
     if spec.path and spec.path.is_file() and spec.path.with_name("follow_up.tsv").exists():
         warnings.append(f"follow_up.tsv may hold later contacts. Set labels.path to {spec.path.parent} to use it.")
@@ -131,12 +139,9 @@ def _follow_up(table: pl.DataFrame, spec: LabelsSpec, source: str) -> FollowUp:
     return FollowUp(events, times, to_event.is_not_null().to_list(), unit, time_name, event_column, warnings)
 
 
-def _refuse_times_of_one_status(found: FollowUp, table: pl.DataFrame, source: str) -> None:
-    """Raise if the times are only those of the deaths, or only the last contacts. Either would bias every figure."""
-    advice = " ".join(found.warnings) or (
-        "Give one column that has the time of the event, or else of the last contact. For the GDC's days_to_death and "
-        "days_to_last_follow_up, leave `time_column` and `event_column` out."
-    )
+def _refuse_times_of_one_status(found: FollowUp, source: str) -> None:
+    """Raise if only the deaths have a time, or only the living. Either would bias every figure."""
+    advice = " ".join(found.warnings) or _ONE_TIME_COLUMN
     has_time: dict[bool, list[bool]] = {True: [], False: []}
     for event, time, is_dated in zip(found.events, found.times, found.is_dated, strict=True):
         if event is not None:
@@ -148,10 +153,6 @@ def _refuse_times_of_one_status(found: FollowUp, table: pl.DataFrame, source: st
                 f"{source}, column {found.time_name!r}: {own.count(False)} of the {len(own)} patients {who} the event "
                 f"have no time, and leaving them out would bias every figure. {advice}"
             )
-    if plain(found.time_name) in CONTACT_COLUMNS:
-        rows = zip(found.events, found.times, _latest(table, DEATH_COLUMNS, source), strict=True)
-        if later := sum(bool(event and time is not None and death and death > time) for event, time, death in rows):
-            raise FusionError(f"{source}: {later} patients died after their {found.time_name!r}. {advice}")
 
 
 def _happened(cell: str, column: str, marks_censored: bool, source: str) -> bool:
