@@ -22,6 +22,7 @@ app = typer.Typer(
 # Each command is the function of that name in the module of that name. The help lists them in this order.
 for name in ("demo", "init", "check", "run", "ui", "embed", "predict", "sql", "heatmaps", "outlines", "variance", "gc"):
     app.command()(resolve_name(f"fusion_platform.cli.{name}:{name}"))
+app.command()(resolve_name("fusion_platform.cli.compare:compare"))
 app.add_typer(models.models, name="models")
 
 

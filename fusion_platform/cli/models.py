@@ -1,11 +1,16 @@
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.cli.parameters import AsCsv, CancerType
+from fusion_platform.core.errors import some_of
 
-models = typer.Typer(help="List, compare, promote and roll back registered models.", rich_markup_mode=None)
+if TYPE_CHECKING:
+    from fusion_platform.registry.sharing import Shared
+
+models = typer.Typer(help="List, compare, promote, roll back and share registered models.", rich_markup_mode=None)
 
 Version = Annotated[str, typer.Argument(help="A version number or an alias.")]
 Reason = Annotated[str | None, typer.Option(help="Why; it is recorded with your name.")]
@@ -90,6 +95,59 @@ def rollback(cancer_type: CancerType, reason: Reason = None) -> None:
     with deciding(cancer_type) as versions:
         print(f"Version {versions.roll_back(reason)} is the champion of {cancer_type} again.")
         _outdate_predictions(cancer_type)
+
+
+@models.command()
+def export(
+    cancer_type: CancerType,
+    out: Annotated[Path, typer.Option(help="The file to write.", dir_okay=False)],
+    version: Annotated[str, typer.Option(help="A version number or an alias.")] = "champion",
+) -> None:
+    """Write a version, with its card, as one file for another FUSION_HOME."""
+    from fusion_platform.registry.sharing import export_version
+
+    shared, ids = export_version(cancer_type, version, out.expanduser())
+    print(f"Version {shared.version} of {cancer_type} is in {out}.")
+    _say_what_it_holds(shared)
+    if ids:
+        print(f"Warning: its card or the names of its features or values hold ids of the study: {some_of(ids)}.")
+    else:
+        print("The study's samples, labels, predictions and report stay here.")
+
+
+@models.command("import")
+def import_file(file: Annotated[Path, typer.Argument(help="A file from `fusion models export`.")]) -> None:
+    """Register the model in a file. No code in it is run."""
+    from fusion_platform.registry.sharing import import_version
+
+    shared, standing, is_new = import_version(file.expanduser())
+    key, alias = shared.cancer_type, standing["promotion"]
+    state = alias if alias == "retired" else f"the {alias}"
+    print(f"It is {'now' if is_new else 'here already, as'} version {shared.version} of {key}, and {state}.")
+    if is_new and alias != "champion":
+        print(f"To use it: fusion predict {key} --version {shared.version}, or fusion models promote {key}")
+    _say_what_it_holds(shared)
+
+
+def _say_what_it_holds(shared: "Shared") -> None:
+    weights = f", and the encoder's weights for {some_of(shared.encoders)}" if shared.encoders else ""
+    print(f"The file holds the model's card and its fitted parts{weights}.")
+    if shared.row_keepers:
+        print(
+            "Warning: these parts keep feature values of training samples, without their ids, so share the file only "
+            f"as you would the data: {'; '.join(shared.row_keepers)}."
+        )
+    else:
+        print("No part keeps the rows of training samples.")
+    if shared.open_categories:
+        print(
+            "Warning: the first release made it, and kept every value of these clinical columns, even one that only "
+            f"one patient has: {some_of(shared.open_categories, 20)}. A version from a new run conceals those."
+        )
+    if shared.synthetic:
+        print("This model was trained on synthetic data.")
+    if shared.blocked:
+        print(f"Do not rely on its answers: the audit blocked this version ({shared.blocked}).")
 
 
 def _outdate_predictions(cancer_type: str) -> None:

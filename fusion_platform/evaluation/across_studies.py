@@ -1,6 +1,6 @@
-"""Analysis of variance: how much of the spread in a figure goes with the cancer, the endpoint or the modality."""
+"""Paired tests between two studies, and an analysis of variance over many."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,12 +8,49 @@ import polars as pl
 from scipy import stats
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.evaluation.bootstrap import estimate, p_value, patient_weights
+from fusion_platform.evaluation.chance import CROSS_VALIDATION
+from fusion_platform.evaluation.estimates import COUNTS, Row, Scorer
 
 Term = tuple[str, ...]
 
 
+def paired_tests(scorer: Scorer, first: pl.DataFrame, second: pl.DataFrame) -> Iterator[Row]:
+    """For each metric that both have: `first`, `second`, their `difference` with `low` and `high`, and `p`.
+
+    The two are predictions of the same people. Each keeps its own folds, since scores compare only within one.
+    """
+    weights = shared_weights(scorer, [first, second])
+    ours, theirs = (scorer.metrics.draws(rows, own) for rows, own in zip((first, second), weights, strict=True))
+    for metric in scorer.metrics.compared:
+        one, other = ours[metric, None][0], theirs[metric, None][0]
+        if np.isnan(one[0] - other[0]) or (metric in COUNTS and len(first) != len(second)):
+            continue
+        differences = with_training_noise(one - other, max(rows["fold"].n_unique() for rows in (first, second)))
+        found = estimate(differences)
+        figures = {"first": float(one[0]), "second": float(other[0]), "difference": found.pop("value")}
+        yield {"metric": metric} | figures | found | {"p": p_value(differences)}
+
+
+def shared_weights(scorer: Scorer, tables: Sequence[pl.DataFrame]) -> list[np.ndarray]:
+    """Draws x rows for each table of predictions, with the same people drawn in all."""
+    people = pl.concat(rows["person"] for rows in tables).rank("dense").to_numpy()
+    weights = patient_weights(people, scorer.resamples, scorer.seed)
+    return np.hsplit(weights, np.cumsum([len(rows) for rows in tables[:-1]], dtype=int))
+
+
+def with_training_noise(differences: np.ndarray, splits: int) -> np.ndarray:
+    """The draws, spread as widely as cross-validation can spread them. One split's held-out patients train nothing.
+
+    The bootstrap holds the models fixed. Without this, one pair of studies of noise in six would differ at p < 0.05.
+    """
+    return differences[0] + (differences - differences[0]) * (CROSS_VALIDATION if splits > 1 else 1)
+
+
 def analyse_variance(table: pl.DataFrame, response: str, factors: Sequence[str]) -> pl.DataFrame:
-    """A row per factor, per pair of factors, and for the residual: `term`, `df`, `share` of the variance, `f`, `p`.
+    """How much of the spread in a figure goes with each factor.
+
+    A row per factor, per pair of factors, and for the residual: `term`, `df`, `share` of the variance, `f`, `p`.
 
     Sums of squares are of type II, so the factors' order does not matter. Where the cells differ in size, the
     shares do not add up to one. A term that the design cannot tell from the others has no row.

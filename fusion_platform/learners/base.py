@@ -47,6 +47,8 @@ class Learner(Part):
     costly: ClassVar[bool] = False
     """Too slow to refit on inner folds. Its scores of its own `validation_rows` stand in for out-of-fold ones."""
     takes_prior: ClassVar[bool] = False
+    within_sample: ClassVar[bool] = False
+    """It compares a sample's values with each other only, so it is given them as measured, gaps included."""
     classes_: np.ndarray = np.zeros(1, int)
     """Which of the outcome's columns it predicts: the classes that it saw, or the only one."""
     importances_: np.ndarray | None = None

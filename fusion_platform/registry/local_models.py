@@ -49,8 +49,8 @@ class LocalVersion:
     def has_held_out(self) -> bool:
         return self.run_folder is not None and checksums.verify(self.run_folder / settings.HELD_OUT)
 
-    def is_whole(self) -> bool:
-        return all([not self.damaged_files(), self.has_held_out(), self.is_active])
+    def is_whole(self, imported: bool = False) -> bool:
+        return all([not self.damaged_files(), imported or self.has_held_out(), self.is_active])
 
     def forget_checksums(self) -> None:
         for folder in filter(None, (self.folder, self.run_folder)):

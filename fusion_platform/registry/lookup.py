@@ -32,6 +32,8 @@ class Champion:
     model: FusedModel
     patients: frozenset[str]
     """Those that it was trained on."""
+    is_imported: bool = False
+    """Then its patients are not known, and its run is in no store here."""
 
 
 def load_model(cancer_type: str, version: int | str = settings.CHAMPION) -> Predictor:
@@ -52,7 +54,7 @@ def load_model(cancer_type: str, version: int | str = settings.CHAMPION) -> Pred
 def load_champion(cancer_type: str) -> Champion | None:
     """None also if it is damaged, which must not stop the run that mends or replaces it."""
     from fusion_platform.registry.client import connect
-    from fusion_platform.registry.versions import RUN_KEY, Versions
+    from fusion_platform.registry.versions import IMPORTED, RUN_KEY, Versions
 
     with connect() as client:
         versions = Versions(client, cancer_type)
@@ -60,12 +62,14 @@ def load_champion(cancer_type: str) -> Champion | None:
         if number is None:
             return None
         version = versions.find(number)
-        run_key = version.tags[RUN_KEY]
         try:
             bundle = _download(versions, number)
         except DamagedModel:
             console.print(f"Warning: the files of version {number}, the champion, are damaged, so it scores nobody.")
             return None
+        if IMPORTED in version.tags:
+            return Champion(number, version.tags[IMPORTED], bundle.model, frozenset(), is_imported=True)
+        run_key = version.tags[RUN_KEY]
         trained = read_run_table(Store.open(), "training_patients", cancer_type, run_key)
         # A champion from another machine has no table here. Its whole cohort then counts as seen.
         patients = versions.contender(version).held_out if trained is None else trained.collect()

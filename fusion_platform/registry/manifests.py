@@ -32,5 +32,6 @@ def check_manifests(folder: Path) -> None:
 def damaged_model(names: list[str]) -> DamagedModel:
     return DamagedModel(
         f"The model's files are damaged or missing ({some_of(names, 3)}), so it gives no answer. If it is its study's "
-        "latest version, `fusion run STUDY` mends it. Otherwise promote another version."
+        "latest version, `fusion run STUDY` mends it, and if it was imported, importing it again does. "
+        "Otherwise promote another version."
     )

@@ -13,6 +13,7 @@ from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 from fusion_platform import __version__
 from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.registry.model_file import CARD
 from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle, Intake
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
@@ -20,7 +21,6 @@ from fusion_platform.serving.fused_model import Answers
 from fusion_platform.store.registry_settings import BUNDLE
 
 DISTRIBUTION = "fusion-platform"
-CARD = "MODEL_CARD.md"
 
 
 def make_bundle(results: Results) -> Bundle:
@@ -46,15 +46,14 @@ def make_bundle(results: Results) -> Bundle:
     )
 
 
-def save_model(bundle: Bundle, card: str, identity: Model, scratch: Path) -> Path:
-    """Write MLflow's model folder under `scratch`."""
-    bundle.save(scratch / BUNDLE)
+def save_model(bundle: Bundle, saved: Path, card: str, identity: Model, scratch: Path) -> Path:
+    """Write MLflow's model folder under `scratch`, around the folder in which the bundle is `saved`."""
     mlflow.pyfunc.save_model(
         scratch / "model",
         mlflow_model=identity,
         python_model=Path(__file__).with_name("entry.py"),
-        artifacts={BUNDLE: str(scratch / BUNDLE)},
-        signature=_signature(bundle),
+        artifacts={BUNDLE: str(saved)},
+        signature=signature(bundle),
         input_example=[bundle.example()],
         pip_requirements=_requirements(),
     )
@@ -62,7 +61,7 @@ def save_model(bundle: Bundle, card: str, identity: Model, scratch: Path) -> Pat
     return scratch / "model"
 
 
-def _signature(bundle: Bundle) -> ModelSignature:
+def signature(bundle: Bundle) -> ModelSignature:
     """The answer's columns are read from the table of a made-up answer."""
     modalities, columns = len(bundle.model.modalities), len(bundle.model.classes)
     scores = np.full((modalities, 1, columns), 1 / columns)

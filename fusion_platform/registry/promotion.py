@@ -66,7 +66,7 @@ def judge(challenger: Contender, champion: Contender | None, failed_checks: list
 
 
 def compare(challenger: Contender, champion: Contender) -> Comparison:
-    new, old = _keyed(challenger.held_out, champion.held_out)
+    new, old = keyed(challenger.held_out, champion.held_out)
     labels = old.select("key", "label").unique().join(new.select("key", new_label="label").unique(), on="key")
     outcome, differing = champion.outcome, labels.filter(pl.col("label") != pl.col("new_label"))
     changed = sum(map(outcome.contradicts, differing["label"], differing["new_label"]))
@@ -127,7 +127,7 @@ def _against(challenger: Contender, champion: Contender, tolerance: float) -> Ve
     return Verdict(True, f"{figures}.")
 
 
-def _keyed(*tables: pl.DataFrame) -> list[pl.DataFrame]:
+def keyed(*tables: pl.DataFrame) -> list[pl.DataFrame]:
     """A sample's id can change with the modalities, so a patient who has one sample in both is matched as a patient."""
     several = pl.concat(
         table.filter(pl.col("sample_id").n_unique().over("patient_id") > 1).select("patient_id") for table in tables

@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from fusion_platform.registry.client import RegistryDown, connect
 from fusion_platform.registry.local_models import ESSENTIAL_FILES, local_version
 from fusion_platform.registry.manifests import DamagedModel, check_manifests
-from fusion_platform.registry.versions import Versions
+from fusion_platform.registry.versions import IMPORTED, Versions
 from fusion_platform.store import registry_settings as settings
 
 Found = TypeVar("Found")
@@ -51,7 +51,7 @@ def has_sound_files(versions: Versions, version: ModelVersion) -> bool:
     from mlflow.artifacts import download_artifacts
 
     local = local_version(versions.cancer_type, version.version)
-    if (local and not local.is_whole()) or not _has_files(versions, version):
+    if (local and not local.is_whole(IMPORTED in version.tags)) or not _has_files(versions, version):
         return False
     source = versions.client.get_model_version_download_uri(versions.name, version.version)
     with tempfile.TemporaryDirectory() as scratch:
@@ -93,4 +93,5 @@ def _has_files(versions: Versions, version: ModelVersion) -> bool:
     client = versions.client
     files = client.list_logged_model_artifacts(model_id(version), settings.BUNDLE_FOLDER)
     files += client.list_artifacts(str(version.run_id))
-    return {*ESSENTIAL_FILES, settings.HELD_OUT} <= {Path(file.path).name for file in files}
+    needed = ESSENTIAL_FILES if IMPORTED in version.tags else (*ESSENTIAL_FILES, settings.HELD_OUT)
+    return set(needed) <= {Path(file.path).name for file in files}

@@ -3,6 +3,7 @@
 import re
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import joblib
@@ -29,21 +30,17 @@ from fusion_platform.store import registry_settings as settings
 
 MOST_NESTED_RUNS = 50
 """Leave-one-out has a fold per patient, whose figures mean little."""
-_LONGEST_DESCRIPTION = 5000
-_MODEL_KEY = "fusion.model_key"
+LONGEST_DESCRIPTION = 5000
+MODEL_KEY = "fusion.model_key"
 _NUMBERED = "fusion.numbered"
 
 
 def register(versions: Versions, results: Results, report: Path) -> tuple[ModelVersion, str]:
     """The run's model version, registered now unless it exists, and the address of its report."""
     client = versions.client
-    if not versions.exists():
-        client.create_registered_model(versions.name)
+    versions.create()
     version = _existing(versions, RUN_KEY, results.key, results, report) or _log_and_register(versions, results, report)
-    if _NUMBERED not in version.tags:
-        _log_number(versions, version)
-    if local := local_version(versions.cancer_type, version.version):
-        local.is_whole()  # which takes the checksums of new files
+    finish(versions, version)
     run = client.get_run(str(version.run_id)).info
     artifacts = f"{settings.ui_address()}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts"
     if version.tags[RUN_KEY] != results.key:  # an earlier run made the same model, but its report may lack new slides
@@ -52,11 +49,30 @@ def register(versions: Versions, results: Results, report: Path) -> tuple[ModelV
     return version, f"{artifacts}/{report.name}"
 
 
+def finish(versions: Versions, version: ModelVersion) -> None:
+    """Tell a new version its number, and take its files' checksums."""
+    if _NUMBERED not in version.tags:
+        _log_number(versions, version)
+    if local := local_version(versions.cancer_type, version.version):
+        local.is_whole()
+
+
 def _existing(versions: Versions, tag: str, value: str, results: Results, report: Path) -> ModelVersion | None:
-    """The version with this tag, if any. Damage is mended in place, so that it keeps its number, alias and history."""
-    client, version = versions.client, versions.tagged(tag, value)
-    if version is None:
+    """The version with this tag, if any, with its damage mended."""
+    if (version := versions.tagged(tag, value)) is None:
         return None
+
+    def log_again(model: LoggedModel) -> None:
+        bundle = make_bundle(results)
+        card = model_card(results, bundle, version.tags[FINGERPRINT])
+        _log_files(versions.client, results, report, model, bundle, card)
+
+    return mended(versions, version, log_again)
+
+
+def mended(versions: Versions, version: ModelVersion, log_again: Callable[[LoggedModel], None]) -> ModelVersion | None:
+    """Damage is mended in place, so that the version keeps its number, alias and history. None if it had to go."""
+    client = versions.client
     if not repair.restore_run(versions, version):
         console.print(f"Version {version.version} has lost its run or model in MLflow, so a new one takes its place.")
         client.delete_model_version(versions.name, version.version)
@@ -66,22 +82,33 @@ def _existing(versions: Versions, tag: str, value: str, results: Results, report
         if local := local_version(versions.cancer_type, version.version):
             local.forget_checksums()
         client.delete_model_version_tag(versions.name, version.version, _NUMBERED)  # so that a kill here is mended too
-        bundle, model = make_bundle(results), client.get_logged_model(repair.model_id(version))
-        _log_files(client, results, report, model, bundle, model_card(results, bundle, version.tags[FINGERPRINT]))
+        log_again(client.get_logged_model(repair.model_id(version)))
         _log_number(versions, version)
     return version
+
+
+def log_model(
+    client: mlflow.MlflowClient, model: LoggedModel, bundle: Bundle, card: str, saved: Path | None = None
+) -> None:
+    """Upload MLflow's model folder. `saved` is the bundle's folder, if it has one already."""
+    with tempfile.TemporaryDirectory() as scratch:
+        if saved is None:
+            bundle.save(saved := Path(scratch, settings.BUNDLE))
+        identity = Model(
+            model.artifact_location, model.source_run_id, model_uuid=model.model_id, model_id=model.model_id
+        )
+        folder = save_model(bundle, saved, card, identity, Path(scratch))
+        write_manifest(folder / settings.BUNDLE_FOLDER, "bundle")
+        write_manifest(folder, "model")
+        client.log_model_artifacts(model.model_id, str(folder))
 
 
 def _log_files(
     client: mlflow.MlflowClient, results: Results, report: Path, model: LoggedModel, bundle: Bundle, card: str
 ) -> None:
     run_id = str(model.source_run_id)
+    log_model(client, model, bundle, card)
     with tempfile.TemporaryDirectory() as scratch:
-        identity = Model(model.artifact_location, run_id, model_uuid=model.model_id, model_id=model.model_id)
-        folder = save_model(bundle, card, identity, Path(scratch))
-        write_manifest(folder / settings.BUNDLE_FOLDER, "bundle")
-        write_manifest(folder, "model")
-        client.log_model_artifacts(model.model_id, str(folder))
         _held_out(results).write_parquet(Path(scratch, HELD_OUT))
         client.log_artifact(run_id, str(Path(scratch, HELD_OUT)))
     client.log_text(run_id, results.run.study_file.text, "study.toml")
@@ -103,11 +130,11 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
     held_out = _held_out(results)
     # New unlabelled patients, new code or a new version number make another run, but often the very same model.
     unversioned_card = model_card(results, bundle, "").replace(f"fusion_platform {__version__}", "")
-    tags[_MODEL_KEY] = key_of(joblib.hash(bundle), held_out.rows(), unversioned_card)
-    if same := _existing(versions, _MODEL_KEY, tags[_MODEL_KEY], results, report):
+    tags[MODEL_KEY] = key_of(joblib.hash(bundle), held_out.rows(), unversioned_card)
+    if same := _existing(versions, MODEL_KEY, tags[MODEL_KEY], results, report):
         return same
     card = model_card(results, bundle, tags[FINGERPRINT])
-    experiment = _experiment(client, versions.name)
+    experiment = experiment_of(client, versions.name)
     # The study is locked, so any run of this key is one whose process ended before its version was made.
     for orphan in client.search_runs([experiment], f"tags.`{RUN_KEY}` = '{results.key}'"):
         client.delete_run(orphan.info.run_id)
@@ -129,7 +156,7 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
         model.model_uri,
         run_id,
         tags | figures | {OUTCOME: outcome.name, METRIC: outcome.primary},
-        description=card[:_LONGEST_DESCRIPTION],
+        description=card[:LONGEST_DESCRIPTION],
         model_id=model.model_id,
     )
 
@@ -150,7 +177,7 @@ def _held_out(results: Results) -> pl.DataFrame:
     return joined.sort(pl.all()).collect()
 
 
-def _experiment(client: mlflow.MlflowClient, name: str) -> str:
+def experiment_of(client: mlflow.MlflowClient, name: str) -> str:
     if existing := client.get_experiment_by_name(name):
         if existing.lifecycle_stage == "deleted":
             client.restore_experiment(existing.experiment_id)

@@ -27,6 +27,8 @@ SYNTHETIC = "fusion.synthetic"
 FINGERPRINT = "fusion.data_fingerprint"
 OUTCOME, METRIC = "fusion.outcome", "fusion.metric"
 """Versions of format 1 have neither. They predict a class, and their metric is `auc`."""
+IMPORTED = "fusion.imported"
+"""The digest of the file that a version came from. Such a version has no run key and no held-out predictions."""
 _REASON = "fusion.reason"
 _EVENT = "fusion.event."
 _REPLACED = "fusion.replaced"
@@ -52,6 +54,10 @@ class Versions:
 
     def exists(self) -> bool:
         return self.cancer_type in cancer_types(self.client)
+
+    def create(self) -> None:
+        if not self.exists():
+            self.client.create_registered_model(self.name)
 
     def all(self) -> list[ModelVersion]:
         """Every version, oldest first."""
@@ -92,6 +98,11 @@ class Versions:
 
     def contender(self, version: ModelVersion) -> Contender:
         """The version with its held-out predictions, for a comparison."""
+        if IMPORTED in version.tags:
+            raise FusionError(
+                f"Version {version.version} of {self.cancer_type} was imported, without its patients' predictions, so "
+                "it cannot be compared. Score the same new samples with both: fusion predict --version"
+            )
         if not self._has_held_out(version):
             raise FusionError(f"Version {version.version} of {self.cancer_type} has lost its held-out predictions.")
         with tempfile.TemporaryDirectory() as scratch:
@@ -111,7 +122,9 @@ class Versions:
             self.client.set_registered_model_alias(self.name, CHALLENGER, version.version)
             champion = self.find(reigning) if reigning else None
             if champion and not self._has_held_out(champion):
-                verdict = Verdict(False, f"Version {reigning} cannot be compared, so it needs a person's approval.")
+                why = "was imported and cannot be compared" if IMPORTED in champion.tags else "cannot be compared"
+                verdict = Verdict(False, f"Version {reigning} {why}, so it needs a person's approval.")
+                verdict = judge(self.contender(version), None, failed_checks, spec) if failed_checks else verdict
             else:
                 verdict = judge(
                     self.contender(version), self.contender(champion) if champion else None, failed_checks, spec
@@ -125,6 +138,22 @@ class Versions:
                 self.client.delete_registered_model_alias(self.name, CHAMPION)
         # Last, so that a run that is killed on the way is judged again.
         self.client.set_registered_model_tag(self.name, _LAST_JUDGED, question)
+
+    def admit(self, version: ModelVersion, origin: str) -> None:
+        """Make an imported version the champion if it is the only one, and otherwise the challenger. Only once."""
+        if _REASON in version.tags:
+            return
+        if len(self.all()) == 1:
+            self._crown(version, None)
+            self._record(version, f"{origin} There was no such model here.")
+        else:
+            self.client.set_registered_model_alias(self.name, CHALLENGER, version.version)
+            self._record(
+                version, f"{origin} Its figures are of that study's patients, so it needs a person's approval."
+            )
+
+    def mark_blocked(self, version: ModelVersion, failed_checks: str) -> None:
+        self._tag(version, FAILED_CHECKS, failed_checks)
 
     def promote(self, wanted: int | str, why: str | None = None, force: bool = False) -> int:
         """Make a version the champion on a person's word, and return its number."""

@@ -12,6 +12,7 @@ from fusion_platform.core.spreadsheets import write_csv
 from fusion_platform.evaluation.blocks import Block, Table
 from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.report import evidence, performance
+from fusion_platform.report.learning_curve import learning_curve
 from fusion_platform.report.methods import methods
 from fusion_platform.report.page import Page
 from fusion_platform.report.slide_pages import slide_pages
@@ -22,6 +23,7 @@ SECTIONS: dict[str, Callable[[Results], list[Block]] | None] = {
     "Results": performance.held_out,
     "Other sites and new patients": performance.elsewhere,
     "Fusion": performance.fusion,
+    "Learning curve": learning_curve,
     "Calibration": None,
     "Subgroups": performance.subgroups,
     "Signatures and features": evidence.features,

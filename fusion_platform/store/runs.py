@@ -32,6 +32,7 @@ _RUN: dict[str, pl.DataType] = {
 }
 VERSION_SCHEMA = _RUN | {"data_fingerprint": Text, "registered_at": Time}
 POINTER_SCHEMA = _RUN | {"promotion": Text, "promotion_reason": Text, "published_at": Time, "headline": Text}
+POINTER_SCHEMA["outcome"] = Text
 
 
 def all_schemas() -> dict[str, dict[str, pl.DataType]]:

@@ -31,6 +31,12 @@ def _sort_of_folds(value: Any) -> str:
     return _sort_of(value) if isinstance(value, int | float) or value in ("leave-one-out", "site") else "<file>"
 
 
+def _as_shares(value: Any) -> Any:
+    if isinstance(value, bool):
+        return [0.25, 0.5, 0.75] * value
+    return value if isinstance(value, list | tuple) else [value]
+
+
 Folds = Annotated[
     Annotated[int, Field(ge=2), Tag("<number>")]
     | Annotated[Literal["leave-one-out", "site"], Tag("<name>")]
@@ -47,6 +53,11 @@ Times = Annotated[
     list[Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
     Field(min_length=1, max_length=12),
+]
+Shares = Annotated[
+    list[Annotated[float, Field(gt=0, le=1, strict=True)]],
+    BeforeValidator(_as_shares),
+    Field(max_length=10),
 ]
 
 
@@ -81,6 +92,9 @@ class EvaluationSpec(Section):
     times: Times | None = None
     """Survival: the times, in the labels' unit, for which a model gives the chance of surviving. Default: those of 1,
     3 and 5 years that the follow-up reaches."""
+
+    learning_curve: Shares | None = None
+    """Refit on these shares of the training patients, to see whether more would help. `true` is `[0.25, 0.5, 0.75]`."""
 
     inner_folds: Annotated[int, Field(ge=2)] = 3
     """The folds within each training set that give out-of-fold scores."""

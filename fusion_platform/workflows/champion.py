@@ -41,6 +41,8 @@ def prospective_test(run: StudyRun) -> ChampionScores:
     champion = _champion(run) if has_run else None
     if champion is None:
         return _none("there is no champion yet")
+    if champion.is_imported:
+        return _none(f"version {champion.version} was imported, so it is not known which patients are new to it")
     # An external cohort is never trained on, so it would be new every time. It has an evaluation of its own.
     new = [row for row in _new_to(champion, run, run.cohort.rows, run.cohort.members) if not row.external]
     new = [row for row in new if row.scored and champion.model.outcome.knows(row.label)]

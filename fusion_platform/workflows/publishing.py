@@ -63,6 +63,7 @@ def register_run(results: Results) -> Registered:
             "model_version": number,
             "synthetic": study.synthetic,
             "report": str(page),
+            "outcome": run.outcome.name,
             "headline": " ".join(run.outcome.headline),
             "data_fingerprint": version.tags[FINGERPRINT],
             "registry": settings.shown_uri(),

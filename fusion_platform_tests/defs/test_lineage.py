@@ -15,7 +15,7 @@ from fusion_platform_tests.support.lineage import GRAPH, NAMES, has_folds, marks
 from fusion_platform_tests.support.served import STUDY, write_cohort
 
 EVERY_STEP = (
-    STUDY.replace("by_site = false", "by_site = false, inner_folds = 2")
+    STUDY.replace("by_site = false", "by_site = false, inner_folds = 2, learning_curve = [0.7]")
     .replace('fusion.rule = "mean"', 'fusion = { rule = "mean", compare = ["early"] }')
     .replace('path = "rna"', 'path = "rna"\nselection = { method = "f-test", size = 5 }')
 )
@@ -89,7 +89,9 @@ def test_each_piece_of_work_belongs_to_one_asset(run):
     makers = defaultdict(set)
     for path, step in run.steps.items():
         kind = path.parent.name
-        if kind in FITTED - {"joint_models"} and "inner" in step.about:
+        if "70% of its patients" in step.about:
+            kind = "refits on fewer patients"
+        elif kind in FITTED - {"joint_models"} and "inner" in step.about:
             kind = "inner fits"
         makers["tile models" if kind == "models" and step.about.startswith("slide") else kind].add(run.maker[path])
     assert makers == {
@@ -102,6 +104,7 @@ def test_each_piece_of_work_belongs_to_one_asset(run):
         "scores": {"modality_scores"},
         "tile_predictions": {"tile_predictions"},
         "heatmaps": {"tile_predictions"},
+        "refits on fewer patients": {"learning_curve"},
         "rules": {"fusion_weights"},
         "predictions": {"fold_predictions"},
     }

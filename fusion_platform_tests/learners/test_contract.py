@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from fusion_platform.core import persistence
+from fusion_platform.core.foreign_parts import load_foreign
 from fusion_platform.core.part import Part, build
 from fusion_platform.learners.bags.pooling import ArrayBag
 from fusion_platform.learners.base import Context
@@ -105,6 +106,7 @@ def test_it_answers_alike_once_stored_and_for_a_sample_alone(case, tmp_path):
     loaded, values = persistence.load(tmp_path / "learner.skops"), case.cohort(2)[1]
     expected = fitted(case, 2).predict(values)
     assert_array_equal(loaded.predict(values), expected)
+    assert_array_equal(load_foreign(tmp_path / "learner.skops").predict(values), expected)  # so it can be shared
     assert_allclose(loaded.predict(values[:1]), expected[:1], atol=1e-5)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from fusion_platform.defs.assets import cohort, folds, report
+from fusion_platform.defs.assets.learning_curve import learning_curve
 from fusion_platform.defs.assets.made import Needs, fold_asset, study_asset
 from fusion_platform.defs.partitions import cancer_types, final_needs_every_fold
 from fusion_platform.evaluation.audit import COHORT_QUESTIONS, RESULT_QUESTIONS
@@ -61,11 +62,13 @@ _FOLDS: dict[Callable[..., Any], Needs] = {
     folds.tile_predictions: ["tile_models", "modality_scores"],
     folds.fusion_weights: ["folds", final_needs_every_fold("modality_scores"), "evaluation_settings"],
     folds.fold_predictions: ["folds", "modality_scores", "fusion_weights"],
+    learning_curve: ["folds", *_TABLES, "tile_features", "transfer_priors", "modality_settings", "evaluation_settings"],
 }
 _REPORT: dict[Callable[..., Any], Needs] = {
     report.evaluation_report: [
         "folds",
         "fold_predictions",
+        "learning_curve",
         "tile_predictions",
         "evaluation_settings",
         "publishing_settings",

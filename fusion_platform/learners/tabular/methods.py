@@ -14,6 +14,7 @@ LEARNERS = located(
     diagonal_lda="simple:DiagonalLda",
     cnn="cnn:Cnn",
     cnn_shallow="cnn:ShallowCnn",
+    pairs="pairs:Pairs",
     nested="nested:NestedChoice",
 )
 REDUCTIONS = located(

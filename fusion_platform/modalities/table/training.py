@@ -12,12 +12,14 @@ import polars as pl
 from sklearn.base import clone
 
 from fusion_platform.core import persistence
+from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import read_json, write_json
 from fusion_platform.learners.tabular.nested import NestedChoice
 from fusion_platform.learners.tabular.reduction import Reduced
 from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FeatureSet, Fold
 from fusion_platform.modalities.table.model import TableModel
+from fusion_platform.modalities.table.within_sample import WITHIN_SAMPLE, AsMeasured
 from fusion_platform.modalities.training import MAIN, Trainer
 from fusion_platform.omics.normalizer import FilledValues, Normalizer
 from fusion_platform.outcomes.base import Outcome
@@ -64,6 +66,11 @@ class TableTrainer(Trainer):
 
     def make_learner(self, recipe: Variant) -> Any:
         learner = self.build(self.outcome.learners, recipe.learner, "learner")
+        if learner.within_sample and (recipe.size or recipe.reduction or self.model_type not in WITHIN_SAMPLE):
+            raise FusionError(
+                f"modalities.{self.name}: {recipe.learner.method} takes measurements that share a unit, such as "
+                "expression, and picks its own. It goes with no `selection`, `reduction`, clinical table or image."
+            )
         if recipe.reduction is None:
             return learner
         return Reduced(self.build(self.outcome.reductions, recipe.reduction, "reduction"), learner, self.seed)
@@ -100,7 +107,7 @@ class TableTrainer(Trainer):
     def fit(self, fold: Fold, variant: str) -> Any:
         recipe = self.variant_in(fold, variant)
         ranked = persistence.load(self.ranking(fold).run()).ranking_ if recipe.size else None
-        normalizer, columns, values = self._normalized(fold)
+        normalizer, columns, values = self._normalized(fold, self.make_learner(recipe).within_sample)
         context = fold.context_with_prior(normalizer.kept_ if columns is None else normalizer.kept_[columns])
         if recipe.size and ranked is not None and self.selector:
             chosen = ranked[: self.count(recipe.size, values.shape[1])]
@@ -111,9 +118,10 @@ class TableTrainer(Trainer):
         learner = self.make_learner(recipe).fit(values, fold.train.y, context)
         # Beside the model and not in it, so that the same data always gives the same model.
         write_json(self._timing_path(fold, variant), {"seconds": time.perf_counter() - started})
-        if isinstance(learner, NestedChoice):
+        if isinstance(learner, NestedChoice) or learner.within_sample:
             columns = _within(columns, learner.narrow())
-        return self.model_type(self.modality.stored(fold.features).names(), normalizer, columns, learner)
+        model_type = WITHIN_SAMPLE[self.model_type] if learner.within_sample else self.model_type
+        return model_type(self.modality.stored(fold.features).names(), normalizer, columns, learner)
 
     def variant_in(self, fold: Fold, variant: str) -> Variant:
         return self.by_variant[variant]
@@ -177,9 +185,10 @@ class TableTrainer(Trainer):
         longest = max(self.count(recipe.size, values.shape[1]) for recipe in self.by_variant.values() if recipe.size)
         return clone(self.selector).fit(values, fold.train.y, longest)
 
-    def _normalized(self, fold: Fold) -> tuple[Normalizer, np.ndarray | None, np.ndarray]:
+    def _normalized(self, fold: Fold, as_measured: bool = False) -> tuple[Normalizer, np.ndarray | None, np.ndarray]:
         """The normaliser, its `candidates`, and their values in the training samples."""
         normalizer = persistence.load(self.normalizer(fold).run())
+        normalizer = AsMeasured().like(normalizer) if as_measured else normalizer
         columns = self.candidates(fold.features, normalizer)
         values = normalizer.transform_training(self.modality.load(fold.features, fold.train))
         return normalizer, columns, values if columns is None else values[:, columns]

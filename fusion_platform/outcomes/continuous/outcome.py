@@ -20,7 +20,7 @@ from fusion_platform.outcomes.continuous.intervals import Intervals
 class Continuous(Outcome):
     name = "continuous"
     evaluation_keys = ("coverage",)
-    learners = located("learners.tabular", ridge="ridge:Ridge")
+    learners = located("learners.tabular", ridge="ridge:Ridge", pairs="pairs:AmountPairs")
     bag_learners = located("learners.bags", mean="ridge:RidgePooling", attention="attention:AmountAttention")
     rules = located(
         "fusion",

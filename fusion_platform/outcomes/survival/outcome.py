@@ -35,7 +35,7 @@ class Survival(Outcome):
     name = "survival"
     evaluation_keys = ("times",)
 
-    learners: ClassVar = {"cox": "fusion_platform.learners.tabular.cox:PenalisedCox"}
+    learners = located("learners.tabular", cox="cox:PenalisedCox", pairs="pairs:RiskPairs")
     bag_learners = located("learners.bags", mean="risk_pooling:MeanRisk", attention="attention:HazardAttention")
     rules = located(
         "fusion", cox="hazards:CoxRule", mean="hazards:MeanHazardRule", intermediate="intermediate:IntermediateHazards"

@@ -13,6 +13,7 @@ from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.results.cohort_checks import audit_cohort
 from fusion_platform.pipeline.results.evaluating import Evaluation
+from fusion_platform.pipeline.results.learning_curve import LearningCurve
 from fusion_platform.pipeline.results.result_checks import audit_results
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.pipeline.training.fusing import Fusing
@@ -24,12 +25,13 @@ class Results:
     def __init__(self, run: StudyRun) -> None:
         self.run = run
         self.fusing = Fusing(run)
+        self.curve = LearningCurve(self.fusing)
 
     @cached_property
     def key(self) -> str:
         """The same for two runs only if their data, settings and code are."""
         run, study = self.run, self.run.study
-        predictions = [self.fusing.predictions(split).path.stem for split in run.splits]
+        predictions = [self.fusing.predictions(split).path.stem for split in run.splits + self.curve.splits]
         files = [[(file.name, file.md5) for file in listing.files] for listing in run.files.values()]
         shown = study.cancer_type, study.title, study.note, study.synthetic, study.evaluation.resamples
         limits = [(check.threshold, check.passed) for check in self.cohort_checks]
@@ -82,7 +84,9 @@ class Results:
         parts["exclusions"] = [pl.LazyFrame(list(map(vars, run.exclusions)), schema=tables.SCHEMAS["exclusions"])]
         parts["checks"] = [pl.LazyFrame(list(map(vars, self.checks)), schema=tables.SCHEMAS["checks"])]
         parts["folds"] = [
-            pl.LazyFrame({"scheme": split.scheme, "fold": split.name, "patient_id": sorted(split.test)})
+            pl.LazyFrame(
+                {"scheme": split.scheme, "fold": split.name, "patient_id": sorted(split.test), "evened": split.evened}
+            )
             for split in run.splits
             if split.test
         ]
@@ -91,6 +95,7 @@ class Results:
         parts |= {name: [rows.lazy()] for name, rows in run.outcome.tables(self.predictions).items()}
         parts["metrics"] = [self.figures.lazy()]
         parts["class_metrics"] = [evaluation.figures.drop_nulls("class").filter(fold=POOLED).lazy()]
+        parts["learning_curve"] = [self.curve.figures(evaluation).lazy()]
         parts["subgroups"] = [evaluation.subgroups.lazy()]
         parts["comparisons"] = [evaluation.comparisons.lazy()]
         return {name: tables.conform(name, parts[name]) for name in tables.SCHEMAS}

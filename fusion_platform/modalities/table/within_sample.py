@@ -1,0 +1,99 @@
+"""The model around a learner that is `within_sample`. It takes any units, and a sample that lacks features."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.progress import console
+from fusion_platform.modalities.table.feature_names import FeatureFinder
+from fusion_platform.modalities.table.features_model import FeaturesModel
+from fusion_platform.modalities.table.model import Represented, TableModel
+from fusion_platform.omics.normalizer import Normalizer
+
+FEWEST_FEATURES = 5
+"""That a new sample must have, of the model's."""
+
+
+class AsMeasured(Normalizer):
+    """Keeps another normaliser's features, and changes no value: scaling one by one would change their order."""
+
+    def like(self, other: Normalizer) -> Self:
+        self.kept_ = other.kept_
+        return self
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return values.take(self.kept_, axis=1)
+
+
+class PairsModel(TableModel):
+    """A sample is represented by its pairs' orders, so fusion and the check for strange input see only those too."""
+
+    @property
+    def finder(self) -> FeatureFinder:
+        return _finder(self)
+
+    def expect(self, features: pl.DataFrame, values: np.ndarray, file_column: str | None = None) -> Self:
+        super().expect(features, values, file_column).scale_ = None
+        return self
+
+    def prepare(self, inputs: Sequence[Mapping[str, float]]) -> Represented:
+        values, pairs = np.stack([self.finder.values(given) for given in inputs]), self.learner.orders_.pairs
+        for row in values:
+            known, fewest = ~np.isnan(row), min(FEWEST_FEATURES, len(row))
+            if known.sum() < fewest or not known[pairs].all(axis=0).any():
+                raise FusionError(
+                    f"the input has only {known.sum()} of the model's {len(row)} features, and needs {fewest} that it "
+                    f"compares. It lacks {some_of(np.array(self.finder.names)[~known].tolist())}"
+                )
+            if known.sum() >= FEWEST_FEATURES and len(np.unique(row[known])) == 1:
+                raise FusionError("the model's features all have the same value in the input, so they have no order")
+        return Represented(self.learner.orders_.transform(values))
+
+    def represent(self, values: np.ndarray | Represented) -> np.ndarray:
+        return (
+            values.values if isinstance(values, Represented) else self.learner.orders_.transform(values[:, self.needed])
+        )
+
+    def predict(self, values: np.ndarray | Represented) -> np.ndarray:
+        return self.learner.learner_.predict(self.represent(values))
+
+
+class PairsOfFeaturesModel(FeaturesModel, PairsModel):
+    """The same for a table of any features."""
+
+
+WITHIN_SAMPLE = {TableModel: PairsModel, FeaturesModel: PairsOfFeaturesModel}
+"""By the kind's usual model. The other kinds' features are not in one unit."""
+
+
+class _FinderOfSome(FeatureFinder):
+    """A feature that the sample lacks is NaN."""
+
+    def __init__(self, names: list[str], symbols: list[str]) -> None:
+        super().__init__(names, symbols)
+        self._lacking = lru_cache(maxsize=4)(self._tell_lacking)
+
+    def values(self, given: Mapping[str, Any] | pd.Series) -> np.ndarray:
+        if isinstance(given, Mapping | pd.Series) and (lacking := self._lacking(tuple(given.keys()))):
+            given = pd.concat([pd.Series(given), pd.Series(np.nan, lacking)])
+        return super().values(given)
+
+    def _tell_lacking(self, given: tuple[str, ...]) -> list[str]:
+        lacking = [name for name, found in zip(self.names, self._candidates(given), strict=True) if not found]
+        if lacking and len(self.names) - len(lacking) >= FEWEST_FEATURES:
+            console.print(
+                f"The input lacks {len(lacking)} of the model's {len(self.names)} features, so it is scored on the "
+                "pairs among the rest."
+            )
+        return lacking
+
+
+@lru_cache(maxsize=32)  # not an attribute, since those are stored with the model
+def _finder(model: PairsModel) -> FeatureFinder:
+    strict = super(PairsModel, model).finder
+    return _FinderOfSome(strict.names, strict.symbols)
