@@ -42,7 +42,7 @@ def shared_weights(scorer: Scorer, tables: Sequence[pl.DataFrame]) -> list[np.nd
 def with_training_noise(differences: np.ndarray, splits: int) -> np.ndarray:
     """The draws, spread as widely as cross-validation can spread them. One split's held-out patients train nothing.
 
-    The bootstrap holds the models fixed. Without this, one pair of studies of noise in six would differ at p < 0.05.
+    The bootstrap holds the models fixed. Without this, up to one pair of noise studies in six differs at p < 0.05.
     """
     return differences[0] + (differences - differences[0]) * (CROSS_VALIDATION if splits > 1 else 1)
 

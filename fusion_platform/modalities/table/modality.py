@@ -46,7 +46,7 @@ class TableModality(Modality):
         if not isinstance(model, TableModel):
             return super().values_for(model, features, files, samples)
         today, values = self.stored(features).features(), self.load(features, samples)
-        if model.scale_ and model.scale_.units != today["units"][0]:
+        if model.scale_ and model.scale_.units != today["units"][0] and not model.learner.within_sample:
             raise FusionError(f"it learned from {model.scale_.units}, not {today['units'][0]}")
         positions = {name: column for column, name in enumerate(today["feature"])}
         columns = np.array([positions.get(name, -1) for name in model.features.tolist()])

@@ -12,6 +12,7 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.progress import console
 from fusion_platform.modalities.table.feature_names import FeatureFinder
 from fusion_platform.modalities.table.features_model import FeaturesModel
+from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.modalities.table.model import Represented, TableModel
 from fusion_platform.omics.normalizer import Normalizer
 
@@ -30,6 +31,22 @@ class AsMeasured(Normalizer):
         return values.take(self.kept_, axis=1)
 
 
+class AnyOrder(InputScale):
+    """Takes values in any units, if enough of them are there to have an order."""
+
+    def check(self, values: np.ndarray, names: np.ndarray) -> None:
+        fewest = min(FEWEST_FEATURES, len(names))
+        for row in values:
+            known = ~np.isnan(row)
+            if known.sum() < fewest:
+                raise FusionError(
+                    f"the input has only {known.sum()} of the model's {len(row)} features, and needs {fewest}. "
+                    f"It lacks {some_of(names[~known].tolist())}"
+                )
+            if known.sum() >= FEWEST_FEATURES and len(np.unique(row[known])) == 1:
+                raise FusionError("the model's features all have the same value in the input, so they have no order")
+
+
 class PairsModel(TableModel):
     """A sample is represented by its pairs' orders, so fusion and the check for strange input see only those too."""
 
@@ -38,21 +55,16 @@ class PairsModel(TableModel):
         return _finder(self)
 
     def expect(self, features: pl.DataFrame, values: np.ndarray, file_column: str | None = None) -> Self:
-        super().expect(features, values, file_column).scale_ = None
+        super().expect(features, values, file_column)
+        self.scale_ = AnyOrder(features["units"][0])
         return self
 
     def prepare(self, inputs: Sequence[Mapping[str, float]]) -> Represented:
-        values, pairs = np.stack([self.finder.values(given) for given in inputs]), self.learner.orders_.pairs
-        for row in values:
-            known, fewest = ~np.isnan(row), min(FEWEST_FEATURES, len(row))
-            if known.sum() < fewest or not known[pairs].all(axis=0).any():
-                raise FusionError(
-                    f"the input has only {known.sum()} of the model's {len(row)} features, and needs {fewest} that it "
-                    f"compares. It lacks {some_of(np.array(self.finder.names)[~known].tolist())}"
-                )
-            if known.sum() >= FEWEST_FEATURES and len(np.unique(row[known])) == 1:
-                raise FusionError("the model's features all have the same value in the input, so they have no order")
-        return Represented(self.learner.orders_.transform(values))
+        values, orders = np.stack([self.finder.values(given) for given in inputs]), self.learner.orders_
+        AnyOrder(None).check(values, np.array(self.finder.names))
+        if np.isnan(values)[:, orders.pairs].any(axis=1).all(axis=1).any():
+            raise FusionError("the input has no two features that the model compares")
+        return Represented(orders.transform(values))
 
     def represent(self, values: np.ndarray | Represented) -> np.ndarray:
         return (
