@@ -112,7 +112,7 @@ def export(
     if ids:
         print(f"Warning: its card or the names of its features or values hold ids of the study: {some_of(ids)}.")
     else:
-        print("The study's samples, labels, predictions and report stay here.")
+        print("It has no list of patients and no report.")
 
 
 @models.command("import")

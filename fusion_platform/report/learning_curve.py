@@ -60,8 +60,8 @@ def whether_more_would_help(curve: pl.DataFrame, heading: str, has_signal: bool)
 def _plot(curve: pl.DataFrame, heading: str, chance: float) -> Figure:
     figure = Figure((4.5, 2.8), layout="constrained")
     axes = figure.subplots()
-    bounds = (curve[end].fill_null(curve["value"]) for end in ("low", "high"))
-    axes.fill_between(curve["patients"], *bounds, color=COLOURS[0], alpha=0.15, linewidth=0)
+    low, high = (curve[end].fill_null(curve["value"]) for end in ("low", "high"))
+    axes.fill_between(curve["patients"], low, high, color=COLOURS[0], alpha=0.15, linewidth=0)
     axes.plot(curve["patients"], curve["value"], "o-", color=COLOURS[0], markersize=4)
     if axes.get_ylim()[0] < chance:
         axes.axhline(chance, color="0.6", linestyle=":")

@@ -66,6 +66,15 @@ def test_leave_one_out_of_an_amount_keeps_its_figure(home, tmp_path):
     assert compare("a", "a").a["pearson"] == pytest.approx(results.evaluation.primary()["value"])
 
 
+def test_repeated_hold_outs_keep_their_threshold_and_give_no_count_of_errors(home, tmp_path):
+    planted = Planted.make(40, shift=0.3)
+    settings = f'holdout = 0.5\nrepeats = 3\npositive = "b"\nthreshold = 0.9\n{CHEAP}'
+    results, _ = run(planted, "a", tmp_path, evaluation=settings), run(planted, "b", tmp_path)
+    found = compare("a", "b")
+    assert list(found.index) == ["auc", "accuracy", "brier"]
+    assert found.a["accuracy"] == pytest.approx(results.evaluation.pooled("fused", "accuracy")["value"])
+
+
 def test_only_what_both_predict_of_the_same_patients_is_compared(home, tmp_path):
     run(Planted.make(60), "a", tmp_path)
     run(planted_survival(60), "survival", tmp_path)

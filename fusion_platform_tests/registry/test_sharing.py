@@ -19,11 +19,15 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fusion_platform import FeatureStore, load_model
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.foreign_parts import load_foreign
+from fusion_platform.core.part import Part
+from fusion_platform.outcomes.classes.outcome import Classes
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.model_file import CONTENTS
 from fusion_platform.registry.vetting import _check_graph
 from fusion_platform.workflows import champion
 from fusion_platform_tests.released import questions
+from fusion_platform_tests.support.planted import CHEAP, Planted
 from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.planted_survival import planted_survival
 from fusion_platform_tests.support.running import invoke, results_of
@@ -204,6 +208,27 @@ def test_a_version_of_the_first_release_moves_with_its_encoders(released, new_ho
     now = questions.served(home, key, 1)
     for column, values in then.items():
         assert now[column][0] == pytest.approx(values[0], abs=1e-4), column
+
+
+def test_studies_of_the_first_release_can_be_compared(released, monkeypatch):
+    monkeypatch.setenv("FUSION_HOME", str(released[0] / "home"))
+    assert "no clear difference in AUC" in invoke("compare", "tables", "tables")
+
+
+def test_every_rule_and_reduction_is_stored_in_a_form_that_can_be_shared(home, tmp_path):
+    """The learners' contract test does the same for them."""
+    planted, rules = Planted.make(30), [rule for rule in Classes.rules if rule != "intermediate"]
+    planted.tables["three"] = planted.tables["one"]
+    for name, reduction in zip(planted.tables, Classes.reductions, strict=True):
+        planted.options[name] = f'signature = false\nlearner = "lda"\nreduction = "{reduction}"'
+    planted.options |= {"fusion": f"compare = {rules}", "evaluation": f"holdout = 0.3\ninner_folds = 2\n{CHEAP}"}
+    results = planted.results(tmp_path)
+    final = results.run.splits[-1]
+    steps = [results.fusing.fitted(final), *results.fusing.joint_models(results.run.splits)]
+    steps += [trainer.model(results.run.fold(name, final)) for name, trainer in results.run.trained.items()]
+    assert len(load_foreign(steps[0].run())) > len(rules)
+    for step in steps[1:]:
+        assert isinstance(load_foreign(step.run()), Part)
 
 
 def tree_leading_out():

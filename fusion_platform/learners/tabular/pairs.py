@@ -88,7 +88,7 @@ class Pairs(Learner):
         self.orders_ = chosen_on(np.arange(len(y)))
         inner = replace(context, reselect=lambda rows: chosen_on(rows).transform(values), prior=None)
         self._wrap(self.learner_type(self.folds, self.seed).fit(self.orders_.transform(values), y, inner))
-        halves = np.tile(self.learner_.importances_, 2) / 2
+        halves = np.tile(np.asarray(self.learner_.importances_), 2) / 2
         self.importances_ = np.bincount(self.orders_.pairs.ravel(), halves, values.shape[1])
         return self
 
