@@ -14,6 +14,7 @@ from fusion_platform.learners.selection.rankings import SELECTIONS
 from fusion_platform.learners.tabular.methods import REDUCTIONS
 from fusion_platform.omics.methods import NORMALIZATIONS
 from fusion_platform.outcomes.base import find_outcome
+from fusion_platform.study.external import ExternalSpec
 from fusion_platform.study.fields import Choice, Section
 from fusion_platform.study.kinds.tables import TableSpec
 from fusion_platform.study.schema import Study
@@ -59,10 +60,10 @@ def _section(title: str, model: type[BaseModel], skipped: set[str]) -> Iterator[
         if name in skipped:
             continue
         if model is Study and inner:
-            tables += _section(f"`[{name}]`", inner[0], set())
+            tables += _section(f"`[{name}{'.NAME' * (get_origin(field.annotation) is dict)}]`", inner[0], set())
             continue
         rows.append([f"`{name}`", _default(field), _meaning(field)])
-        for kind in inner:
+        for kind in inner if model is not ExternalSpec else ():  # whose tables have sections of their own
             own = {key: value for key, value in kind.model_fields.items() if key not in Choice.model_fields}
             rows += [[f"`{name}.{key}`", _default(value), _meaning(value)] for key, value in own.items()]
     yield f"## {title}"

@@ -12,6 +12,7 @@ from fusion_platform.core.home import writable_home
 
 if TYPE_CHECKING:
     from fusion_platform.core.items import Exclusion
+    from fusion_platform.pipeline.external.cohort import ExternalCohort
     from fusion_platform.pipeline.preview import Preview
 
 _EXAMPLES = 20
@@ -53,6 +54,8 @@ def check(
 
 
 def _print_cohort(preview: "Preview", everything: bool) -> None:
+    from fusion_platform.pipeline.external.cohort import external_cohorts
+
     try:
         cohort, splits = preview.cohort, preview.splits
     except FusionError:
@@ -76,6 +79,23 @@ def _print_cohort(preview: "Preview", everything: bool) -> None:
     if preview.unread:
         print(f"The files of {', '.join(sorted(preview.unread))} are not read in full, so a run may leave more out.")
     _print_left_out(preview.exclusions, everything)
+    for warning in cohort.warnings:
+        print(f"\nWarning: {warning}")
+    for one in external_cohorts(preview):
+        _print_external(one, everything)
+
+
+def _print_external(one: "ExternalCohort", everything: bool) -> None:
+    cohort = one.cohort
+    print(f"\n{one.place}: {len(cohort.rows):,} samples of {cohort.table['patient_id'].n_unique():,} patients\n")
+    counts = cohort.counts()
+    print_table(list(counts[0]), (list(row.values()) for row in counts))
+    print()
+    for name, pairing in one.pairings.items():
+        units = pairing.theirs.modality.units(pairing.theirs.features) if one.spec else None
+        sentences = [one.overlap_in_words(name), *pairing.remarks, *[f"Units: {units}."] * bool(units)]
+        print(f"{name}: {' '.join(sentences)}")
+    _print_left_out(cohort.left_out, everything)
     for warning in cohort.warnings:
         print(f"\nWarning: {warning}")
 

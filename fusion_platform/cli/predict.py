@@ -27,6 +27,9 @@ def predict(
     report: Annotated[
         Path | None, typer.Option(help="Write a one-page report per sample into this folder, or to this .html file.")
     ] = None,
+    correct: Annotated[
+        bool, typer.Option("--correct", help="Take the samples as one cohort, and correct its shift from training.")
+    ] = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with each modality's scores.")] = False,
 ) -> None:
     """Score new samples with the registered model."""
@@ -50,7 +53,7 @@ def predict(
         for note in gathered.notes:
             console.print(note)
         reports = report and CaseReports(model, report, len(gathered.cases))
-        answers = model.answer(gathered.cases, reports.write if reports else None)
+        answers = model.answer(gathered.cases, reports.write if reports else None, correct)
     _print(answers, csv)
     if report:
         console.print(f"Case reports: {report}")
@@ -76,7 +79,7 @@ def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
 
 
 def _print(answers: "pd.DataFrame", as_csv: bool) -> None:
-    details = ("score_", "far_", "set_aside", "synthetic", "blocked")
+    details = ("score_", "far_", "warning", "set_aside", "synthetic", "blocked")
     shown = [name for name in answers if as_csv or name == "far_from_training" or not name.startswith(details)]
     rows = (row.values() for row in answers[shown].to_dict("records"))
     print_table(shown, (["|".join(cell) if isinstance(cell, list) else cell for cell in row] for row in rows), as_csv)

@@ -12,7 +12,8 @@ SELECT model,
     {figures},
     any_value(printf('%.3f-%.3f', low, high)) FILTER (metric = $3) AS "95% interval"
 FROM metrics
-WHERE cancer_type = $1 AND scheme = $2 AND fold = 'pooled' AND (scheme = 'cv' OR NOT contains(model, ':'))
+WHERE cancer_type = $1 AND scheme = $2 AND fold = $4
+    AND (scheme = 'cv' OR NOT contains(model, ':') OR model = 'fused:uncorrected')
 GROUP BY model
 ORDER BY starts_with(model, 'fused'), model
 """
@@ -21,7 +22,13 @@ _STUDY = (
 )
 _FAILED = "SELECT name, blocking, finding FROM checks WHERE cancer_type = $1 AND NOT passed"
 _LEFT_OUT = "SELECT count(*) FROM exclusions WHERE cancer_type = $1"
-_SCHEMES = {"cv": "Held-out results", "site": "With whole sites held out", "external": "External cohort"}
+_SCHEMES = {"cv": "Held-out results", "site": "With whole sites held out"}
+_EXTERNAL = """
+SELECT cohort,
+    list(model || ': ' || finding ORDER BY model) FILTER (finding IS NOT NULL),
+    any_value(internal) FILTER (model = 'fused' AND refitted)
+FROM external_cohorts WHERE cancer_type = $1 GROUP BY cohort ORDER BY cohort
+"""
 
 
 def print_summary(key: str, note: str | None) -> None:
@@ -30,10 +37,19 @@ def print_summary(key: str, note: str | None) -> None:
         [(synthetic, version, promotion, reason, report, headline)] = catalogue.execute(_STUDY, [key]).fetchall()
         metrics = headline.split()
         query = _RESULTS.format(figures=", ".join(map(_figure, metrics)))
-        for scheme, heading in _SCHEMES.items():
-            if rows := catalogue.execute(query, [key, scheme, metrics[-1]]).fetchall():
+        tables = [(scheme, "pooled", heading, []) for scheme, heading in _SCHEMES.items()]
+        for name, findings, internal in catalogue.execute(_EXTERNAL, [key]).fetchall():
+            refitted = (
+                [f"The refitted model's {metrics[-1]} on the study's own folds: {internal:.4f}."] if internal else []
+            )
+            tables.append(
+                ("external", name, f"External cohort {name}".removesuffix(" external"), (findings or []) + refitted)
+            )
+        for scheme, fold, heading, notes in tables:
+            if rows := catalogue.execute(query, [key, scheme, metrics[-1], fold]).fetchall():
                 print(f"\n{heading} (synthetic data):" if synthetic else f"\n{heading}:")
                 print_table([column for column, *_ in catalogue.description], rows)
+                print(*(f"{note}\n" for note in notes), sep="", end="")
         failed = catalogue.execute(_FAILED, [key]).fetchall()
         [(left_out,)] = catalogue.execute(_LEFT_OUT, [key]).fetchall()
     remarks = [note.strip()] if note else []

@@ -21,6 +21,8 @@ Draws = dict[tuple[str, str | None], tuple[np.ndarray, float | None]]
 
 FUSED, POOLED = "fused", "pooled"
 """The name of the registered model, and that of the fold that stands for all folds."""
+EXTERNAL = "external"
+"""The scheme whose folds are whole cohorts."""
 COUNTS = ("samples", "errors")
 """The metrics that are whole numbers."""
 _NUMBERS = ("value", "low", "high", "difference", "p")
@@ -87,20 +89,26 @@ class Estimates:
         return self.rows(FUSED, scheme)
 
     @property
+    def of_familiar_input(self) -> pl.DataFrame:
+        """The predictions that may cast doubt on a label, since nothing is strange about their input."""
+        return self.predictions.filter(scheme="cv")
+
+    @property
     def main_models(self) -> dict[str, pl.DataFrame]:
         """The predictions of each modality, if there are several, and last of the fused model."""
         return {model: self.rows(model) for model in (*self.modalities * (len(self.modalities) > 1), FUSED)}
 
     @cached_property
     def figures(self) -> pl.DataFrame:
-        """Pooled figures with intervals, then each fold's. `class` is null in those of a whole model."""
+        """Pooled figures with intervals, then each fold's or cohort's. `class` is null in those of a whole model."""
         found: list[Row] = []
         for (scheme, model), rows in self.predictions.group_by("scheme", "model", maintain_order=True):
             where = {"scheme": scheme, "model": model}
             found += (where | {"fold": POOLED} | row for row in self.scorer.figures(rows))
-            if 1 < rows["fold"].n_unique() < rows.n_unique(["fold", "person"]):  # not for folds of one patient
+            is_external = scheme == EXTERNAL
+            if is_external or 1 < rows["fold"].n_unique() < rows.n_unique(["fold", "person"]):  # not folds of one
                 for (fold,), part in rows.group_by("fold", maintain_order=True):
-                    found += (where | {"fold": fold} | row for row in self.scorer.figures(part, intervals=False))
+                    found += (where | {"fold": fold} | row for row in self.scorer.figures(part, intervals=is_external))
         return as_frame(found, "scheme model fold metric value low high class")
 
     def pooled(self, model: str, metric: str, scheme: str = "cv") -> Row:

@@ -46,6 +46,35 @@ class ModalityModel(Part):
         """Prepared values as the learner sees them: a row of numbers per sample."""
         return None
 
+    def measured(self, values: Any) -> np.ndarray | None:
+        """Of stored values, or those from `as_given`: samples x the numbers in which a cohort's shift is measured."""
+        return None
+
+    @property
+    def measured_units(self) -> str | None:
+        return None
+
+    @property
+    def can_be_corrected(self) -> bool:
+        """Whether a shift in what is `measured` may be the platform's. An older cohort's ages are simply higher."""
+        return False
+
+    def with_measured(self, values: Any, measured: np.ndarray) -> Any:
+        """The values, moved so that they measure this, in the form that `predict` takes."""
+        raise NotImplementedError
+
+    def units_of(self, inputs: Sequence[Any]) -> str | None:
+        """The units in which a batch of raw inputs is measured."""
+        return self.measured_units
+
+    def as_given(self, inputs: Sequence[Any], units: str | None) -> Any:
+        """Like `prepare`, for raw inputs in any `units`. They are not normalised."""
+        return self.prepare(inputs)
+
+    def remark(self, given: Any) -> str | None:
+        """What a reader of the answer should know about one raw input, which `prepare` has accepted."""
+        return None
+
     def pool(self, inputs: Sequence[Any]) -> Any:
         """Several raw inputs of one sample, such as its slides, as one."""
         raise FusionError(f"a sample takes one input, not {len(inputs)}")

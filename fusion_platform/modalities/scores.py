@@ -112,9 +112,7 @@ class ScoresTrainer(Trainer):
         return ScoresModel(names, np.array([fold.outcome.columns.index(name) for name in names]))
 
     def _rows_of_fold(self, rows: pl.DataFrame, fold: Fold) -> pl.DataFrame:
-        if fold.name == FINAL or fold.scheme == "external":
-            if seen := set(_rows(fold.features, fold.test).filter(part="train")["sample_id"]):
-                raise FusionError(f"{self.spec.path}: that model trained on {some_of(seen, 3)} of the external cohort.")
+        if fold.name == FINAL:
             # The other model has no final fold. The mean over its folds stands in: in-sample, to weigh the modality.
             in_sample = rows.filter(part="train")
             return in_sample if len(in_sample) else rows
@@ -180,6 +178,10 @@ class GivenScores(Modality):
     def load(self, features: FeatureSet, samples: Samples) -> np.ndarray:
         """Averaged over the folds, where the scores came with any."""
         return _by_sample(_rows(features, samples), samples, features.details)
+
+    def trained_on(self, features: FeatureSet, samples: Samples) -> set[str]:
+        """Those of the samples that the other model says it trained on."""
+        return set(_rows(features, samples).filter(part="train")["sample_id"])
 
     def named_values(self, features: FeatureSet, samples: Samples) -> tuple[np.ndarray, list[str]]:
         """One score may be the time or the amount under another name. Probabilities of classes cannot be."""

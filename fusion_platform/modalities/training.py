@@ -55,6 +55,10 @@ class Trainer(ABC):
         """Variants are compared on the study's own splits only."""
         return self.variants() if fold.scheme == "cv" else [MAIN]
 
+    def on_fewer(self, features: int) -> "Trainer":
+        """The trainer of the main variant alone, for when only so many of the features are left."""
+        return self
+
     def is_tied_to_folds(self, features: FeatureSet) -> bool:
         """Whether it can score the study's own splits only."""
         return False

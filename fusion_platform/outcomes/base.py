@@ -110,6 +110,10 @@ class Outcome(Part):
     def group_numbers(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y), int)
 
+    def case_mix(self, y: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """The sorts of patient whose shares another cohort's features may show, and each sample's number among them."""
+        return ["all"], np.zeros(len(y), int)
+
     def learnable(self, patients: np.ndarray) -> np.ndarray:
         """Which groups a modality learns from, given its patients in each. None, if it is to be set aside."""
         return np.full(len(patients), patients.sum() >= FEWEST_PATIENTS)
@@ -191,6 +195,10 @@ class Outcome(Part):
     def answer(self, decision: Any, scores: np.ndarray) -> dict[str, Any]:
         """The columns in which a registered model answers."""
         return {self.answer_column(name): column for name, column in zip(self.columns, scores.T, strict=True)}
+
+    def hedged(self, answer: dict[str, Any], far: np.ndarray) -> dict[str, Any]:
+        """`answer`, less its promises of coverage, which do not hold for the samples that are `far` from training."""
+        return answer
 
     def answer_column(self, column: str) -> str:
         return column

@@ -10,7 +10,7 @@ import polars as pl
 
 from fusion_platform import __version__
 from fusion_platform.core.part import Part
-from fusion_platform.evaluation.estimates import COUNTS, FUSED, POOLED
+from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, FUSED, POOLED
 from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.serving.bundle import Bundle
 
@@ -29,7 +29,13 @@ def model_card(results: Results, bundle: Bundle, fingerprint: str) -> str:
         }
         for name, model in bundle.model.modalities.items()
     ]
-    pooled = results.figures.filter(pl.col("model").is_in([FUSED, *bundle.intakes]), fold=POOLED)
+    main = results.figures.filter(pl.col("model").is_in([FUSED, *bundle.intakes]))
+    # A cohort that lacks features was scored by a refitted model, which is not this one.
+    cohorts = main.filter(
+        pl.col("fold").is_in([one.name for one in results.validations if not one.narrowed]), scheme=EXTERNAL
+    )
+    named = cohorts.with_columns(scheme=pl.format("external ({})", "fold"))
+    pooled = pl.concat([main.filter(pl.col("scheme") != EXTERNAL, fold=POOLED), named])
     figures = {
         key: {row["metric"]: row for row in rows.to_dicts()}
         for key, rows in pooled.group_by("scheme", "model", maintain_order=True)

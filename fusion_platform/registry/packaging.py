@@ -9,12 +9,13 @@ import mlflow
 import numpy as np
 import pandas as pd
 from mlflow.models import Model, ModelSignature
-from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
+from mlflow.types.schema import AnyType, Array, ColSpec, DataType, ParamSchema, ParamSpec, Schema
 
 from fusion_platform import __version__
 from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle, Intake
+from fusion_platform.serving.correction import summary_of
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
 from fusion_platform.serving.fused_model import Answers
 from fusion_platform.store.registry_settings import BUNDLE
@@ -25,11 +26,14 @@ CARD = "MODEL_CARD.md"
 
 def make_bundle(results: Results) -> Bundle:
     run, study, model = results.run, results.run.study, results.final_model()
-    intakes, familiarity = {}, {}
+    intakes, familiarity, summaries = {}, {}, {}
     for name, fitted in model.modalities.items():
         modality, fold = run.modalities[name], run.fold(name, run.splits[-1])
         intakes[name] = Intake(modality.spec.kind, list(modality.suffixes), modality.pools, modality.describes_patient)
-        values = fitted.represent(modality.load(fold.features, fold.train))
+        stored = modality.load(fold.features, fold.train)
+        if fitted.can_be_corrected and (summary := summary_of(fitted, stored, fold.train.y, run.outcome)):
+            summaries[name] = summary
+        values = fitted.represent(stored)
         if values is not None and len(set(fold.train.patients)) >= FEWEST_PATIENTS:
             familiarity[name] = Familiarity().fit(values, fold.train.patients)
     blocked = ", ".join(check.name for check in results.checks if check.blocks) or None
@@ -43,6 +47,7 @@ def make_bundle(results: Results) -> Bundle:
         familiarity,
         blocked=blocked,
         ids_look_alike=run.cohort.ids_look_alike,
+        summaries=summaries,
     )
 
 
@@ -66,14 +71,16 @@ def _signature(bundle: Bundle) -> ModelSignature:
     """The answer's columns are read from the table of a made-up answer."""
     modalities, columns = len(bundle.model.modalities), len(bundle.model.classes)
     scores = np.full((modalities, 1, columns), 1 / columns)
-    made_up = Scored(Answers(scores[0], scores, scores[:, :, 0]), np.zeros((modalities, 1)))
+    made_up = Scored(Answers(scores[0], scores, scores[:, :, 0]), np.zeros((modalities, 1)), [None])
     outputs = [
         ColSpec(_type_of(column), str(name), required=name in ("sample_id", "model_version", "synthetic"))
         for name, column in answer_table(bundle, [""], [made_up]).items()
     ]
     inputs = [ColSpec(DataType.string, "sample_id", required=False)]
     inputs += [ColSpec(AnyType(), name, required=False) for name in bundle.model.modalities]
-    return ModelSignature(Schema([*inputs]), Schema([*outputs]))
+    return ModelSignature(
+        Schema([*inputs]), Schema([*outputs]), ParamSchema([ParamSpec("correct", DataType.boolean, False)])
+    )
 
 
 def _type_of(column: pd.Series) -> Any:

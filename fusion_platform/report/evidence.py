@@ -23,12 +23,13 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "polars", "torch", "onnxruntime"
 def cohort(results: Results) -> list[Block]:
     run, samples = results.run, results.run.cohort.table
     exclusions = results.tables["exclusions"].collect()
+    own = exclusions.head(len(run.exclusions))  # external cohorts' come after
     flow = pl.DataFrame(
         {
             "Modality": name,
             "Files": len(run.manifest[name].files),
             "Measurements read": len(run.features(name).items),
-            "Left out": exclusions.filter(modality=name).height,
+            "Left out": own.filter(modality=name).height,
             "Samples": len(run.cohort.members[name]),
             "Features": run.features(name).dimensions,
             "Used": "yes" if name in run.trained else "set aside",
@@ -36,7 +37,7 @@ def cohort(results: Results) -> list[Block]:
         for name in run.modalities
     )
     external, unscored = samples["external"].sum(), (~samples["scored"]).sum()
-    dropped = exclusions["modality"].null_count()
+    dropped = own["modality"].null_count()
     unanswered = len(samples.filter(run.cohort.pattern(run.trained) == ""))
     units = {name: modality.units(run.features(name)) for name, modality in run.modalities.items()}
     alike = samples.filter(pl.col("patient_id").is_in(list(run.cohort.same_person)))

@@ -38,6 +38,12 @@ def methods(results: Results) -> list[Block]:
         f"Performance was estimated by {_design(results)}. Normalisation, selection, tuning and fusion were fitted "
         "on each split's training patients only."
     )
+    if results.externals:
+        sentences.append(
+            "External cohorts were scored by the final model or, where they lacked features that it needs, by the same "
+            "procedure refitted on the shared features of the training patients. Patients who were also in training "
+            "were left out. Shift was measured, and any correction estimated, without the cohorts' labels."
+        )
     sentences += outcome.methods()
     among = "samples of the same split" if results.evaluation.fused()["stratum"].sum() else "all samples"
     sentences.append(

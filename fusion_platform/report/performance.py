@@ -17,15 +17,11 @@ def held_out(results: Results) -> list[Block]:
 
 
 def elsewhere(results: Results) -> list[Block]:
-    """With sites held out, in an external cohort, and on patients who arrived later."""
+    """With sites held out, and on patients who arrived later."""
     main, sites = _main_figures(results), f"{site_word(results.run)}s held out"
-    captions = {"site": f"With whole {sites}.", "external": "The external cohort, scored by the final model."}
-    blocks: list[Block] = [
-        _by_model(results, f"results_{scheme}", caption, main.filter(scheme=scheme))
-        for scheme, caption in captions.items()
-    ]
+    blocks: list[Block] = [_by_model(results, "results_site", f"With whole {sites}.", main.filter(scheme="site"))]
     primary, heading = main.filter(metric=results.run.outcome.primary).drop_nulls("value"), results.evaluation.heading
-    names = {"cv": "the study's splits", "site": sites, "external": "external cohort"}
+    names = {"cv": "the study's splits", "site": sites}
     if len(schemes := {scheme: name for scheme, name in names.items() if scheme in primary["scheme"]}) > 1:
         caption = f"{heading} with its 95% interval, by how patients are held out."
         blocks.append(Image(caption, plots.draw(plots.intervals, primary, schemes, heading)))

@@ -7,6 +7,7 @@ from fusion_platform.evaluation.blocks import with_interval
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import site_word
 from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.report import external
 
 
 def verdict(results: Results) -> list[str]:
@@ -22,7 +23,11 @@ def verdict(results: Results) -> list[str]:
     if checks["fusion_gain"].value is not None:
         paragraphs.append(checks["fusion_gain"].finding)
     paragraphs += _beyond_clinical(results)
-    paragraphs.append(_generalisation(results, checks["site_drop"]))
+    elsewhere = [
+        *filter(None, [_other_sites(results, checks["site_drop"])]),
+        *map(external.verdict, results.external_results),
+    ]
+    paragraphs += elsewhere or ["It has not been tested on hospitals that it did not train on."]
     shortcuts = [check.finding for name, check in checks.items() if name.endswith("_alone") and not check.passed]
     if shortcuts:
         paragraphs.append("Part of the score may be an artefact. " + " ".join(shortcuts))
@@ -49,12 +54,7 @@ def _beyond_clinical(results: Results) -> list[str]:
     return sentences
 
 
-def _generalisation(results: Results, drop: Check) -> str:
-    sentences = []
+def _other_sites(results: Results, drop: Check) -> str | None:
     if drop.value is not None:
-        sentences.append(drop.finding + " Expect less at a new hospital." * (not drop.passed))
-    elif results.run.study.evaluation.folds == "site":
-        sentences.append(f"Whole {site_word(results.run)}s were held out.")
-    if len(results.evaluation.fused("external")):
-        sentences.append(results.run.outcome.verdict(results.evaluation, "external"))
-    return " ".join(sentences) or "It has not been tested on hospitals that it did not train on."
+        return drop.finding + " Expect less at a new hospital." * (not drop.passed)
+    return f"Whole {site_word(results.run)}s were held out." if results.run.study.evaluation.folds == "site" else None

@@ -11,7 +11,7 @@ from fusion_platform.core.home import fusion_home
 from fusion_platform.core.spreadsheets import write_csv
 from fusion_platform.evaluation.blocks import Block, Table
 from fusion_platform.pipeline.results.tables import Results
-from fusion_platform.report import evidence, performance
+from fusion_platform.report import evidence, external, performance
 from fusion_platform.report.methods import methods
 from fusion_platform.report.page import Page
 from fusion_platform.report.slide_pages import slide_pages
@@ -21,6 +21,7 @@ SECTIONS: dict[str, Callable[[Results], list[Block]] | None] = {
     "Cohort": evidence.cohort,
     "Results": performance.held_out,
     "Other sites and new patients": performance.elsewhere,
+    "External cohorts": external.cohorts,
     "Fusion": performance.fusion,
     "Calibration": None,
     "Subgroups": performance.subgroups,

@@ -16,6 +16,7 @@ class Scored(NamedTuple):
     answers: Answers
     far: np.ndarray
     """Modalities x samples: 1 or 0, and NaN where there is nothing to judge."""
+    warnings: Sequence[str | None]
 
 
 def answer_table(
@@ -47,14 +48,16 @@ def _columns(bundle: Bundle, batches: Sequence[Scored]) -> dict[str, Any]:
     model, far = bundle.model, np.hstack([batch.far for batch in batches])
     classes = model.classes
     decision = model.outcome.decision_for(model.decision, is_scored(joined("scores", 1)))
-    columns = model.outcome.answer(decision, joined("fused")) | {"far_from_training": (far == 1).any(axis=0)}
+    is_far = (far == 1).any(axis=0)
+    columns = model.outcome.hedged(model.outcome.answer(decision, joined("fused")), is_far)
+    columns["far_from_training"] = is_far
     layers = zip(bundle.model.modalities, joined("scores", 1), joined("weights", 1), far, strict=True)
     for modality, scores, weights, flags in layers:
         for name, column in zip(classes, scores.T, strict=True):
             columns[f"score_{modality}_{name}"] = pd.arrays.FloatingArray(column, np.isnan(column))
         columns[f"weight_{modality}"] = np.nan_to_num(weights)
         columns[f"far_{modality}"] = pd.arrays.BooleanArray(flags == 1, np.isnan(flags))
-    return columns
+    return columns | {"warning": pd.array([text for batch in batches for text in batch.warnings], "string")}
 
 
 def _with_gaps(column: Any, places: list[int]) -> Any:

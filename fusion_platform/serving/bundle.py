@@ -1,11 +1,12 @@
 """Everything that a registered version needs to answer, as one folder."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import read_json, write_json
+from fusion_platform.omics.cohort_shift import TrainingSummary
 from fusion_platform.serving.familiarity import Familiarity
 from fusion_platform.serving.fused_model import FusedModel
 
@@ -38,6 +39,8 @@ class Bundle:
     version: int | None = None
     ids_look_alike: bool = False
     """In training, a sample's id could also be another patient's."""
+    summaries: dict[str, TrainingSummary] = field(default_factory=dict)
+    """What a batch is corrected towards, for the modalities that can be."""
 
     def save(self, folder: Path) -> None:
         about = {
@@ -53,7 +56,8 @@ class Bundle:
         for name, model in self.model.modalities.items():
             (folder / "files" / name).mkdir(parents=True)
             model.export(folder / "files" / name)
-        persistence.save({"model": self.model, "familiarity": self.familiarity}, folder / "parts.skops")
+        parts = {"model": self.model, "familiarity": self.familiarity, "summaries": self.summaries}
+        persistence.save(parts, folder / "parts.skops")
 
     @classmethod
     def load(cls, folder: Path) -> "Bundle":

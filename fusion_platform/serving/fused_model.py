@@ -56,6 +56,10 @@ class FusedModel(Part):
             if name in given:
                 rows, values = given[name]
                 layer[rows] = model.score(values, len(self.classes))
+        return self.fuse(given, scores)
+
+    def fuse(self, given: Given, scores: np.ndarray) -> Answers:
+        """From the modalities' `scores` of the samples given."""
         joint = self._joint_scores(given, is_scored(scores)) if self.joint else None
         return Answers(self.rule.combine(scores, joint), scores, self.rule.shares(scores))
 

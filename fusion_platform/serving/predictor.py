@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.progress import console, track
 from fusion_platform.modalities.model import Unread
 from fusion_platform.serving.answer_table import Scored, answer_table
 from fusion_platform.serving.bundle import Bundle
+from fusion_platform.serving.correction import BatchCorrection, corrections_for
 from fusion_platform.serving.reading import Case, Locate, Reader, anywhere, blamed_on, is_absent
 
 Record = Mapping[str, Any]
@@ -20,6 +22,7 @@ Record = Mapping[str, Any]
 _BATCH = 64  # keeps whole-genome input within the processor's cache, and memory flat
 
 
+Corrections = Mapping[str, BatchCorrection]
 OnAnswer = Callable[[Case, dict[str, Any]], object]
 
 
@@ -37,18 +40,20 @@ class Predictor:
     def __repr__(self) -> str:
         return f"<model of {self.cancer_type}, version {self.version}: {', '.join(self.modalities)}>"
 
-    def predict(self, samples: Record | Sequence[Record] | pd.DataFrame) -> pd.DataFrame:
-        """A row of answers for each sample."""
-        return self.answer(self.cases(samples))
+    def predict(self, samples: Record | Sequence[Record] | pd.DataFrame, correct: bool = False) -> pd.DataFrame:
+        """A row of answers for each sample. With `correct`, they are one cohort, whose shift is taken away first."""
+        return self.answer(self.cases(samples), correct=correct)
 
-    def predict_all(self, **inputs: str | Path | pd.DataFrame | Sequence[str | Path]) -> pd.DataFrame:
+    def predict_all(
+        self, correct: bool = False, **inputs: str | Path | pd.DataFrame | Sequence[str | Path]
+    ) -> pd.DataFrame:
         """Score every sample in these files, folders or frames (a row per sample), matched as in training."""
         from fusion_platform.serving.gathering import gather
 
         with gather(self, inputs) as gathered:
             for note in gathered.notes:
                 console.print(note)
-            return self.answer(gathered.cases)
+            return self.answer(gathered.cases, correct=correct)
 
     def reader(self, name: str) -> Reader:
         if name not in self.modalities:
@@ -74,21 +79,26 @@ class Predictor:
             cases.append(case)
         return cases
 
-    def answer(self, cases: Sequence[Case], on_answer: OnAnswer | None = None) -> pd.DataFrame:
+    def answer(self, cases: Sequence[Case], on_answer: OnAnswer | None = None, correct: bool = False) -> pd.DataFrame:
         """`on_answer` is called with each case that gets one, while its slides are in memory."""
         takes = f"Each sample needs at least one of: {', '.join(self.modalities)}."
         if not cases:
             raise FusionError(f"No sample was given. {takes}")
         if empty := [case.sample_id for case in cases if not case.inputs]:
             raise FusionError(f"No modality was given for sample {some_of(empty)}. {takes}")
+        corrections = corrections_for(self.bundle, cases) if correct else {}
         if on_answer or any(isinstance(raw, Unread) for case in cases for raw in case.inputs.values()):
-            return self._one_by_one(cases, on_answer)
-        return answer_table(self.bundle, [case.sample_id for case in cases], list(map(self._score, _batches(cases))))
+            answers = self._one_by_one(cases, on_answer, corrections)
+        else:
+            scored = [self._score(batch, corrections) for batch in _batches(cases)]
+            answers = answer_table(self.bundle, [case.sample_id for case in cases], scored)
+        _print_warnings(answers)
+        return answers
 
-    def _one_by_one(self, cases: Sequence[Case], on_answer: OnAnswer | None) -> pd.DataFrame:
+    def _one_by_one(self, cases: Sequence[Case], on_answer: OnAnswer | None, corrections: Corrections) -> pd.DataFrame:
         """A sample with a file that cannot be used gets no answer, rather than one from the rest of its input."""
         for batch in _batches(cases):
-            self._prepared(batch)  # so that a mistake in any other input shows before hours of encoding
+            self._prepared(batch, corrections)  # so that a mistake in other input shows before hours of encoding
         ids, scored, faults = [case.sample_id for case in cases], [], {}
         for row, case in enumerate(track(cases, len(cases), "Scoring")):
             try:
@@ -96,7 +106,7 @@ class Predictor:
             except FusionError as error:
                 faults[row] = str(error)
                 continue
-            scored.append(self._score([whole]))
+            scored.append(self._score([whole], corrections))
             if on_answer:
                 on_answer(whole, answer_table(self.bundle, [case.sample_id], scored[-1:]).to_dict("records")[0])
         if not scored:
@@ -105,30 +115,49 @@ class Predictor:
             console.print(f"Not scored: {fault}")
         return answer_table(self.bundle, ids, scored, faults)
 
-    def _score(self, cases: Sequence[Case]) -> Scored:
-        given = self._prepared(cases)
+    def _score(self, cases: Sequence[Case], corrections: Corrections) -> Scored:
+        given = self._prepared(cases, corrections)
         answers = self.bundle.model.answer(given, len(cases))
         gaps = np.isnan(answers.fused).any(axis=1)
         if unanswered := [case.sample_id for case, gap in zip(cases, gaps, strict=True) if gap]:
             raise FusionError(f"The model cannot answer for sample {some_of(unanswered)} from the input given.")
-        return Scored(answers, self._far(given, len(cases)))
+        far = self._far(given, len(cases))
+        warnings = [self._warning(case, flags, corrections) for case, flags in zip(cases, far.T, strict=True)]
+        return Scored(answers, far, warnings)
 
-    def _prepared(self, cases: Sequence[Case]) -> dict[str, tuple[list[int], Any]]:
+    def _warning(self, case: Case, far: np.ndarray, corrections: Corrections) -> str | None:
+        """One line for each thing that a reader of the case's answer should know."""
+        lines = []
+        for (name, model), is_far in zip(self.bundle.model.modalities.items(), far == 1, strict=True):
+            if name not in case.inputs:
+                continue
+            if remark := model.remark(case.inputs[name]):
+                lines.append(f"{name} {remark}.")
+            if name in corrections and (found := corrections[name].correction).method != "no shift":
+                lines.append(f"{name} is of a batch that differs. {found.in_words()}")
+            if is_far:
+                advice = " A batch from another platform can be corrected." * (
+                    model.can_be_corrected and not corrections
+                )
+                lines.append(f"{name} is far from the training data, so the answer may not hold.{advice}")
+        return "\n".join(lines) or None
+
+    def _prepared(self, cases: Sequence[Case], corrections: Corrections) -> dict[str, tuple[list[int], Any]]:
         """By modality, the rows of the cases whose input has been read, and its prepared values."""
         given = {}
         for name in self.modalities:
             if rows := [row for row, case in enumerate(cases) if case.has_read(name)]:
-                given[name] = rows, self._prepare(name, [cases[row] for row in rows])
+                given[name] = rows, self._prepare(name, [cases[row] for row in rows], corrections)
         return given
 
-    def _prepare(self, name: str, cases: list[Case]) -> Any:
-        model = self.bundle.model.modalities[name]
+    def _prepare(self, name: str, cases: list[Case], corrections: Corrections) -> Any:
+        model = corrections.get(name) or self.bundle.model.modalities[name]
         try:
             with blamed_on(f"{name} of sample {cases[0].sample_id}" if len(cases) == 1 else name):
                 return model.prepare([case.inputs[name] for case in cases])
         except FusionError:
             for case in cases if len(cases) > 1 else ():
-                self._prepare(name, [case])  # to name the sample at fault
+                self._prepare(name, [case], corrections)  # to name the sample at fault
             raise
 
     def _far(self, given: dict[str, tuple[list[int], Any]], count: int) -> np.ndarray:
@@ -139,6 +168,13 @@ class Predictor:
                 rows, values = given[name]
                 flags[rows] = self.bundle.familiarity[name].is_far(model.represent(values))
         return far
+
+
+def _print_warnings(answers: pd.DataFrame) -> None:
+    """Each warning once, with the samples that it is about."""
+    pairs = zip(answers["sample_id"], answers["warning"].fillna(""), strict=True)
+    for line, samples in lists_by_key((line, name) for name, text in pairs for line in text.splitlines()).items():
+        console.print(f"Warning ({some_of(samples, 3)}): {line}")
 
 
 def _batches(cases: Sequence[Case]) -> list[Sequence[Case]]:

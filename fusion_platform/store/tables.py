@@ -71,6 +71,11 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
         "threshold": Real,
         "finding": Text,
     },
+    "external_cohorts": {
+        **{"cohort": Text, "model": Text, "samples": Whole, "features": Whole, "shared_features": Whole},
+        **{"refitted": pl.Boolean(), "internal": Real, "internal_low": Real, "internal_high": Real},
+        **{"shift": Real, "correction": Text, "far_before": Real, "far_after": Real, "finding": Text},
+    },
     "training_times": {"modality": Text, "fold": Text, "variant": Text, "seconds": Real, "chosen": Text},
     "importances": {"modality": Text, "fold": Text, "rank": Whole, "feature": Text, "symbol": Text, "importance": Real},
     "tiles": {

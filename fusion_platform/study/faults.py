@@ -38,7 +38,8 @@ def describe_syntax(error: tomllib.TOMLDecodeError, text: str) -> str:
 def describe_fault(fault: Any) -> str:
     """One line for one of pydantic's errors."""
     place = [str(part) for part in fault["loc"] if not str(part).startswith("<")]
-    kind = place.pop(2) if place[:1] == ["modalities"] and len(place) > 2 else None  # pydantic's union tag
+    tag = 4 if place[:1] == ["external"] else 2  # where pydantic puts a modality's kind
+    kind = place.pop(tag) if len(place) > tag and place[tag - 2] == "modalities" else None
     return f"  {'.'.join(place)}: {_message(fault, place, kind)}" if place else f"  {_message(fault, place, kind)}"
 
 
@@ -83,13 +84,15 @@ def _advice_on_key(place: list[str], kind: str | None) -> str:
         # A name that is no field is the user's own, as a modality's is.
         inner = [m for model in models if (f := model.model_fields.get(table)) for m in _models_in(f.annotation)]
         models = inner or models
-    if kind and len(tables) == 2:
+    if kind and tables[-2] == "modalities":
         models = [model for model in models if kind in get_args(model.model_fields["kind"].annotation)]
     known = sorted({name for model in models for name in model.model_fields})
     if tables and key in Study.model_fields:
         return "; it belongs at the top of the file, above the first [table]"
     for name, field in Study.model_fields.items():
-        if name not in tables and any(key in model.model_fields for model in _models_in(field.annotation)):
+        if name not in (*tables, "external") and any(
+            key in model.model_fields for model in _models_in(field.annotation)
+        ):
             return f"; it belongs under [{'modalities.NAME' if name == 'modalities' else name}]"
     return did_you_mean(key, known) or f"; the keys here are {', '.join(known)}"
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, StringConstraints, model_validator
 
 from fusion_platform.study.fields import Section, StudyPath
 
@@ -50,6 +50,9 @@ class External(Section):
 
     sites: Words | None = None
     """Or else the cohort's sites, by name or by TCGA site code."""
+
+    correct: StrictBool = True
+    """Correct a shift from the training data where one is measured."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

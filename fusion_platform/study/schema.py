@@ -3,15 +3,10 @@
 import importlib
 import pkgutil
 import re
-from functools import cache, reduce
-from operator import or_
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
-    SerializeAsAny,
-    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -19,10 +14,11 @@ from pydantic import (
 
 from fusion_platform.study import kinds
 from fusion_platform.study.evaluation import EvaluationSpec, FusionSpec
+from fusion_platform.study.external import ExternalSpec, completed
 from fusion_platform.study.fields import Section
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.study.registry import RegistrySpec
-from fusion_platform.study.source import GdcSpec, SourceSpec
+from fusion_platform.study.source import GdcSpec, ModalitySpec
 from fusion_platform.study.transfer import TransferSpec
 
 KEY_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
@@ -30,19 +26,6 @@ _ADD_GDC = 'add a [gdc] table with projects = ["TCGA-..."]'
 
 for _module in pkgutil.iter_modules(kinds.__path__, f"{kinds.__name__}."):
     importlib.import_module(_module.name)
-
-
-def _of_its_kind(value: Any, info: ValidationInfo) -> Any:
-    return _any_of(*SourceSpec.kinds.values()).validate_python(value, context=info.context)
-
-
-@cache
-def _any_of(*specs: Any) -> TypeAdapter[Any]:
-    by_kind: Any = Annotated[reduce(or_, specs), Field(discriminator="kind")]
-    return TypeAdapter(by_kind)
-
-
-ModalitySpec = Annotated[SerializeAsAny[SourceSpec], BeforeValidator(_of_its_kind)]
 
 
 class Study(Section):
@@ -68,6 +51,9 @@ class Study(Section):
     modalities: dict[str, ModalitySpec] = Field(min_length=1)
     transfer: TransferSpec | None = None
     """Other studies in this home to learn from."""
+
+    external: dict[str, ExternalSpec] = Field(default_factory=dict)
+    """Cohorts to validate on, each with its own labels and files."""
 
     fusion: FusionSpec = FusionSpec()
     evaluation: EvaluationSpec = EvaluationSpec()
@@ -104,6 +90,17 @@ class Study(Section):
         if remote and _lacks_gdc(info):
             raise ValueError(f"{remote[0]} comes from the GDC, so {_ADD_GDC}")
         return modalities
+
+    @field_validator("external", mode="before")
+    @classmethod
+    def _complete_cohorts(cls, cohorts: Any, info: ValidationInfo) -> Any:
+        if not {"labels", "modalities"} <= info.data.keys():
+            return {}  # those have faults of their own, which have been reported
+        if not isinstance(cohorts, dict):
+            return cohorts
+        return {
+            name: completed(name, one, info.data["labels"], info.data["modalities"]) for name, one in cohorts.items()
+        }
 
     @model_validator(mode="after")
     def _check_donors(self) -> Self:

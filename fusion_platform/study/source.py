@@ -1,9 +1,22 @@
 """Where a study's data comes from: the user's own files, or the GDC."""
 
 import pkgutil
+from functools import cache, reduce
+from operator import or_
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, StringConstraints, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    SerializeAsAny,
+    StringConstraints,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from fusion_platform.study.fields import Section, StudyPath
 from fusion_platform.study.labels import LabelsSpec
@@ -112,3 +125,16 @@ class SourceSpec(Section):
             instead = f"one of {', '.join(offered)}" if offered else "a `path`"
             raise ValueError(f"the kind {self.kind} cannot use the GDC's {self.gdc}; give {instead}")
         return self
+
+
+def _of_its_kind(value: Any, info: ValidationInfo) -> Any:
+    return _any_of(*SourceSpec.kinds.values()).validate_python(value, context=info.context)
+
+
+@cache
+def _any_of(*specs: Any) -> TypeAdapter[Any]:
+    by_kind: Any = Annotated[reduce(or_, specs), Field(discriminator="kind")]
+    return TypeAdapter(by_kind)
+
+
+ModalitySpec = Annotated[SerializeAsAny[SourceSpec], BeforeValidator(_of_its_kind)]

@@ -59,10 +59,12 @@ def source_versions(study: Study) -> dict[str, str]:
     where = {name: {key: spec.pop(key) for key in places} for name, spec in modalities.items()}
     publishing = [rest.pop(key) for key in ("title", "note", "synthetic", "registry")]
     server = None if settings.is_local() else settings.tracking_uri()  # our own moves with the home
+    external = rest.pop("external")
     donors = (rest.pop("transfer") or {}).get("donors", [])
     return {
         "donor_studies": key_of([(donor, _latest_run(donor)) for donor in donors]),
         "label_source": key_of(state(labels), remote),
+        "external_sources": key_of(state(external)),
         "data_sources": key_of(state(where), remote),
         # The labels' settings say which columns a modality must leave out.
         "modality_settings": key_of(state(modalities), labels, study.seed, library_versions()),

@@ -123,6 +123,17 @@ def transfer_priors(results: "Results") -> Made:
     return Made([path.stem for path in outputs], {"donors": preview(rows, 50)}, outputs)
 
 
+def external_cohorts(results: "Results") -> Made:
+    """The cohorts to validate on, with their features. One row is a labelled sample of a new patient."""
+    metadata: Metadata = {"cohorts": len(results.externals)}
+    for one in results.externals:
+        metadata[f"{one.name}: by {results.run.outcome.group_word}"] = preview(one.cohort.counts(), 50)
+        metadata[f"{one.name}: left out"] = preview(map(vars, one.cohort.left_out))
+        metadata |= {f"{one.name}: {name}": one.overlap_in_words(name) for name in one.pairings}
+    outputs = [path for one in results.externals for path in one.outputs]
+    return Made([one.key for one in results.externals], metadata, outputs)
+
+
 def prospective_test(results: "Results") -> Made:
     """The champion on newly labelled patients, before any model has trained on them. One row is a sample's class."""
     from fusion_platform.pipeline.results.prospective import prospective_summary, summarise

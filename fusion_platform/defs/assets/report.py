@@ -1,4 +1,4 @@
-"""The last stage: the evaluation, the registered model and its promotion. Nothing is trained here."""
+"""The last stage: the evaluation, the registered model and its promotion."""
 
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -14,6 +14,21 @@ if TYPE_CHECKING:
 
 _registered: "WeakKeyDictionary[Results, Registered]" = WeakKeyDictionary()
 """Spares `champion` from finding the version again, where `registered_model` has just run."""
+
+
+def external_validation(results: "Results") -> Made:
+    """The final model on each external cohort, after any correction. One row is a model's answer for a sample.
+
+    Where a cohort lacks features that the model needs, it is refitted here on the shared ones, from training data.
+    """
+    validations = results.validations
+    answers = [one.predictions.select("fold", "model", "sample_id", "label", "predicted") for one in validations]
+    metadata = {
+        f"{one.name}: preview": preview(rows.to_dicts()) for one, rows in zip(validations, answers, strict=True)
+    }
+    outputs = [path for one in validations for path in one.outputs]
+    content = [(one.external.key, one.key) for one in validations]
+    return Made(content, {"cohorts": len(validations)} | metadata, outputs)
 
 
 def evaluation_report(results: "Results") -> Made:

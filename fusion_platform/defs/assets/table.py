@@ -13,6 +13,7 @@ from fusion_platform.evaluation.audit import COHORT_QUESTIONS, RESULT_QUESTIONS
 SOURCES = {
     "label_source": "The label table or the GDC's cases, and the study's [labels].",
     "data_sources": "The modalities' files, on disk or at the GDC.",
+    "external_sources": "The labels and files of each [external.NAME] cohort, and its settings.",
     "donor_studies": "The latest runs of the studies that [transfer] names.",
     "modality_settings": "How each modality is read and learned, and the versions of the numeric libraries.",
     "evaluation_settings": "The study's [evaluation] and [fusion], and its seed.",
@@ -34,6 +35,7 @@ _COHORT: dict[Callable[..., Any], Needs] = {
     cohort.cohort: ["labels", *_TABLES, "tile_features", "evaluation_settings"],
     cohort.folds: ["cohort", "evaluation_settings"],
     cohort.transfer_priors: ["cohort", "donor_studies", "modality_settings"],
+    cohort.external_cohorts: ["cohort", "external_sources", "donor_studies"],
     cohort.prospective_test: ["cohort"],
 }
 _FOLDS: dict[Callable[..., Any], Needs] = {
@@ -63,7 +65,9 @@ _FOLDS: dict[Callable[..., Any], Needs] = {
     folds.fold_predictions: ["folds", "modality_scores", "fusion_weights"],
 }
 _REPORT: dict[Callable[..., Any], Needs] = {
+    report.external_validation: ["external_cohorts", "modality_models", "tile_models", "fusion_weights"],
     report.evaluation_report: [
+        "external_validation",
         "folds",
         "fold_predictions",
         "tile_predictions",

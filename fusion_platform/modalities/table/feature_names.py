@@ -1,8 +1,7 @@
 """Finds a model's features in a new sample, however that spells them."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -11,18 +10,23 @@ import numpy as np
 import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
-from fusion_platform.sources.omics.feature_ids import ENSEMBL_VERSION
-
-_ENSEMBL_VERSION = re.compile(ENSEMBL_VERSION)
+from fusion_platform.core.grouping import lists_by_key
+from fusion_platform.sources.omics.gene_names import genes_of, plain_name
 
 
 class FeatureFinder:
-    """A feature is found by its exact name, else by its id without the version, else by its symbol."""
+    """A feature is found by its exact name, else by its id without the version, its symbol, or its gene's other ids."""
 
-    def __init__(self, names: list[str], symbols: list[str]) -> None:
-        """A symbol is empty where there is none, or several features share it."""
+    def __init__(
+        self, names: list[str], symbols: list[str], can_lack: Callable[[np.ndarray], bool] | None = None
+    ) -> None:
+        """A symbol is empty where there is none, or several features share it.
+
+        `can_lack` says whether a sample may lack the features in a mask. Their values are then NaN.
+        """
         self.names = names
         self.symbols = symbols
+        self.can_lack = can_lack
         # Requests tend to list the same 60,000 names, and matching them costs more than the prediction.
         self._positions = lru_cache(maxsize=4)(self._locate)
         self._last: tuple[pd.Index, np.ndarray] | None = None
@@ -30,13 +34,20 @@ class FeatureFinder:
     def values(self, given: Mapping[str, Any] | pd.Series) -> np.ndarray:
         """The sample's values, in the order of `names`."""
         if isinstance(given, pd.Series):
-            return _numbers(given.to_numpy()[self._positions_in(given.index)], self.names)
+            return self._at(given.to_numpy(), self._positions_in(given.index))
         if not isinstance(given, Mapping):
             raise FusionError(f"give a file, or values by feature name, not {type(given).__name__}")
         with suppress(KeyError):
             return _numbers(list(map(given.__getitem__, self.names)), self.names)
-        listed = list(given.values())
-        return _numbers([listed[position] for position in self._positions(tuple(given)).tolist()], self.names)
+        return self._at(np.fromiter(given.values(), object, len(given)), self._positions(tuple(given)))
+
+    def lacking(self, given: Mapping[str, Any] | pd.Series) -> np.ndarray:
+        """A mask of the features that the sample does not list."""
+        if isinstance(given, pd.Series):
+            return self._positions_in(given.index) < 0
+        if all(map(given.__contains__, self.names)):
+            return np.zeros(len(self.names), bool)
+        return self._positions(tuple(given)) < 0
 
     def count_found(self, given: Sequence[str]) -> int:
         """How many of the model's features are among the `given` names."""
@@ -52,35 +63,42 @@ class FeatureFinder:
             self._last = last = index, self._positions(tuple(index.tolist()))
         return last[1]
 
+    def _at(self, listed: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return _numbers(listed[positions] if positions.min() >= 0 else np.append(listed, np.nan)[positions], self.names)
+
     def _locate(self, given: tuple[str, ...]) -> np.ndarray:
+        """Each feature's position among the `given` names, or -1."""
         candidates = self._candidates(given)
-        if missing := [self._label(feature) for feature, found in enumerate(candidates) if not found]:
+        if not all(candidates):
+            taken = {position for found in candidates for position in found}
+            free = lists_by_key((gene, place) for place, gene in enumerate(genes_of(given)) if place not in taken)
+            candidates = [
+                found or free.pop(gene, []) for found, gene in zip(candidates, genes_of(self.names), strict=True)
+            ]
+        lacking = np.array([not found for found in candidates])
+        if lacking.any() and not (self.can_lack and self.can_lack(lacking)):
             raise FusionError(
-                f"the input lacks {len(missing)} of the {len(self.names)} features that the model needs: "
-                f"{some_of(missing)}"
+                f"the input lacks {lacking.sum()} of the {len(self.names)} features that the model needs: "
+                f"{some_of(map(self._label, np.flatnonzero(lacking).tolist()))}"
             )
         if repeated := [self._label(feature) for feature, found in enumerate(candidates) if len(found) > 1]:
             raise FusionError(f"the input has more than one value for {some_of(repeated)}. Keep one of each.")
-        return np.array([found[0] for found in candidates])
+        return np.array([found[0] if found else -1 for found in candidates])
 
     def _candidates(self, given: Sequence[str]) -> list[list[int]]:
         spelled: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(given):
-            spelled[_plain(name)].append(position)
+            spelled[plain_name(name)].append(position)
         spelled.pop("", None)
         candidates = []
         for name, symbol in zip(self.names, self.symbols, strict=True):
-            found = spelled.get(_plain(name)) or spelled.get(_plain(symbol), [])
+            found = spelled.get(plain_name(name)) or spelled.get(plain_name(symbol), [])
             candidates.append([position for position in found if given[position] == name] or found)
         return candidates
 
     def _label(self, feature: int) -> str:
         name, symbol = self.names[feature], self.symbols[feature]
         return name if symbol in ("", name) else f"{symbol} ({name})"
-
-
-def _plain(name: object) -> str:
-    return _ENSEMBL_VERSION.sub(r"\1", str(name).strip().casefold())
 
 
 def _numbers(values: Sequence[Any] | np.ndarray, names: list[str]) -> np.ndarray:

@@ -75,6 +75,9 @@ class FeaturesModel(TableModel):
     def prepare(self, inputs: Sequence[Any]) -> Any:
         return super().prepare([self.pool(given) if isinstance(given, list | tuple) else given for given in inputs])
 
+    def as_given(self, inputs: Sequence[Any], units: str | None) -> np.ndarray:
+        return super().as_given([self.pool(one) if isinstance(one, list | tuple) else one for one in inputs], units)
+
     def _names_in(self, matrix: Matrix) -> list[str]:
         """The ids, or the symbols if those name more of the model's features."""
         names = matrix.features.tolist()

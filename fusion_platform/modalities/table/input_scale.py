@@ -31,7 +31,7 @@ class InputScale(Part):
         """Raise if `values` (samples x features) are infinite, too often missing, or in other units."""
         if not np.isfinite(values).all():
             self._check_gaps(values, names)
-        if fault := self._fault(values):
+        if fault := self.fault(values):
             raise FusionError(f"wrong units: the model was trained on {UNIT_NAMES[str(self.units)]}, but {fault}")
 
     def _check_gaps(self, values: np.ndarray, names: np.ndarray) -> None:
@@ -41,7 +41,8 @@ class InputScale(Part):
         if gaps.mean(axis=1).max() > (0.5 if self.has_gaps_ else 0):
             raise FusionError(f"the input has no value for {some_of(names[gaps.any(axis=0)])}, which the model needs")
 
-    def _fault(self, values: np.ndarray) -> str | None:
+    def fault(self, values: np.ndarray) -> str | None:
+        """What shows the values to be in other units, if anything."""
         if self.units not in UNIT_NAMES:
             return None
         lowest, highest = np.nanmin(values), np.nanmax(values)

@@ -15,10 +15,17 @@ from fusion_platform.core.matrix import Matrix
 from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.table.feature_names import FeatureFinder
 from fusion_platform.modalities.table.input_scale import InputScale
+from fusion_platform.omics.even_scale import PER_LIBRARY, per_library, relative_depths, typical_counts
 from fusion_platform.omics.normalizer import Normalizer
+from fusion_platform.omics.units import LARGEST_LOG2, LARGEST_PANEL
+from fusion_platform.sources.omics.assay_files import NUMBERS, PROTEINS
 from fusion_platform.sources.omics.matrices import read_omics
 from fusion_platform.sources.source_files import SourceFile
 
+MOST_LACKING, MOST_WEIGHT_LACKING = 0.1, 0.25
+"""The shares of the genes that a model reads, and of its learner's weight, that a new sample may lack."""
+_EXPRESSION = ("counts", "linear", "log2", "zscore")
+_OF_A_PLATFORM = (*_EXPRESSION, "beta", NUMBERS, PROTEINS)
 _VALUES_PER_BATCH = 1_000_000
 
 
@@ -36,6 +43,8 @@ class TableModel(ModalityModel):
     symbols_: np.ndarray | None = None
     scale_: InputScale | None = None
     typical_: np.ndarray | None = None
+    usual_: np.ndarray | None = None
+    """Of counts and linear values: the geometric means, which stand in for genes that a sample lacks."""
     file_column_: str | None = None
 
     def __init__(self, features: np.ndarray, normalizer: Normalizer, columns: np.ndarray | None, learner: Any) -> None:
@@ -77,6 +86,8 @@ class TableModel(ModalityModel):
         self.scale_ = InputScale(features["units"][0]).fit(values)
         means = np.asarray(np.nanmean(values, axis=0, dtype=np.float64))
         self.typical_ = means.round(0 if self.scale_.always_whole_ else 2)
+        if self.scale_.units in ("counts", "linear"):
+            self.usual_ = typical_counts(values)
         return self
 
     def example(self) -> dict[str, Any] | None:
@@ -103,13 +114,13 @@ class TableModel(ModalityModel):
         }
 
     def prepare(self, inputs: Sequence[Mapping[str, float]]) -> Any:
-        finder, needed = _finder(self), self.needed
+        needed = self.needed
         names = self.features[needed]
         size = max(1, min(len(inputs), _VALUES_PER_BATCH // len(self.features)))
         wide = np.full((size, len(self.features)), np.nan, dtype=np.float32)
         batches = []
         for start in range(0, len(inputs), size):
-            values = np.stack([finder.values(given) for given in inputs[start : start + size]])
+            values = np.stack([self._filled(given) for given in inputs[start : start + size]])
             if self.scale_:
                 self.scale_.check(values, names)
             elif np.isinf(values).any():
@@ -128,6 +139,81 @@ class TableModel(ModalityModel):
     def predict(self, values: np.ndarray | Represented) -> np.ndarray:
         return self.learner.predict(self.represent(values))
 
+    def measured(self, values: np.ndarray) -> np.ndarray:
+        return values[:, self.needed]
+
+    @property
+    def measured_units(self) -> str | None:
+        return self.scale_.units if self.scale_ else None
+
+    @property
+    def can_be_corrected(self) -> bool:
+        return self.measured_units in _OF_A_PLATFORM
+
+    def with_measured(self, values: np.ndarray, measured: np.ndarray) -> Represented:
+        return Represented(self.represent(self._widened(measured)))
+
+    def units_of(self, inputs: Sequence[Any]) -> str | None:
+        if not (self.scale_ and self.measured_units in _EXPRESSION):
+            return self.measured_units
+        values = self.measured(self.as_given(inputs, None))
+        if not self.scale_.fault(values):
+            return self.measured_units
+        if np.nanmin(values) >= 0 and np.array_equal(values, values.round(), equal_nan=True):
+            return PER_LIBRARY
+        return "linear" if np.nanmax(values) > LARGEST_LOG2 else "log2"
+
+    def as_given(self, inputs: Sequence[Any], units: str | None) -> np.ndarray:
+        values = np.stack([self.finder.values(given) for given in inputs])
+        if np.isinf(values).any():
+            raise FusionError("the input has infinite values")
+        if np.isnan(values).mean(axis=1).max() > 0.5:
+            raise FusionError("a sample has no value for most of the model's features")
+        if units == PER_LIBRARY:
+            totals = [pd.to_numeric(pd.Series(given), errors="coerce").sum() for given in inputs]
+            values = per_library(values, np.array(totals, float))
+        return self._widened(values)
+
+    def remark(self, given: Any) -> str | None:
+        if not self._may_lack_genes or not (lacking := self.finder.lacking(given)).any():
+            return None
+        return (
+            f"lacks {lacking.sum():,} of the model's {len(lacking):,} genes ({lacking.mean():.1%}), "
+            "which were given their usual levels"
+        )
+
+    def can_lack(self, lacking: np.ndarray) -> bool:
+        """Whether a sample can be scored without these of the `needed` features, as a newer annotation's must be."""
+        if not self._may_lack_genes or lacking.mean() > MOST_LACKING:
+            return False
+        weights = self.learner.importances_
+        if weights is None or len(weights) != len(self.positions) or not weights.any():
+            weights = np.ones(len(self.positions))
+        lost = np.isin(self.positions, self.needed[lacking])
+        return bool(np.abs(weights[lost]).sum() <= MOST_WEIGHT_LACKING * np.abs(weights).sum())
+
+    @property
+    def _may_lack_genes(self) -> bool:
+        """Each gene of a chosen panel is needed."""
+        units = self.measured_units
+        return units == "counts" or (units in _EXPRESSION and len(self.finder.names) > LARGEST_PANEL)
+
+    def _filled(self, given: Any) -> np.ndarray:
+        """The `needed` values, with a gene that is not listed at its usual level for a sample of this depth."""
+        values = self.finder.values(given)
+        usual = self.typical_ if self.usual_ is None else self.usual_
+        if usual is not None and np.isnan(values).any() and (lacking := self.finder.lacking(given)).any():
+            if self.measured_units == "counts":
+                usual = (usual * relative_depths(values[None], usual)).round()
+            values[lacking] = usual[lacking]
+        return values
+
+    def _widened(self, values: np.ndarray) -> np.ndarray:
+        """Samples x all features, from samples x those `needed`."""
+        wide = np.full((len(values), len(self.features)), np.nan, dtype=np.float32)
+        wide[:, self.needed] = values
+        return wide
+
     def _read_matrix(self, path: Path) -> Matrix:
         """Which way a matrix lies is told by where the model's features are."""
         files, finder = [SourceFile(path.name, path, path.stat().st_size, None)], _finder(self)
@@ -142,4 +228,5 @@ class TableModel(ModalityModel):
 @lru_cache(maxsize=32)  # not an attribute, since those are stored with the model
 def _finder(model: TableModel) -> FeatureFinder:
     names = model.features[model.needed].tolist()
-    return FeatureFinder(names, [""] * len(names) if model.symbols_ is None else model.symbols_.tolist())
+    symbols = [""] * len(names) if model.symbols_ is None else model.symbols_.tolist()
+    return FeatureFinder(names, symbols, model.can_lack)

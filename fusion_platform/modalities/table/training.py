@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -70,6 +71,11 @@ class TableTrainer(Trainer):
 
     def variants(self) -> list[str]:
         return list(self.by_variant)
+
+    def on_fewer(self, features: int) -> Trainer:
+        other, main = copy(self), self.by_variant[MAIN]
+        other.by_variant = {MAIN: replace(main, size=min(main.size, features)) if isinstance(main.size, int) else main}
+        return other
 
     def settings(self, variant: str) -> Any:
         return self.preparation(), self.spec.selection, self.by_variant[variant]

@@ -23,6 +23,23 @@ class SeveralSlides:
     raws: Sequence[Any]
 
 
+@dataclass(frozen=True)
+class MovedBag:
+    """A bag with an offset added to every tile."""
+
+    bag: Bag
+    offset: np.ndarray
+
+    def features(self) -> np.ndarray:
+        return self.bag.features() + self.offset
+
+    def mean(self) -> np.ndarray:
+        return self.bag.mean() + self.offset
+
+    def sample(self, count: int, seed: int) -> np.ndarray:
+        return self.bag.sample(count, seed) + self.offset
+
+
 class BagModel(ModalityModel):
     """Raw input is an array of tiles x dimensions, or what `read` finds in a file."""
 
@@ -76,6 +93,18 @@ class BagModel(ModalityModel):
 
     def represent(self, values: Sequence[Bag]) -> np.ndarray:
         return means(values)
+
+    def measured(self, values: Sequence[Bag]) -> np.ndarray:
+        return means(values)
+
+    @property
+    def can_be_corrected(self) -> bool:
+        return not self.learner.needs_pixels
+
+    def with_measured(self, values: Sequence[Bag], measured: np.ndarray) -> list[Bag]:
+        return [
+            MovedBag(bag, (mean - bag.mean()).astype(np.float32)) for bag, mean in zip(values, measured, strict=True)
+        ]
 
     def heatmaps(self, raw: Any, classes: list[str]) -> list[Heatmap]:
         """One for each of a sample's slides whose tiles have positions, if the learner scores tiles."""

@@ -69,6 +69,9 @@ class Classes(Outcome):
     def group_numbers(self, y: np.ndarray) -> np.ndarray:
         return y
 
+    def case_mix(self, y: np.ndarray) -> tuple[list[str], np.ndarray]:
+        return self.columns, y
+
     def learnable(self, patients: np.ndarray) -> np.ndarray:
         enough = patients >= FEWEST_PATIENTS
         return enough & (enough.sum() >= 2)
@@ -111,6 +114,10 @@ class Classes(Outcome):
             "conformal_set": [classes[members].tolist() for members in decision.sets(scores)],
         }
 
+    def hedged(self, answer: dict[str, Any], far: np.ndarray) -> dict[str, Any]:
+        sets = zip(answer["conformal_set"], far, strict=True)
+        return answer | {"conformal_set": [list(self.columns) if is_far else members for members, is_far in sets]}
+
     def answer_column(self, column: str) -> str:
         return f"probability_{column}"
 
@@ -135,12 +142,11 @@ class Classes(Outcome):
         rows, right = estimates.fused(scheme), estimates.shown("accuracy", scheme, ".1%")
         has_area = estimates.pooled("fused", "auc", scheme)["value"] is not None
         area = estimates.shown("auc", scheme)
-        if scheme == "external":
-            return f"It is right on {right} of {len(rows)} external samples{f', with AUC {area}' * has_area}."
         commonest = rows["label"].value_counts()["count"].to_numpy().max() / len(rows)
         what = "samples" if rows["sample_id"].is_unique().all() else "predictions"
+        where = "external" if scheme == "external" else "held-out"
         text = (
-            f"The model is right on {right} of {len(rows)} held-out {what}, against {commonest:.1%} for always naming "
+            f"The model is right on {right} of {len(rows)} {where} {what}, against {commonest:.1%} for always naming "
             f"the commonest class.{f' Its AUC is {area}.' * has_area}"
         )
         if self.positive:

@@ -39,7 +39,7 @@ def blocks(estimates: Estimates, classes: list[str], shown: int, coverage: float
 def doubtful(estimates: Estimates) -> pl.DataFrame:
     """Samples on which the modalities disagree, or all contradict the label: each one's call, and fusion's."""
     names = [*estimates.modalities, FUSED]
-    calls = estimates.predictions.filter(pl.col("model").is_in(names), pl.col("scheme") != "site")
+    calls = estimates.of_familiar_input.filter(pl.col("model").is_in(names))
     wide = calls.with_columns(pl.format("{} calls", "model").alias("model")).pivot(
         "model",
         on_columns=[f"{name} calls" for name in names],

@@ -51,6 +51,10 @@ class Continuous(Outcome):
         except ValueError:
             return False
 
+    def case_mix(self, y: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """By the thirds of the training amounts."""
+        return ["low", "middling", "high"], np.searchsorted(np.quantile(y, [1 / 3, 2 / 3]), y)
+
     # The evaluation
 
     def indicators(self, y: np.ndarray) -> np.ndarray:
@@ -106,6 +110,9 @@ class Continuous(Outcome):
         """A missing bound is a null, since NaN is not JSON."""
         low, high = (pd.arrays.FloatingArray(bound, np.isnan(bound)) for bound in decision.bounds(scores[:, 0]))
         return {"estimate": scores[:, 0], "low": low, "high": high}
+
+    def hedged(self, answer: dict[str, Any], far: np.ndarray) -> dict[str, Any]:
+        return answer | {name: pd.Series(answer[name]).mask(far).array for name in ("low", "high")}
 
     def in_words(self, answer: Mapping[str, Any]) -> tuple[str, str, int]:
         sentence = "The model gives no interval."

@@ -45,10 +45,9 @@ def blocks(estimates: Estimates, times: list[float], unit: str) -> dict[str, lis
     last = time_in_words(times[-1], unit)
     return {
         "Results": [
-            *_risk_groups(patients, unit, "Held-out", ""),
+            *_risk_groups(patients, unit),
             estimates.table("at_times", "Figures at each time.", by_time, ["model", "time"], _AT_A_TIME),
         ],
-        "Other sites and new patients": _risk_groups(patients_of(estimates, "external"), unit, "External", "_external"),
         "Calibration": [
             Image(
                 f"Calibration of the {FUSED} model: Kaplan-Meier survival, with its 95% interval, in groups of "
@@ -67,10 +66,11 @@ def blocks(estimates: Estimates, times: list[float], unit: str) -> dict[str, lis
     }
 
 
-def _risk_groups(patients: pl.DataFrame, unit: str, who: str, suffix: str) -> list[Block]:
-    if patients.is_empty():
-        return []
-    caption, remark = f"{who} patients' survival. The groups are cut at the thirds of the training patients' risks.", ""
+def _risk_groups(patients: pl.DataFrame, unit: str) -> list[Block]:
+    caption, remark = (
+        "Held-out patients' survival. The groups are cut at the thirds of the training patients' risks.",
+        "",
+    )
     if test := log_rank(patients["y"].to_numpy(), patients["predicted"].to_numpy()):
         statistic, freedom, p = test
         remark = f"Log-rank p = {p:.2g}"
@@ -88,10 +88,10 @@ def _risk_groups(patients: pl.DataFrame, unit: str, who: str, suffix: str) -> li
     )
     blocks: list[Block] = [
         Image(caption, draw(plots.kaplan_meier, patients, unit, remark)),
-        Table(f"risk_groups{suffix}", f"{who} patients by risk group.", groups),
+        Table("risk_groups", "Held-out patients by risk group.", groups),
         Table(
-            f"hazard_ratios{suffix}",
-            f"{who} hazard ratios, with 95% intervals.",
+            "hazard_ratios",
+            "Held-out hazard ratios, with 95% intervals.",
             pl.DataFrame(ratios),
             pl.DataFrame(shown),
         ),

@@ -1,7 +1,7 @@
 """The labelled samples of a study, and their data in each modality."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from fusion_platform.core.items import Exclusion
 from fusion_platform.modalities.data import Samples
 from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome, find_outcome
 from fusion_platform.sources.identity.barcodes import id_key
-from fusion_platform.sources.identity.joining import Offer, join
+from fusion_platform.sources.identity.joining import Joined, Offer, join
 from fusion_platform.sources.labels.folds import read_folds
 from fusion_platform.sources.labels.reading import Labelled, Labels
 from fusion_platform.study.schema import Study
@@ -91,6 +91,30 @@ class Cohort:
                 ]
         return found
 
+    def without(self, reasons: Mapping[str, str]) -> "Cohort":
+        """Less the samples that have a reason to be left out."""
+        return replace(
+            self,
+            rows=[row for row in self.rows if row.sample_id not in reasons],
+            members={
+                name: {i: its for i, its in found.items() if i not in reasons} for name, found in self.members.items()
+            },
+            left_out=[*self.left_out, *(Exclusion(None, sample, reason) for sample, reason in reasons.items())],
+        )
+
+    def without_unknown_labels(self) -> "Cohort":
+        """Less the external samples of a class that is not trained on."""
+        unknown = {
+            str(row.sample_id): row.label for row in self.rows if row.external and not self.outcome.knows(row.label)
+        }
+        found = self.without(
+            {sample: f"its label, {label}, is no class in training" for sample, label in unknown.items()}
+        )
+        warning = (
+            f"{len(unknown)} external samples are not scored, since training has no {some_of(set(unknown.values()))}."
+        )
+        return replace(found, warnings=[*self.warnings, warning]) if unknown else self
+
     def of_patients(self, patients: Iterable[str]) -> pl.DataFrame:
         return self.table.filter(pl.col("patient_id").is_in(list(patients)))
 
@@ -128,13 +152,7 @@ class Cohort:
 
 def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
     joined = join(labels.rows, offers, study.labels.join == "patient", labels.patients, labels.tumours_only)
-    for name, matched in joined.members.items():
-        if not matched:
-            raise FusionError(
-                f"modalities.{name} has no ids in common with the labels. Its ids look like "
-                f"{some_of([item.source_id for item in offers[name].items], 3)}; the labels' like "
-                f"{some_of([row.sample_id or row.patient_id for row in labels.rows], 3)}."
-            )
+    refuse_strangers(joined, offers, labels)
     rows, left_out = joined.samples, labels.left_out + joined.left_out
     if isinstance(study.evaluation.folds, Path):
         given = read_folds(study.evaluation.folds, rows)
@@ -148,13 +166,24 @@ def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
     members = {name: {i: items for i, items in found.items() if i in kept} for name, found in joined.members.items()}
     warnings = [*labels.warnings, *joined.warnings]
     cohort = Cohort(outcome, rows, members, left_out, warnings, joined.owners, joined.ids_look_alike)
-    if unseen := set(cohort.table["group"]).intersection(outcome.needed_groups) - set(cohort.internal["group"]):
-        raise FusionError(f"labels.external leaves no sample of {some_of(unseen)} to train on.")
-    return cohort
+    return cohort.without_unknown_labels()
+
+
+def refuse_strangers(joined: Joined, offers: dict[str, Offer], labels: Labels) -> None:
+    for name, matched in joined.members.items():
+        if not matched:
+            raise FusionError(
+                f"modalities.{name} has no ids in common with the labels. Its ids look like "
+                f"{some_of([item.source_id for item in offers[name].items], 3)}; the labels' like "
+                f"{some_of([row.sample_id or row.patient_id for row in labels.rows], 3)}."
+            )
 
 
 def _outcome(study: Study, labels: Labels, rows: list[Labelled]) -> Outcome:
-    kind, spec, present = find_outcome(study.labels.outcome), study.evaluation, {row.label for row in rows}
+    kind, spec = find_outcome(study.labels.outcome), study.evaluation
+    present = {row.label for row in rows if not row.external}
+    if len(present) < 2 and (unseen := {row.label for row in rows} - present):
+        raise FusionError(f"labels.external leaves no sample of {some_of(unseen)} to train on.")
     for key in _OUTCOME_KEYS:
         if key in spec.model_fields_set and getattr(spec, key) and key not in kind.evaluation_keys:
             raise FusionError(f'evaluation.{key} does not apply to outcome = "{kind.name}". Leave it out.')

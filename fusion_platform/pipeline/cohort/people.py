@@ -27,24 +27,31 @@ def with_people(cohort: Cohort, sources: Iterable[tuple[Modality, FeatureSet]]) 
     patient_of = {str(row.sample_id): row.patient_id for row in cohort.rows}
     # Only a class can be a distinct kind of tissue. The censored, or those with a high amount, are not.
     classes = set(cohort.outcome.groups)
-    labelled = {str(row.sample_id): (row.label, row.patient_id) for row in cohort.rows if row.label in classes}
+    # An external cohort must have no say in the folds. `pipeline.external` finds its patients who are in training.
+    internal = {str(row.sample_id): row for row in cohort.rows if not row.external}
+    labelled = {sample: (row.label, row.patient_id) for sample, row in internal.items() if row.label in classes}
     class_sizes = Counter(label for label, _ in set(labelled.values()))
     people, identical, seen_in = DisjointSet(patient_of.values()), {}, set()
+
+    def of_several_patients(groups: Groups) -> Groups:
+        return [group for group in groups if len({patient_of[i] for i in group}) > 1]
+
     for modality, features in sources:
-        found = _stored_likeness(modality, features, cohort.samples(modality.name))
+        found = _stored_likeness(modality, features, cohort.samples(modality.name, cohort.internal["patient_id"]))
         alike = [
             group
             for group in _connected(found["alike"])
             if not _is_a_class({labelled[i] for i in group if i in labelled}, class_sizes)
         ]
-        identical[modality.name] = [group for group in found["copies"] if len({patient_of[i] for i in group}) > 1]
-        for first, *others in alike + identical[modality.name]:
+        with_external = _stored_likeness(modality, features, cohort.samples(modality.name))
+        identical[modality.name] = of_several_patients(with_external["copies"])
+        for first, *others in alike + of_several_patients(found["copies"]):
             seen_in.add(modality.name)
             for other in others:
                 people.merge(patient_of[first], patient_of[other])
     groups = [sorted(group) for group in people.subsets() if len(group) > 1]
     if not groups:
-        return cohort
+        return replace(cohort, copies=identical)
     warning = (
         f"{sum(map(len, groups))} patients fall into {len(groups)} group{'s' * (len(groups) > 1)} whose samples are "
         f"far more alike in {' or '.join(sorted(seen_in))} than the rest of the cohort, as one person's are: "

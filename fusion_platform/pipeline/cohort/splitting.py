@@ -34,7 +34,7 @@ FEWEST_PER_FOLD = 2
 @dataclass(frozen=True)
 class Split:
     scheme: str
-    """`cv` for the study's own splits, `site`, `external`, or `inner` within another split's training patients."""
+    """`cv` for the study's own splits, `site`, or `inner` within another split's training patients."""
     name: str
     partition: str
     train: frozenset[str]
@@ -45,15 +45,12 @@ class Split:
 
 
 def make_splits(study: Study, cohort: Cohort, by_site: bool, remember: bool) -> list[Split]:
-    """The study's own splits, those by site, the external one, and last the final one, which tests nobody."""
+    """The study's own splits, those by site, and last the final one, which tests nobody."""
     samples = cohort.internal
     patients = frozenset(samples["patient_id"])
     splits = _own_splits(study, cohort, remember)
     if by_site and study.evaluation.folds != "site":
         splits += _site_splits(cohort, study.seed)
-    # Someone who is in the training cohort under another id is not external.
-    if external := frozenset(cohort.table.join(samples, on="person", how="anti")["patient_id"]):
-        splits.append(Split("external", "external", FINAL, patients, external))
     return [*splits, Split("cv", FINAL, FINAL, patients, frozenset())]
 
 

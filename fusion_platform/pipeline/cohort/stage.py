@@ -160,7 +160,12 @@ class CohortStage:
 
     @cached_property
     def _unlabelled(self) -> dict[str, list[str]]:
-        return {name: self.cohort.unlabelled(name) for name in self.modalities}
+        """Not an external cohort's, or taking one of its labels away would change what is learned."""
+        external, owners = set(self.labels.external_ids), self.cohort.owners
+        return {
+            name: [item for item in self.cohort.unlabelled(name) if owners[name][item] not in external]
+            for name in self.modalities
+        }
 
     def folds(self, name: str, splits: list[Split]) -> list[Fold]:
         """The modality's folds, less any with nothing to learn, such as a single class. It is missing from those."""

@@ -21,6 +21,10 @@ class Evaluation(Estimates):
         self.run, self.outcome, self.candidates = run, run.outcome, candidates
         self.heading = run.outcome.headings[run.outcome.primary]
 
+    @property
+    def of_familiar_input(self) -> pl.DataFrame:
+        return self.predictions.filter(pl.col("scheme") != "site", ~pl.col("strange"))
+
     def primary(self, model: str = FUSED, scheme: str = "cv") -> Row:
         return self.pooled(model, self.outcome.primary, scheme)
 

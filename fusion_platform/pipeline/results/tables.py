@@ -8,11 +8,14 @@ import polars as pl
 
 from fusion_platform.core.keys import code_key, key_of
 from fusion_platform.evaluation.audit import Check
-from fusion_platform.evaluation.estimates import COUNTS, POOLED
+from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, POOLED
 from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.modalities.data import FINAL
+from fusion_platform.pipeline.external.cohort import ExternalCohort, external_cohorts
+from fusion_platform.pipeline.external.validation import Validation
 from fusion_platform.pipeline.results.cohort_checks import audit_cohort
 from fusion_platform.pipeline.results.evaluating import Evaluation
+from fusion_platform.pipeline.results.external import ExternalResults
 from fusion_platform.pipeline.results.result_checks import audit_results
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.pipeline.training.fusing import Fusing
@@ -33,15 +36,26 @@ class Results:
         files = [[(file.name, file.md5) for file in listing.files] for listing in run.files.values()]
         shown = study.cancer_type, study.title, study.note, study.synthetic, study.evaluation.resamples
         limits = [(check.threshold, check.passed) for check in self.cohort_checks]
-        return key_of(code_key(), shown, limits, predictions, files, run.exclusions, run.cohort.warnings)
+        externals = [external.key for external in self.externals]
+        return key_of(code_key(), shown, limits, predictions, files, run.exclusions, run.cohort.warnings, externals)
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        """A row per model and held-out sample."""
-        steps = [self.fusing.predictions(split) for split in self.run.splits]
-        if not all(self.run.store.has(step.path) for step in steps):
-            self.fusing.score(self.run.splits)
-        return pl.read_parquet([step.run() for step in steps], glob=False)
+        """A row per model and held-out or external sample."""
+        own = self.fusing.held_out().with_columns(strange=False)
+        return pl.concat([own, *(one.predictions.select(own.columns) for one in self.validations)])
+
+    @cached_property
+    def externals(self) -> list[ExternalCohort]:
+        return external_cohorts(self.run)
+
+    @cached_property
+    def validations(self) -> list[Validation]:
+        return [Validation(external, self.fusing) for external in self.externals]
+
+    @cached_property
+    def external_results(self) -> list[ExternalResults]:
+        return [ExternalResults(validation, self.evaluation) for validation in self.validations]
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -86,6 +100,13 @@ class Results:
             for split in run.splits
             if split.test
         ]
+        for one in self.external_results:
+            theirs = one.external.cohort
+            left_out = [vars(found) | {"item": f"{one.name}: {found.item}"} for found in theirs.left_out]
+            parts["exclusions"].append(pl.LazyFrame(left_out, schema=tables.SCHEMAS["exclusions"]))
+            patients = theirs.table["patient_id"].unique().sort()
+            parts["folds"].append(pl.LazyFrame({"scheme": EXTERNAL, "fold": one.name, "patient_id": patients}))
+            parts["external_cohorts"].append(pl.LazyFrame(one.rows(), schema=tables.SCHEMAS["external_cohorts"]))
         parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
         parts["predictions"] = [run.outcome.long_form(self.predictions).lazy()]
         parts |= {name: [rows.lazy()] for name, rows in run.outcome.tables(self.predictions).items()}

@@ -126,10 +126,17 @@ class Fusing:
                 scores = np.stack([stored[single] for single in candidates[model].variants.items()])
                 fused = self._fuse(rule, scores, self._joint_of(candidates[model], samples, [split]))
                 own = self.run.outcome.decision_for(decision, is_scored(scores))
-                tables.append(self._rows(model, samples, fused, own))
+                tables.append(self.rows(model, samples, fused, own))
             pl.concat(tables).with_columns(scheme=pl.lit(split.scheme), fold=pl.lit(split.name)).write_parquet(path)
 
         return self._step("predictions", key, ".parquet", split, write, needs)
+
+    def held_out(self) -> pl.DataFrame:
+        """The `predictions` of every split."""
+        steps = [self.predictions(split) for split in self.run.splits]
+        if not all(self.run.store.has(step.path) for step in steps):
+            self.score(self.run.splits)
+        return pl.read_parquet([step.run() for step in steps], glob=False)
 
     def model(self, split: Split) -> FusedModel:
         run = self.run
@@ -187,7 +194,8 @@ class Fusing:
             return scores[0]
         return rule.combine(scores, joint if rule.needs == "features" else None)
 
-    def _rows(self, model: str, samples: pl.DataFrame, scores: np.ndarray, decision: Calls) -> pl.DataFrame:
+    def rows(self, model: str, samples: pl.DataFrame, scores: np.ndarray, decision: Calls) -> pl.DataFrame:
+        """The samples that have scores, with those and the calls."""
         outcome, filled = self.run.outcome, np.nan_to_num(scores)
         rows = samples.with_columns(
             *outcome.calls(decision, filled, with_sets=model == FUSED and bool(outcome.coverage)),

@@ -100,6 +100,10 @@ class Labels:
     """By `id_key` of every sample in the table, with a label or not. Empty if the table names no patients."""
     tumours_only: bool = False
     """A labelled sample is left out if any source, such as a sheet, shows it to be normal tissue."""
+    ids: tuple[str, ...] = ()
+    """The `id_key` of every sample and patient in the table, with a label or not."""
+    external_ids: tuple[str, ...] = ()
+    """Those that `labels.external` marks."""
 
 
 def read_labels(
@@ -143,7 +147,12 @@ def read_labels(
     warnings = (*verdicts.warnings, *doubts)
     patients = patients_named(table.select(ID_COLUMNS).iter_rows())
     tumours_only = spec.is_numeric and spec.rule_in_force not in _OF_ANY_TISSUE
-    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients, tumours_only)
+    ids = _ids_in(table), _ids_in(table.filter(pl.Series(covariates["external"], dtype=pl.Boolean)))
+    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients, tumours_only, *ids)
+
+
+def _ids_in(table: pl.DataFrame) -> tuple[str, ...]:
+    return tuple(sorted({id_key(name) for column in ID_COLUMNS for name in table[column].drop_nulls()}))
 
 
 def numbers_of(rows: Iterable[Labelled]) -> dict[str, float]:
