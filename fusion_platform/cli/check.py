@@ -92,9 +92,7 @@ def _print_external(one: "ExternalCohort", everything: bool) -> None:
     print_table(list(counts[0]), (list(row.values()) for row in counts))
     print()
     for name, pairing in one.pairings.items():
-        units = pairing.theirs.modality.units(pairing.theirs.features) if one.spec else None
-        sentences = [one.overlap_in_words(name), *pairing.remarks, *[f"Units: {units}."] * bool(units)]
-        print(f"{name}: {' '.join(sentences)}")
+        print(f"{name}:", one.overlap_in_words(name), *pairing.remarks)
     _print_left_out(cohort.left_out, everything)
     for warning in cohort.warnings:
         print(f"\nWarning: {warning}")

@@ -52,6 +52,13 @@ class Samples:
     """Who each sample is from. Patient ids that the data shows to be one person are one id here."""
     sites: np.ndarray
 
+    @classmethod
+    def unlabelled(cls, items: dict[str, list[str]]) -> "Samples":
+        """From each sample's item names, for scoring."""
+        return cls(
+            list(items), list(items.values()), np.full(len(items), -1), np.array(list(items)), np.full(len(items), "")
+        )
+
     def __len__(self) -> int:
         return len(self.ids)
 

@@ -133,9 +133,9 @@ class TrainingSummary(Part):
             if not shift.is_large:
                 return Correction("one offset", size).through(theirs, 1.0, -shift.common, self)
         elif not wanted or len(values) < FEWEST_SAMPLES:
+            hindrance = f"which takes {FEWEST_SAMPLES} samples or more" if wanted else "but `correct` is false"
             raise FusionError(
-                f"its units are {units} and the model's {self.units}, so it can be scored only if it is corrected, "
-                f"which takes {FEWEST_SAMPLES} samples or more"
+                f"its units are {units} and the model's {self.units}, so it has to be corrected, {hindrance}"
             )
         if units != self.units or theirs.scores_ or units == "numbers":  # then its own values tell which scale is even
             theirs = EvenScale(units).fit(values)

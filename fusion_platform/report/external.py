@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from fusion_platform.evaluation import plots
 from fusion_platform.evaluation.blocks import Block, Image, Table, with_interval
 from fusion_platform.evaluation.estimates import EXTERNAL, FUSED, POOLED
-from fusion_platform.pipeline.external.validation import UNCORRECTED
+from fusion_platform.pipeline.external.answers import UNCORRECTED
 from fusion_platform.pipeline.results.external import ExternalResults
 from fusion_platform.pipeline.results.tables import Results
 

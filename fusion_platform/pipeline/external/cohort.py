@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.files import read_json
 from fusion_platform.core.keys import key_of
@@ -68,39 +66,29 @@ class ExternalCohort:
     @cached_property
     def in_training(self) -> dict[str, str]:
         """By patient, how it shows that they were trained on."""
-        trained, labelled, found = self._trained_ids(), self._labelled, {}
+        labelled, reasons = self._labelled, {}
         for name, step in self._overlaps.items():
-            with self.blamed(name):
-                alike = {labelled.owners[name][item]: sample for item, sample in read_json(step.run()).items()}
-            reasons = {
-                owner: f"its patient's {name} is so like that of {sample}, in training, that they are one person"
-                for owner, sample in alike.items()
-            }
-            found |= {
-                row.patient_id: reasons[id_key(row.patient_id)]
-                for row in labelled.rows
-                if id_key(row.patient_id) in reasons
-            }
-        patients, samples = trained
-        for row in labelled.rows if self.spec else ():
+            for item, sample in read_json(step.run()).items():
+                reasons[labelled.owners[name][item]] = f"by its {name}, its patient is that of {sample}, in training"
+        # The study's own table has told its patients apart already.
+        patients, samples = self._trained_ids() if self.spec else (set(), set())
+        for row in labelled.rows:
             if id_key(row.patient_id) in patients or id_key(str(row.sample_id)) in samples:
-                found[row.patient_id] = "its id, or its patient's, is in training too"
-        return found
+                reasons[id_key(row.patient_id)] = "its id, or its patient's, is in training too"
+        return {row.patient_id: why for row in labelled.rows if (why := reasons.get(id_key(row.patient_id)))}
 
     @cached_property
     def pairings(self) -> dict[str, Pairing]:
         """By modality, in the study's order. A preview has none for the files that it has not read."""
-        found = {}
-        for name in self.run.trained:
-            if self._labelled.members.get(name) and self.run.features(name).key and self.stage.features(name).key:
-                ours, theirs = (
-                    Side(s.modalities[name], s.features(name), s.files[name].files) for s in (self.run, self.stage)
-                )
-                found[name] = pairing_type(ours.modality)(
-                    ours, theirs, self._everyone(name), self.spec and self.spec.probe_map
-                )
+        found, probe_map = {}, self.spec.probe_map if self.spec else None
+        for name in (name for name in self.run.trained if name in self.stage.modalities):
+            ours, theirs = (
+                Side(s.modalities[name], s.features(name), s.files[name].files) for s in (self.run, self.stage)
+            )
+            if ours.features.key and theirs.features.key and (everyone := self._everyone(name)):
+                found[name] = pairing_type(ours.modality)(ours, theirs, everyone, probe_map)
                 with self.blamed(name):
-                    _ = found[name].shared
+                    found[name].check()
         return found
 
     @cached_property
@@ -158,10 +146,7 @@ class ExternalCohort:
         if not self.spec or any(name in other.modalities and other.modalities[name].path == path for other in others):
             named, owners = set(self.labels.ids if self.spec else self.labels.external_ids), self._labelled.owners[name]
             items = [item for item in items if {owners[item.name], id_key(item.source_id)} & named]
-        names = [item.name for item in items]
-        return Samples(
-            names, [[name] for name in names], np.full(len(names), -1), np.array(names), np.full(len(names), "")
-        )
+        return Samples.unlabelled({item.name: [item.name] for item in items})
 
 
 def external_cohorts(run: CohortStage) -> list[ExternalCohort]:

@@ -1,7 +1,7 @@
 """How one modality's features in an external cohort meet those of the study."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +76,10 @@ class Pairing:
     def remarks(self) -> list[str]:
         return []
 
+    def check(self) -> None:
+        """Raise if the two cannot meet."""
+        _ = self.shared
+
     def narrowed_for(self, model: Any) -> FeatureSet | None:
         """The study's features less those that the cohort lacks, if its final `model` needs any of those."""
         return None
@@ -94,16 +98,14 @@ class Pairing:
 
 class BagPairing(Pairing):
     def values(self, model: Any, samples: Samples) -> Any:
-        self._check()
         return self.theirs.load(samples)
 
     def profiles(self, training: Samples) -> tuple[np.ndarray, np.ndarray]:
-        self._check()
         sides = (self.ours, training), (self.theirs, self.everyone)
         ours, theirs = (side.modality.shareable(side.features, samples)[0] for side, samples in sides)
         return ours, theirs
 
-    def _check(self) -> None:
+    def check(self) -> None:
         ours, theirs = self.ours.features, self.theirs.features
         if ours.dimensions != theirs.dimensions:
             raise FusionError(f"its tiles have {theirs.dimensions} features, and the study's {ours.dimensions}")
@@ -113,12 +115,14 @@ class BagPairing(Pairing):
 
 class ScoresPairing(Pairing):
     def values(self, model: Any, samples: Samples) -> Any:
-        names = self.theirs.features.details
-        if sorted(names) != sorted(model.names):
-            raise FusionError(f"it has scores of {some_of(names)}, and the study of {some_of(model.names)}")
-        if seen := self.theirs.modality.trained_on(self.theirs.features, samples):
+        return self.theirs.load(samples)[:, [self.theirs.features.details.index(name) for name in model.names]]
+
+    def check(self) -> None:
+        ours, theirs = self.ours.features.details, self.theirs.features.details
+        if sorted(ours) != sorted(theirs):
+            raise FusionError(f"it has scores of {some_of(theirs)}, and the study of {some_of(ours)}")
+        if seen := self.theirs.modality.trained_on(self.theirs.features, self.everyone):
             raise FusionError(f"{self.theirs.modality.spec.path}: that model trained on {some_of(seen, 3)}")
-        return self.theirs.load(samples)[:, [names.index(name) for name in model.names]]
 
 
 class MatrixPairing(Pairing):
@@ -151,6 +155,11 @@ class MatrixPairing(Pairing):
     @property
     def key(self) -> str:
         return key_of(super().key, self.columns)
+
+    @property
+    def remarks(self) -> list[str]:
+        theirs, ours = (UNIT_NAMES.get(str(side.units), side.units) for side in (self.theirs, self.ours))
+        return [f"Its values were taken for {theirs}, and the study's for {ours}."] * (theirs != ours)
 
     def narrowed_for(self, model: Any) -> FeatureSet | None:
         if self.shared[model.needed].all():
@@ -244,8 +253,8 @@ class ClinicalPairing(MatrixPairing):
         if cells is None:
             return pl.Series(name, [None] * len(recorded), pl.Float64 if levels is None else pl.String)
         if levels is not None:
-            level = partial(find_level, levels=levels, spellings=ours.spellings.get(name, {}))
-            return pl.Series(name, [cell and (cell if cell in levels else level(cell)) for cell in cells], pl.String)
+            spellings = ours.spellings.get(name, {})
+            return pl.Series(name, [cell and find_level(cell, levels, spellings) for cell in cells], pl.String)
         unit, their_unit = ours.units.get(name), self.theirs.features.details.units.get(theirs)
         return in_unit(cells + f" {their_unit}" if unit and their_unit else cells, unit, lambda _: name).alias(name)
 

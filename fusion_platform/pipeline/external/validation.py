@@ -3,25 +3,20 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fusion_platform.core import persistence
 from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
-from fusion_platform.evaluation.estimates import EXTERNAL, FUSED
-from fusion_platform.fusion.rule import is_scored
+from fusion_platform.evaluation.estimates import EXTERNAL
 from fusion_platform.modalities.data import FeatureSet
+from fusion_platform.pipeline.external.answers import Answering
 from fusion_platform.pipeline.external.cohort import ExternalCohort
 from fusion_platform.pipeline.external.shift import MeasuredShift, load_shift, shift_step
 from fusion_platform.pipeline.training.fusing import Fusing
 from fusion_platform.pipeline.training.joint import joint_of
-from fusion_platform.serving.fused_model import FusedModel, Given
 from fusion_platform.store.steps import Step, Stored
-
-UNCORRECTED = f"{FUSED}:uncorrected"
 
 
 class Validation:
@@ -106,60 +101,9 @@ class Validation:
         )
 
     def _write_answers(self, path: Path) -> None:
-        run, final, samples = (
-            self.fusing.run,
-            self.fusing.run.splits[-1],
-            self.external.cohort.table.select("sample_id"),
-        )
-        models = {name: trainer.for_serving(run.fold(name, final)) for name, trainer in run.trained.items()}
-        as_given = {name: self._given(name, models[name]) for name in self.external.pairings}
-        as_given = {name: found for name, found in as_given.items() if found[0]}
-        moved = {
-            name: shift.correction for name, shift in self.shifts.items() if shift.correction.moves and name in as_given
-        }
-        given = as_given | {
-            name: (
-                as_given[name][0],
-                models[name].with_measured(
-                    as_given[name][1], correction.apply(np.asarray(models[name].measured(as_given[name][1])))
-                ),
-            )
-            for name, correction in moved.items()
-        }
-        fitted = persistence.load(self.fusing.fitted(final).run())
-
-        def scores_of(inputs: Given) -> dict[str, np.ndarray]:
-            scores = {name: np.full((len(samples), len(run.outcome.columns)), np.nan) for name in models}
-            for name, (rows, values) in inputs.items():
-                scores[name][rows] = models[name].score(values, len(run.outcome.columns))
-            return scores
-
-        def answers(model: str, inputs: Given, by_modality: dict[str, np.ndarray]) -> pl.DataFrame:
-            names, (rule, decision) = list(self.fusing.candidates[model].variants), fitted[model]
-            scores = np.stack([by_modality[name] for name in names])
-            joint = joint_of(run, rule, names, final)
-            learner = joint and persistence.load(joint.model().run())
-            whole = FusedModel(
-                run.outcome.columns, {n: models[n] for n in names}, rule, decision, learner, run.outcome.name
-            )
-            fused = whole.fuse(inputs, scores).fused if rule else scores[0]
-            return self.fusing.rows(model, samples, fused, run.outcome.decision_for(decision, is_scored(scores)))
-
-        scores = scores_of(given)
-        tables = [answers(model, given, scores) for model, one in self.fusing.candidates.items() if one.is_main]
-        if moved and all(correction.size is not None for correction in moved.values()):
-            before = scores | {
-                name: found
-                for name, found in scores_of({name: as_given[name] for name in moved}).items()
-                if name in moved
-            }
-            tables.append(answers(FUSED, as_given, before).with_columns(model=pl.lit(UNCORRECTED)))
-        pl.concat(tables).write_parquet(path)
-
-    def _given(self, name: str, model: Any) -> tuple[list[int], Any]:
-        cohort = self.external.cohort
-        rows = cohort.table["sample_id"].is_in(list(cohort.members[name])).arg_true().to_list()
-        return rows, self.external.pairings[name].values(model, cohort.samples(name)) if rows else None
+        cohort, corrections = self.external.cohort, {name: shift.correction for name, shift in self.shifts.items()}
+        ids = cohort.table["sample_id"].to_list()
+        Answering(self.fusing, ids, cohort.members, self.external.pairings, corrections).table().write_parquet(path)
 
     def _far_samples(self) -> list[str]:
         found = []

@@ -20,6 +20,8 @@ from fusion_platform.sources.tabular.tables import as_text, read_table
 _GENES = Path(__file__).with_name("human_genes.tsv.gz")
 _ENSEMBL_VERSION = re.compile(ENSEMBL_VERSION)
 _ENTREZ = re.compile(r"(?:entrez:|geneid:|loc|[^|]*\|)?(\d+)(?:\.0)?")
+_ENDING = re.compile(r"(_(rnaseq|m?rna|expr))?(#\d+)?$")
+"""What tables of several assays add to a gene's expression, and readers to a name that repeats."""
 _SEVERAL_GENES = re.compile(r"\s*(?:///|[;,])\s*")
 _NO_GENE = {"", "---", "-", "?", "na", "nan", "null"}
 
@@ -31,7 +33,7 @@ def plain_name(name: object) -> str:
 
 def genes_of(names: Sequence[str]) -> list[str]:
     """For each name, a key that all of a gene's names share. A name that is no known gene's is its own key."""
-    plain = [plain_name(name).partition("#")[0] for name in names]  # readers number a name that repeats
+    plain = [_ENDING.sub("", plain_name(name)) for name in names]
     current, former, entrez = _known()
     numbers = {int(name) for name in plain if name.isdecimal()}
     are_row_numbers = len(numbers) > 2 and max(numbers) - min(numbers) < 1.1 * len(numbers)
