@@ -62,7 +62,7 @@ def _section(title: str, model: type[BaseModel], skipped: set[str]) -> Iterator[
         if model is Study and inner:
             tables += _section(f"`[{name}{'.NAME' * (get_origin(field.annotation) is dict)}]`", inner[0], set())
             continue
-        rows.append([f"`{name}`", _default(field), _meaning(field)])
+        rows.append([f"`{field.alias or name}`", _default(field), _meaning(field)])
         for kind in inner if model is not ExternalSpec else ():  # whose tables have sections of their own
             own = {key: value for key, value in kind.model_fields.items() if key not in Choice.model_fields}
             rows += [[f"`{name}.{key}`", _default(value), _meaning(value)] for key, value in own.items()]

@@ -37,7 +37,9 @@ def print_summary(key: str, note: str | None) -> None:
         [(synthetic, version, promotion, reason, report, headline)] = catalogue.execute(_STUDY, [key]).fetchall()
         metrics = headline.split()
         query = _RESULTS.format(figures=", ".join(map(_figure, metrics)))
-        tables = [(scheme, "pooled", heading, []) for scheme, heading in _SCHEMES.items()]
+        tables: list[tuple[str, str, str, list[str]]] = [
+            (scheme, "pooled", heading, []) for scheme, heading in _SCHEMES.items()
+        ]
         for name, findings, internal in catalogue.execute(_EXTERNAL, [key]).fetchall():
             refitted = (
                 [f"The refitted model's {metrics[-1]} on the study's own folds: {internal:.4f}."] if internal else []

@@ -56,10 +56,7 @@ def _of_one(one: ExternalResults) -> list[Block]:
     own = one.study.outcome.blocks(one.alone("cv")) if len(one.predictions) else {}
     for block in (block for section in _FROM_THE_OUTCOME for block in own.get(section, [])):
         if isinstance(block, Table):
-            data, display = (
-                rows if rows is None else rows.drop("scheme", "Scheme", "fold", strict=False)
-                for rows in (block.data, block.display)
-            )
+            data, display = (rows.drop("scheme", "Scheme", "fold", strict=False) for rows in (block.data, block.shown))
             blocks.append(
                 Table(f"external_{one.name}_{block.name}", f"{one.name}: {block.caption}", data, display, folded=True)
             )
@@ -98,10 +95,8 @@ def _baseline(results: Results) -> Table:
     for column in ("sex", "stage"):
         levels = everyone[column].drop_nulls().unique().sort().head(_MOST_LEVELS)
         rows += [row(f"{column.capitalize()} {level}", share(column, level)) for level in levels]
-    rows.append(
-        {"Characteristic": "Patients also in training, not scored"}
-        | {one.name: str(len(one.external.in_training)) for one in externals}
-    )
+    in_training: dict[str, str | None] = {one.name: str(len(one.external.in_training)) for one in externals}
+    rows.append({"Characteristic": "Patients also in training, not scored", **in_training})
     return Table(
         "external_baseline",
         "Who is in each cohort. Shares are of the known values.",
@@ -162,8 +157,8 @@ def _before_and_after(points: dict[str, np.ndarray], name: str, moved: bool) -> 
     titles = {"before": "As it came", "after": "Corrected"} if moved else {"before": "As it came"}
     figure, panels = plots.panels(len(titles), 3.0)
     for axes, (when, title) in zip(panels, titles.items(), strict=True):
-        axes.scatter(*points["training"].T, s=7, color="0.7", linewidths=0, label="training")
-        axes.scatter(*points[when].T, s=11, color=plots.COLOURS[1], linewidths=0, label=name)
+        axes.plot(*points["training"].T, ".", markersize=3.5, color="0.7", label="training")
+        axes.plot(*points[when].T, ".", markersize=4.5, color=plots.COLOURS[1], label=name)
         axes.set(title=title, xlabel="Component 1", ylabel="Component 2")
     for axes in panels[1:]:
         axes.sharex(panels[0])

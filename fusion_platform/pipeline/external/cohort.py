@@ -142,8 +142,9 @@ class ExternalCohort:
     def _everyone(self, name: str) -> Samples:
         """All measurements in its files. In files that it shares, those that its label table names, labelled or not."""
         items, path = self.stage.features(name).items, self.stage.modalities[name].spec.path
-        others = [self.run.study, *(spec for spec in self.run.study.external.values() if spec is not self.spec)]
-        if not self.spec or any(name in other.modalities and other.modalities[name].path == path for other in others):
+        study = self.run.study
+        others = [study.modalities, *(spec.modalities for spec in study.external.values() if spec is not self.spec)]
+        if not self.spec or any(name in other and other[name].path == path for other in others):
             named, owners = set(self.labels.ids if self.spec else self.labels.external_ids), self._labelled.owners[name]
             items = [item for item in items if {owners[item.name], id_key(item.source_id)} & named]
         return Samples.unlabelled({item.name: [item.name] for item in items})

@@ -19,7 +19,7 @@ from fusion_platform.omics.even_scale import known_mean
 from fusion_platform.pipeline.external.pairing import Pairing
 from fusion_platform.serving.correction import summary_of
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
-from fusion_platform.store.steps import Step
+from fusion_platform.store.steps import Step, Stored
 
 _MOST_POINTS = 400
 
@@ -38,7 +38,7 @@ def shift_step(trainer: Trainer, final: Fold, pairing: Pairing, wanted: bool) ->
     model = trainer.model(final)
     key = key_of(model.path.stem, pairing.key, wanted, fitting_key([shift_step]))
     write = partial(_write, trainer, final, pairing, wanted)
-    needs = [model, final.features, pairing.theirs.features]
+    needs: list[Stored] = [model, final.features, pairing.theirs.features]
     return Step(trainer.store, trainer.store.path("shifts", key, ".skops"), write, needs, "shift")
 
 

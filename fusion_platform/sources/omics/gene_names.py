@@ -102,7 +102,7 @@ def _through(features: pl.DataFrame, columns: list[list[str]]) -> list[pl.DataFr
         return []
     renamed = []
     for column in columns:
-        genes = defaultdict(set)
+        genes: dict[str, set[str]] = defaultdict(set)
         for probe, cell in zip(probes, column, strict=True):
             genes[probe] |= {plain_name(gene) for gene in _SEVERAL_GENES.split(cell)} - _NO_GENE
         mapped = [(min(genes[name]) if len(genes[name]) == 1 else "") if name in genes else name for name in names]
