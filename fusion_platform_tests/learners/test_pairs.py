@@ -5,7 +5,9 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from fusion_platform.cli.main import app
 from fusion_platform.core.errors import FusionError
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.tabular.pairs import Pairs
@@ -14,7 +16,7 @@ from fusion_platform.serving.predictor import Predictor
 from fusion_platform_tests.support.planted import Planted
 from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.planted_survival import planted_survival
-from fusion_platform_tests.support.running import invoke, results_of
+from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.served import published, write_labels
 
 STUDY = """
@@ -41,10 +43,11 @@ def test_fusion_predict_takes_any_increasing_scale_and_a_platform_that_lacks_gen
     (tmp_path / "study.toml").write_text(STUDY)
     published(tmp_path / "study.toml")
 
-    def predict(table):
+    def predict(table, *options):
         table.to_csv(tmp_path / "new.csv", index_label="gene")
-        said = invoke("predict", "pairs", "--csv", "--input", f"rna={tmp_path / 'new.csv'}")
-        return pd.read_csv(io.StringIO("\n".join(line for line in said.splitlines() if " " not in line))), said
+        arguments = ["predict", "pairs", "--csv", "--input", f"rna={tmp_path / 'new.csv'}", *options]
+        said = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        return pd.read_csv(io.StringIO(said.stdout)), said.output
 
     expected = predict(new)[0]
     assert expected["predicted"].tolist() == ["a", "b"] * 10
@@ -55,6 +58,7 @@ def test_fusion_predict_takes_any_increasing_scale_and_a_platform_that_lacks_gen
     some, said = predict(np.log2(new + 1).iloc[::4])
     assert some["predicted"].equals(expected["predicted"]) and "of the model's 40 features" in said
     assert (some["probability_b"] - 0.5).abs().mean() > 0.35
+    assert predict(np.log2(new + 1), "--correct")[0]["predicted"].equals(expected["predicted"])
     for table, message in ((new.iloc[[0, 1, 25]], "only 3 of the model's 40"), (new * 0 + 1, "have no order")):
         with pytest.raises(FusionError, match=message):
             predict(table)
@@ -75,6 +79,18 @@ def test_every_outcomes_whole_answer_ignores_the_scale(make, kind, home, tmp_pat
     del sample["g5"]
     answers = (model.predict([{"one": {name: scale(v) for name, v in sample.items()}}]) for scale in (float, np.exp))
     pd.testing.assert_frame_equal(*answers)
+
+
+def test_an_external_cohort_on_another_scale_with_fewer_genes_is_scored(home, tmp_path):
+    training, theirs = counts(60, 1), np.log2(counts(20, 2) + 1).iloc[::2]
+    for name, table in (("counts", training), ("theirs", theirs)):
+        table.to_csv(tmp_path / f"{name}.csv", index_label="gene")
+        write_labels(tmp_path, {sample: "ab"[number % 2] for number, sample in enumerate(table)})
+        (tmp_path / "labels.csv").rename(tmp_path / f"{name}-labels.csv")
+    external = 'external.other = { labels = "theirs-labels.csv", modalities.rna = "theirs.csv" }'
+    (tmp_path / "study.toml").write_text(STUDY.replace("labels.csv", "counts-labels.csv") + external)
+    rows = results_of(tmp_path / "study.toml").evaluation.fused("external")
+    assert len(rows) == 20 and (rows["predicted"] == rows["label"]).all()
 
 
 def test_picking_from_many_features_of_noise_gives_no_confidence():

@@ -1,7 +1,6 @@
 """The model around a learner that is `within_sample`. It takes any units, and a sample that lacks features."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +8,6 @@ import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
-from fusion_platform.core.progress import console
-from fusion_platform.modalities.table.feature_names import FeatureFinder
 from fusion_platform.modalities.table.features_model import FeaturesModel
 from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.modalities.table.model import Represented, TableModel
@@ -50,13 +47,17 @@ class AnyOrder(InputScale):
 class PairsModel(TableModel):
     """A sample is represented by its pairs' orders, so fusion and the check for strange input see only those too."""
 
-    @property
-    def finder(self) -> FeatureFinder:
-        return _finder(self)
+    def can_lack(self, lacking: np.ndarray) -> bool:
+        return True  # `prepare` says whether enough are left
+
+    def remark(self, given: Any) -> str | None:
+        if not isinstance(given, Mapping | pd.Series) or not (lacking := self.finder.lacking(given)).any():
+            return None
+        return f"lacks {lacking.sum()} of the model's {len(lacking)} features, and was scored on the pairs of the rest"
 
     def expect(self, features: pl.DataFrame, values: np.ndarray, file_column: str | None = None) -> Self:
         super().expect(features, values, file_column)
-        self.scale_ = AnyOrder(features["units"][0])
+        self.scale_ = AnyOrder(features["units"][0]).fit(values[:, self.needed])
         return self
 
     def prepare(self, inputs: Sequence[Mapping[str, float]]) -> Represented:
@@ -81,31 +82,3 @@ class PairsOfFeaturesModel(FeaturesModel, PairsModel):
 
 WITHIN_SAMPLE = {TableModel: PairsModel, FeaturesModel: PairsOfFeaturesModel}
 """By the kind's usual model. The other kinds' features are not in one unit."""
-
-
-class _FinderOfSome(FeatureFinder):
-    """A feature that the sample lacks is NaN."""
-
-    def __init__(self, names: list[str], symbols: list[str]) -> None:
-        super().__init__(names, symbols)
-        self._lacking = lru_cache(maxsize=4)(self._tell_lacking)
-
-    def values(self, given: Mapping[str, Any] | pd.Series) -> np.ndarray:
-        if isinstance(given, Mapping | pd.Series) and (lacking := self._lacking(tuple(given.keys()))):
-            given = pd.concat([pd.Series(given), pd.Series(np.nan, lacking)])
-        return super().values(given)
-
-    def _tell_lacking(self, given: tuple[str, ...]) -> list[str]:
-        lacking = [name for name, found in zip(self.names, self._candidates(given), strict=True) if not found]
-        if lacking and len(self.names) - len(lacking) >= FEWEST_FEATURES:
-            console.print(
-                f"The input lacks {len(lacking)} of the model's {len(self.names)} features, so it is scored on the "
-                "pairs among the rest."
-            )
-        return lacking
-
-
-@lru_cache(maxsize=32)  # not an attribute, since those are stored with the model
-def _finder(model: PairsModel) -> FeatureFinder:
-    strict = super(PairsModel, model).finder
-    return _FinderOfSome(strict.names, strict.symbols)
