@@ -85,7 +85,7 @@ def trials(values, y, genes, random):
         yield {"mix": mix, "size": size, "distortion": distortion, "genes": genes} | errors
 
 
-def main(repeats=4):
+def main(repeats=3):
     need_reference_data()
     random = np.random.default_rng(0)
     found = pd.DataFrame(

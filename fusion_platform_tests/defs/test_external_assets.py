@@ -44,4 +44,4 @@ def test_a_cohort_is_added_and_refreshed_without_retraining_and_survives_gc(regi
     after = fitted()
     gc.collect()
     invoke("gc")
-    assert fitted() == after and invoke("run", path).count("is up to date") == 3
+    assert fitted() == after and "everything is up to date" in invoke("run", path)

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from fusion_platform import FusionError
+from fusion_platform.modalities.model import loaded
 from fusion_platform.report.writing import report
 from fusion_platform.study.loading import load_study
 from fusion_platform_tests.support.external import GENES, add_cohort, renamed
@@ -170,9 +171,39 @@ def test_counts_embeddings_and_clinical_values_come_from_files_of_their_own(tmp_
     """
     text = STUDY.replace("folds = 2", "folds = 2, coverage = false, inner_folds = 2") + more
     results = results_of(write_cohort(tmp_path, 32, study=text))
-    assert wrong(external(results, "b", "rna")) <= 2 and len(external(results, "b", "slide")) > 10
+    for name in ("rna", "slide"):  # with no shift, they score as the registered model scores their files
+        model, rows = results.final_model().modalities[name], external(results, "b", name)
+        files = [
+            next((tmp_path / "theirs" / name).glob(f"{one[: 15 if name == 'rna' else 12]}*"))
+            for one in rows["sample_id"]
+        ]
+        served = model.predict(model.prepare([loaded(*model.read(file).values()) for file in files]))
+        assert len(rows) > 10 and rows["scores"].to_numpy()[:, model.classes_] == pytest.approx(served, abs=1e-5)
     assert [about(results, "b", name)["refitted"] for name in ("rna", "slide", "clinical")] == [False, False, True]
     assert "none of the study's levels" in about(results, "b", "clinical")["finding"]
+
+
+def test_a_table_of_any_features_meets_probes_by_a_map_and_given_scores_meet_by_class(tmp_path):
+    study, theirs = planted(), on_another_scale(renamed(planted(20, 1)))
+    for cohort, order in ((study, "ab"), (theirs, "ba")):
+        chances = {name: 0.1 + 0.8 * (pl.col("label") == name) for name in order}
+        cohort.tables["two"] = cohort.labels.select("sample_id", **chances)
+    theirs.tables["one"] = theirs.tables["one"].select("sample_id", GENES.name.suffix("_at"))
+    (tmp_path / "map.csv").write_text("probe,gene\n" + "".join(f"g{n}_at,g{n}\n" for n in range(12)))
+
+    def results(more):
+        add_cohort(study, tmp_path, "b", theirs, more)
+        path, expression = study.write(tmp_path), 'kind = "expression"\nunits = "log2"'
+        text = path.read_text().replace(expression, 'kind = "table"', 1).replace(expression, 'kind = "scores"')
+        path.write_text(text.replace("signature = false", ""))
+        return results_of(path)
+
+    with pytest.raises(FusionError, match=r"external.b, one: it shares no feature .* `probe_map`"):
+        external(results(""), "b")
+    found = results('probe_map = "map.csv"')
+    assert [(len(rows), wrong(rows)) for rows in (external(found, "b", name) for name in ("one", "two"))] == [
+        (20, 0)
+    ] * 2
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,13 @@ def assert_same(table, expected, about="", tolerance=1e-6):
             assert found == pytest.approx(value, abs=tolerance), f"{about}: {column}"
 
 
+def with_far_sets_widened(answers):
+    """The release ruled classes out even for a sample that was far from training."""
+    classes = [name.removeprefix("probability_") for name in answers if name.startswith("probability_")]
+    sets = zip(answers["conformal_set"], answers["far_from_training"], strict=True)
+    return answers | {"conformal_set": [classes if far else members for members, far in sets]}
+
+
 def test_every_view_has_the_same_rows(then):
     assert len(set(then["views"]["history.predictions"]["model_version"])) == 6
     for name, expected in then["views"].items():
@@ -69,7 +76,8 @@ def test_the_champions_are_the_same(then):
 
 @each_version
 def test_a_model_answers_the_same(root, then, key, number):
-    assert_same(questions.predictions(root, key, number), then["predictions"][f"{key} {number}"], tolerance=1e-4)
+    expected = with_far_sets_widened(then["predictions"][f"{key} {number}"])
+    assert_same(questions.predictions(root, key, number), expected, tolerance=1e-4)
 
 
 @each_version

@@ -98,7 +98,7 @@ def test_the_flag_spares_real_held_out_samples_and_catches_mixed_up_genes(refere
         (lambda values: {}, "No modality was given for sample s2. Each sample needs at least one of: rna, slide"),
         (lambda values: {"rna": None, "slide": []}, "No modality was given for sample s2"),
         (lambda values: {"RNA": values["rna"]}, "no modality 'RNA'. It takes rna, slide, clinical"),
-        (lambda values: {"rna": dict(list(values["rna"].items())[10:])}, "rna of sample s2: the input lacks"),
+        (lambda values: {"rna": dict(list(values["rna"].items())[500:])}, "rna of sample s2: the input lacks"),
         (lambda values: {"rna": np.log2(pd.Series(values["rna"]) + 1)}, "rna of sample s2: wrong units"),
         (lambda values: {"rna": 7}, "rna of sample s2: give a file, or values by feature name"),
         (lambda values: {"rna": "nowhere.tsv"}, "rna of sample s2: nowhere.tsv is not a file"),
