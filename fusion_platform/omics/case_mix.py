@@ -21,7 +21,7 @@ SHAPE_WEIGHT, SHAPE_SAMPLES = 0.5, 60
 PRIOR_WEIGHT = 4.0
 """The log-likelihood that it takes to move the mix from the training one to one that shares no class with it."""
 _SHARES = (0, 0.04, 0.1, 0.17, 0.25, 0.33, 0.41, 0.5, 0.59, 0.67, 0.75, 0.83, 0.9, 0.96, 1)
-_ROUNDS = 4
+_ROUNDS = 12
 
 
 def mixed(mix: np.ndarray, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import chdtri
 
-from fusion_platform.core.column_blocks import some_columns
+from fusion_platform.core.column_blocks import column_blocks, some_columns
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import Part
 from fusion_platform.omics.case_mix import MixSearch, line_through, mixed
@@ -95,29 +95,23 @@ class TrainingSummary(Part):
     def fit(self, values: np.ndarray, classes: np.ndarray) -> Self:
         """`values` are samples x features, and `classes` their places among the `names`."""
         self.scale_ = EvenScale(self.units).fit(values)
-        even = self.scale_.forward(values)
-        even = np.where(np.isnan(even), known_mean(even).astype(np.float32), even)
-        self.classes_, self.samples_ = np.unique(classes), len(values)
-        members = [classes == number for number in self.classes_]
-        sizes = np.array([rows.sum() for rows in members])
+        even, self.samples_ = self.scale_.forward(values), len(values)
+        self.classes_, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
         self.shares_ = sizes / sizes.sum()
-        self.means_ = np.stack([even[rows].mean(axis=0, dtype=np.float64) for rows in members])
-        total = even.var(axis=0, dtype=np.float64)
-        self.coded_ = _are_codes(values) if self.units == "numbers" else np.zeros(values.shape[1], bool)
-        self.varies_ = (np.ptp(even, axis=0) > 0) & ~self.coded_
-        variances = np.stack([even[rows].var(axis=0, dtype=np.float64) for rows in members])
+        averaging = np.eye(len(sizes))[classes].T / sizes[:, None]
+        self.means_, variances = np.empty((2, len(sizes), values.shape[1]))
+        self.coded_, self.varies_ = np.zeros((2, values.shape[1]), bool)
+        for block in column_blocks(values):
+            part = _filled(even[:, block])
+            self.means_[:, block] = averaging @ part
+            variances[:, block] = averaging @ (part - self.means_[classes, block]) ** 2
+            self.coded_[block] = self.units == "numbers" and _are_codes(values[:, block])
+            self.varies_[block] = (np.ptp(part, axis=0) > 0) & ~self.coded_[block]
+        total = mixed(self.shares_, self.means_, variances)[1]
         self.variances_ = _towards_pooled(variances, sizes) + 1e-3 * np.where(self.varies_, total, 1)
         self.markers_ = self._markers()
-        within = [
-            even[:, self.markers_][rows] - mean[self.markers_] for rows, mean in zip(members, self.means_, strict=True)
-        ]
-        covariances = _towards_pooled(np.stack([part.T @ part / len(part) for part in within]), sizes)
-        diagonals = self.variances_[:, self.markers_, None] * np.eye(len(self.markers_))
-        doubt = np.clip(len(self.markers_) / (len(self.markers_) + 2 * sizes), 0.05, 1)[:, None, None]
-        self.covariances_ = (1 - doubt) * covariances + doubt * diagonals
-        self.freedom_ = _freedom(
-            some_columns(even) - some_columns(self.means_)[np.searchsorted(self.classes_, classes)]
-        )
+        self.covariances_ = self._covariances(_filled(even[:, self.markers_]), classes, sizes)
+        self.freedom_ = _freedom(_filled(some_columns(even)) - some_columns(self.means_)[classes])
         return self
 
     def correction(self, values: np.ndarray, units: str | None, wanted: bool = True) -> Correction:
@@ -155,6 +149,14 @@ class TrainingSummary(Part):
             [column for column in dict.fromkeys(in_turn.tolist()) if self.varies_[column]][:MOST_MARKERS], int
         )
 
+    def _covariances(self, markers: np.ndarray, classes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Classes x markers x markers. A small class's correlations are mostly chance, and are drawn towards none."""
+        within = markers - self.means_[:, self.markers_][classes]
+        own = np.stack([within[classes == n].T @ within[classes == n] / size for n, size in enumerate(sizes)])
+        diagonals = self.variances_[:, self.markers_, None] * np.eye(len(self.markers_))
+        doubt = np.clip(len(self.markers_) / (len(self.markers_) + 2 * sizes), 0.05, 1)[:, None, None]
+        return np.asarray((1 - doubt) * _towards_pooled(own, sizes) + doubt * diagonals)
+
     def _shift(self, even: np.ndarray) -> Shift:
         known = self.varies_ & ~np.isnan(even).all(axis=0)
         if not known.any():
@@ -184,7 +186,7 @@ class TrainingSummary(Part):
         if len(self.shares_) < 2 or not len(kept):
             return self.shares_
         markers = self.markers_[kept]
-        values = np.where(np.isnan(even[:, markers]), known_mean(even[:, markers]), even[:, markers])
+        values = _filled(even[:, markers])
         return MixSearch(values, self.shares_, self.means_[:, markers], self.covariances_[:, kept][:, :, kept]).best()
 
     def _map(self, even: np.ndarray, usable: np.ndarray, mix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -202,6 +204,11 @@ class TrainingSummary(Part):
         level = _shrunk(theirs, expected, stretch**2 * (mix @ self.variances_[:, usable]) / counts)
         factors[usable], offsets[usable] = 1 / stretch, mean - level / stretch
         return factors, offsets
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    """With each gap at its column's mean, in double precision."""
+    return np.where(np.isnan(values), known_mean(values), values)
 
 
 def _are_codes(values: np.ndarray) -> np.ndarray:

@@ -51,6 +51,14 @@ def test_the_mix_is_found_without_labels_where_standardising_each_gene_fails(siz
     assert (errors(standardised, y) > 0) == (sizes[0] != sizes[1])
 
 
+def test_a_cohort_of_two_among_eight_classes_is_recognised():
+    random = np.random.default_rng(8)
+    means, y, theirs = LEVELS + random.normal(0, 1.2, (8, GENES)), np.arange(240) % 8, np.repeat([2, 5], [30, 10])
+    summary = TrainingSummary("log2", list("abcdefgh")).fit(random.normal(means[y]), y)
+    mix = summary.correction(on_another_platform(random.normal(means[theirs])), "log2").mix
+    assert (mix["c"], mix["f"]) == pytest.approx((0.75, 0.25), abs=0.1)
+
+
 def test_linear_values_come_back_as_log2_and_log2_as_counts():
     values, y = cohort(24, 8, seed=3)
     assert errors(SUMMARY.correction(2**values, "linear").apply(2**values), y) == 0
