@@ -94,6 +94,17 @@ def assign_sites(y: np.ndarray, sites: np.ndarray, count: int, seed: int) -> dic
     return folds
 
 
+def site_folds(y: np.ndarray, sites: np.ndarray, most: int, seed: int) -> dict[str, int]:
+    """As `assign_sites`, with fewer than the `most` folds where each would otherwise hold about one class."""
+    # An AUC compares two classes within a fold. Where each site has one class, that takes several sites to a fold.
+    for count in range(most, 1, -1):
+        folds = assign_sites(y, sites, count, seed)
+        pairs = {(folds[site], label) for site, label in zip(sites.tolist(), y.tolist(), strict=True)}
+        if len(pairs) >= min(1.5, len(set(y))) * len(set(folds.values())):
+            break
+    return folds
+
+
 def _strata(labels: Iterable[object], patients: Iterable[str]) -> dict[str, tuple[str, ...]]:
     classes: dict[str, set[str]] = defaultdict(set)
     for label, patient in zip(labels, patients, strict=True):

@@ -26,6 +26,8 @@ class Context:
     """Samples of patients outside the study, for a learner that wants a reference set."""
     prior: np.ndarray | None = None
     """A weight for each scaled feature, learned from other studies, for a learner that `takes_prior`."""
+    batches: np.ndarray | None = None
+    """As `sites`."""
 
     def splits(self, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """Row numbers to train and to test on, with each patient on one side."""
@@ -37,8 +39,9 @@ class Context:
 
     def of(self, rows: np.ndarray) -> Self:
         """The context of a fit on these rows."""
-        sites = None if self.sites is None else self.sites[rows]
-        return replace(self, patients=self.patients[rows], groups=self.groups[rows], sites=sites, reselect=None)
+        sites, batches = (None if names is None else names[rows] for names in (self.sites, self.batches))
+        patients, groups = self.patients[rows], self.groups[rows]
+        return replace(self, patients=patients, groups=groups, sites=sites, batches=batches, reselect=None)
 
 
 class Learner(Part):
@@ -53,6 +56,9 @@ class Learner(Part):
     """Of each feature, where the learner has a natural measure."""
     confidence_: np.ndarray | None = None
     """Of a learner that calibrates itself: 2 x columns, the mean and spread of its evidence for unseen samples."""
+    site_choice_: dict[str, Any] | None = None
+    """Of a learner that weighed a correction for sites: which of "site" and "batch" it `tried`, the one `by` whose
+    folds it chose a correction (None if it chose none), and that correction's `strength`."""
     modality_widths: Sequence[int] = ()
     """Of a joint learner that takes samples with modalities missing: how many features each modality has."""
 
@@ -78,7 +84,12 @@ class Learner(Part):
     def _wrap(self, inner: "Learner") -> None:
         """Answer with a fitted learner."""
         self.learner_, self.classes_, self.confidence_ = inner, inner.classes_, inner.confidence_
-        self.keeps_training_rows = inner.keeps_training_rows
+        self.keeps_training_rows, self.site_choice_ = inner.keeps_training_rows, inner.site_choice_
+
+    def _site_choices(self) -> dict[str, Any]:
+        """For `choices`."""
+        choice = self.site_choice_
+        return {f"{choice['by'] or choice['tried'][0]} correction": choice.get("strength", "none")} if choice else {}
 
 
 def over_all_columns(scores: np.ndarray, seen: np.ndarray, columns: int, unseen: float = np.nan) -> np.ndarray:

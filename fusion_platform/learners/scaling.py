@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
+from sklearn.utils.extmath import randomized_svd
 
 from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.core.part import Part
@@ -134,6 +135,11 @@ class RowSpace:
         weights = self._basis @ weights
         return self._scaling.combine(self._values, weights) if self._wide else weights
 
+    def main_axes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Samples x the `count` axes of most variance, and coordinates x those axes."""
+        width = self.coordinates.shape[1]
+        return self.coordinates[:, -count:], np.eye(width, min(width, count), -max(width - count, 0))
+
 
 class PivotedRowSpace:
     """As `RowSpace` for a wide matrix, but on the axes of a pivoted Cholesky factor. They are not the principal ones.
@@ -150,9 +156,17 @@ class PivotedRowSpace:
         rounding = 1e-5 * products.diagonal().max()
         factor, pivots, rank, _ = lapack.spstrf(products, rounding, lower=True, overwrite_a=True)
         self._pivots = pivots[:rank] - 1
+        self._main_axes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self.coordinates: np.ndarray = np.tril(factor[:, :rank])[np.argsort(pivots)]
 
     def to_features(self, weights: np.ndarray) -> np.ndarray:
         on_samples = np.zeros((len(self._values), weights.shape[1]))
         on_samples[self._pivots] = solve_triangular(self.coordinates[self._pivots], weights, trans="T", lower=True)
         return self._scaling.combine(self._values, on_samples)
+
+    def main_axes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """As in `RowSpace`, but found approximately."""
+        if count not in self._main_axes:
+            turn = randomized_svd(self.coordinates, count, n_iter=2, random_state=0)[2].T
+            self._main_axes[count] = (self.coordinates @ turn).astype(np.float64), turn
+        return self._main_axes[count]

@@ -51,12 +51,18 @@ class Samples:
     patients: np.ndarray
     """Who each sample is from. Patient ids that the data shows to be one person are one id here."""
     sites: np.ndarray
+    """Empty text where the site is not known."""
+    batches: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def context(self, outcome: Outcome) -> Context:
-        return Context(self.patients, outcome.group_numbers(self.y), self.sites)
+        return Context(self.patients, outcome.group_numbers(self.y), self.sites, batches=self.batches)
+
+    def without_sites(self) -> "Samples":
+        """With neither sites nor batches, so that no learner corrects for them."""
+        return replace(self, sites=np.full(len(self), ""), batches=None)
 
     def of_patients(self, patients: Container[str]) -> "Samples":
         return self.where(np.array([patient in patients for patient in self.patients.tolist()], dtype=bool))
@@ -64,7 +70,8 @@ class Samples:
     def where(self, chosen: np.ndarray) -> "Samples":
         rows = np.flatnonzero(chosen)
         ids, items = [self.ids[row] for row in rows], [self.items[row] for row in rows]
-        return Samples(ids, items, self.y[rows], self.patients[rows], self.sites[rows])
+        batches = None if self.batches is None else self.batches[rows]
+        return Samples(ids, items, self.y[rows], self.patients[rows], self.sites[rows], batches)
 
 
 @dataclass(frozen=True)

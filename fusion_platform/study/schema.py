@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     SerializeAsAny,
+    StrictBool,
     TypeAdapter,
     ValidationInfo,
     field_validator,
@@ -60,6 +61,10 @@ class Study(Section):
 
     seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the folds and everything that is fitted."""
+
+    site_robust: StrictBool = True
+    """Where five or more sites or batches are known, the default learners may discount the features that differ
+    between them. Inner folds of whole sites decide. `false` turns it off."""
 
     gdc: GdcSpec | None = None
     """The GDC projects from which labels and modalities may come."""

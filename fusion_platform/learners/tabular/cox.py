@@ -1,18 +1,23 @@
 """The default learner of survival."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 from scipy.optimize import minimize
 from scipy.special import softmax
+from sklearn.base import clone
 
 from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.evaluation.cox import PartialLikelihood, weigh_risks
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import Ranks, RowSpace, Scaling, Unscaled
+from fusion_platform.learners.sites.correction import correct_for_sites
+from fusion_platform.learners.tabular.designs import Designs
 
 PENALTIES = np.geomspace(100, 0.03, 8)
 """For features scaled so that a typical sample has length 1."""
@@ -26,6 +31,24 @@ FOCUS, CLEARLY_BETTER = 30, 4.0
 """The features of a focused fit, and the gain in held-out log likelihood for which it is preferred."""
 PRIOR_WEIGHT, PRIOR_PULL = 0.5, 16.0
 """Where the weight of other cohorts' score starts, and the precision with which it is held there."""
+SLOPE_PULL = 4.0
+"""The precision with which the log hazard ratio per standard deviation of a site-robust score is held towards 0."""
+
+
+class _Scaled(NamedTuple):
+    """Samples x scaled features. Measurements share one penalty, and calls such as mutations another."""
+
+    values: np.ndarray
+    are_calls: np.ndarray
+
+    def of_sort(self, calls: bool | None) -> np.ndarray:
+        """A mask of the calls, of the measurements, or for None of both."""
+        return np.ones_like(self.are_calls) if calls is None else self.are_calls == calls
+
+    def columns(self, calls: bool | None) -> np.ndarray:
+        """Their values. An inner fold that chose none of them gets a column of zeros."""
+        mask = self.of_sort(calls)
+        return self.values if mask.all() else self.values[:, mask] if mask.any() else 0 * self.values[:, :1]
 
 
 class _Fit(NamedTuple):
@@ -36,6 +59,8 @@ class _Fit(NamedTuple):
     weights: np.ndarray
     """Features x 1."""
     out_of_fold: np.ndarray
+    space: RowSpace | None = None
+    """Of the features of an even fit."""
 
 
 class PenalisedCox(Learner):
@@ -53,13 +78,18 @@ class PenalisedCox(Learner):
 
     def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
         self.scaling_ = _scaling(values)
-        scaled = np.hstack([self.scaling_.transform(values, block) for block in column_blocks(values)])
         likelihood, trains = PartialLikelihood(y[:, 0], y[:, 1]), _trains(context, self.folds, self.seed)
-        fits, self.focused_ = [_even(scaled, columns, likelihood, trains) for columns in self._sorts()], False
-        if values.shape[1] > MANY_FEATURES:
-            focused = _focused(scaled, likelihood, trains)
+        # One matrix serves all the models, unless each chooses its own features.
+        reselect = context.reselect
+        matrices = [self._rescaled(reselect(np.flatnonzero(train))) for train in trains.T[:-1]] if reselect else []
+        matrices.append(_scaled(self.scaling_, values))
+        scaled, sorts = matrices[-1].values, [sort for sort in (False, True) if matrices[-1].of_sort(sort).any()]
+        fits, self.focused_ = [_even(matrices, sort, likelihood, trains) for sort in sorts], False
+        if min(matrix.values.shape[1] for matrix in matrices) > MANY_FEATURES:
+            focused = _focused(matrices, likelihood, trains)
             if focused.gain > sum(fit.gain for fit in fits) + CLEARLY_BETTER:
                 fits, self.focused_ = [focused], True
+        fits[0] = self._for_any_site(fits, matrices[-1], None if self.focused_ else sorts[0], y, context)
         self.shares_ = np.stack([fit.shares for fit in fits])
         self.weights_, self.prior_weight_ = np.sum([fit.weights for fit in fits], axis=0), None
         own = np.sum([fit.out_of_fold for fit in fits], axis=0)
@@ -86,14 +116,31 @@ class PenalisedCox(Learner):
 
     def choices(self) -> dict[str, Any]:
         transfer = {} if self.prior_weight_ is None else {"weight of other cohorts": self.prior_weight_}
-        return {"penalty": float(np.exp(self.shares_[0] @ np.log(PENALTIES))), "focused": self.focused_} | transfer
+        penalty = float(np.exp(self.shares_[0] @ np.log(PENALTIES)))
+        return {"penalty": penalty, "focused": self.focused_} | self._site_choices() | transfer
 
-    def _sorts(self) -> list[np.ndarray]:
-        """Masks of the columns that share a penalty: measurements, and calls such as mutations or copy numbers."""
-        if not isinstance(self.scaling_, Ranks):
-            return [np.ones(len(self.scaling_.centre_), bool)]
-        are_calls = np.count_nonzero(np.diff(self.scaling_.knots_, axis=0), axis=0) < MOST_CALLS
-        return [columns for columns in (~are_calls, are_calls) if columns.any()]
+    def _rescaled(self, values: np.ndarray) -> _Scaled:
+        """An inner fold's own features, scaled in the same way as the model's."""
+        return _scaled(clone(self.scaling_).fit(values), values)
+
+    def _for_any_site(
+        self, fits: list[_Fit], scaled: _Scaled, sort: bool | None, y: np.ndarray, context: Context
+    ) -> _Fit:
+        """The first fit, which is on features of that `sort`, with site-robust weights if those do clearly better."""
+        values, reselect = scaled.columns(sort), context.reselect
+        if reselect:
+            context = replace(context, reselect=lambda rows: self._rescaled(reselect(rows)).columns(sort))
+        residuals = -PartialLikelihood(y[:, 0], y[:, 1]).loss(np.zeros((len(y), 1)))[1]
+        designs = Designs(values, Unscaled().fit(values), fits[0].space)
+        self.site_choice_, robust, held_out = correct_for_sites(
+            designs, FOCUS * self.focused_, residuals, context, self.seed
+        )
+        if robust is None:
+            return fits[0]
+        slope = weigh_risks(held_out, y, 0, SLOPE_PULL, sum(fit.out_of_fold for fit in fits[1:]))[0]
+        weights = np.zeros_like(fits[0].weights)
+        weights[scaled.of_sort(sort)] = slope * robust
+        return fits[0]._replace(weights=weights, out_of_fold=slope * held_out[:, 0])
 
 
 def shared_weights(cohorts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], seed: int) -> np.ndarray:
@@ -105,9 +152,15 @@ def shared_weights(cohorts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]],
     y, patients = (np.concatenate([cohort[part] for cohort in cohorts]) for part in (1, 2))
     strata = np.repeat(np.arange(len(cohorts)), [len(cohort[1]) for cohort in cohorts])
     trains = _trains(Context(patients, 2 * strata + y[:, 1].astype(int)), 3, seed)
-    return _even(values, np.ones(values.shape[1], bool), PartialLikelihood(y[:, 0], y[:, 1], strata), trains).weights[
-        :, 0
-    ]
+    likelihood = PartialLikelihood(y[:, 0], y[:, 1], strata)
+    return _even([_Scaled(values, np.zeros(values.shape[1], bool))], False, likelihood, trains).weights[:, 0]
+
+
+def _scaled(scaling: Scaling, values: np.ndarray) -> _Scaled:
+    scaled = np.hstack([scaling.transform(values, block) for block in column_blocks(values)])
+    if not isinstance(scaling, Ranks):
+        return _Scaled(scaled, np.zeros(values.shape[1], bool))
+    return _Scaled(scaled, np.count_nonzero(np.diff(scaling.knots_, axis=0), axis=0) < MOST_CALLS)
 
 
 def _scaling(values: np.ndarray) -> Scaling:
@@ -120,22 +173,26 @@ def _trains(context: Context, folds: int, seed: int) -> np.ndarray:
     return np.stack([*(np.isin(rows, train) for train, _ in context.splits(folds, seed)), rows >= 0], axis=1)
 
 
-def _even(scaled: np.ndarray, columns: np.ndarray, likelihood: PartialLikelihood, trains: np.ndarray) -> _Fit:
-    """One penalty on all of the `columns`, which is a mask."""
-    chosen = scaled if columns.all() else scaled[:, columns]
-    space = RowSpace(Unscaled().fit(chosen), chosen)
-    length = _typical_length(space.coordinates)
-    on_axes = _path(space.coordinates / length, likelihood, trains) / length
-    weights = np.zeros((len(columns), len(PENALTIES)))
-    weights[columns] = space.to_features(on_axes[:, -1])
-    return _averaged(np.tensordot(space.coordinates, on_axes, 1), weights, likelihood, trains)
+def _even(matrices: list[_Scaled], calls: bool, likelihood: PartialLikelihood, trains: np.ndarray) -> _Fit:
+    """One penalty on all of the calls, or on all of the measurements."""
+    risks = []
+    for matrix, its_trains in zip(matrices, np.split(trains, len(matrices), axis=1), strict=True):
+        chosen = matrix.columns(calls)
+        space = RowSpace(Unscaled().fit(chosen), chosen)
+        length = _typical_length(space.coordinates)
+        on_axes = _path(space.coordinates / length, likelihood, its_trains) / length
+        risks.append(np.tensordot(space.coordinates, on_axes, 1))
+    weights = np.zeros((matrix.values.shape[1], len(PENALTIES)))
+    weights[matrix.of_sort(calls)] = space.to_features(on_axes[:, -1])  # the last fit is the one on all rows
+    return _averaged(np.concatenate(risks, axis=1), weights, likelihood, trains)._replace(space=space)
 
 
-def _focused(scaled: np.ndarray, likelihood: PartialLikelihood, trains: np.ndarray) -> _Fit:
+def _focused(matrices: list[_Scaled], likelihood: PartialLikelihood, trains: np.ndarray) -> _Fit:
     """Each training set picks its features by their score test, and penalises the better ones less."""
-    residuals = likelihood.loss(np.zeros(trains.shape), trains)[1].astype(scaled.dtype)
-    risks, weights = [], np.zeros((scaled.shape[1], len(PENALTIES)))
-    for test, train in zip(np.abs(residuals.T @ scaled).astype(float), trains.T, strict=True):
+    residuals = likelihood.loss(np.zeros(trains.shape), trains)[1].astype(matrices[-1].values.dtype)
+    risks, weights = [], np.zeros((matrices[-1].values.shape[1], len(PENALTIES)))
+    for residual, train, (scaled, _) in zip(residuals.T, trains.T, cycle(matrices)):
+        test = np.abs(residual @ scaled).astype(float)
         order = np.argsort(-test, kind="stable")
         columns, shares = order[:FOCUS], test[order[:FOCUS]] - test[order[FOCUS]]
         chosen = scaled[:, columns] * shares

@@ -12,6 +12,8 @@ from scipy.special import softmax
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
+from fusion_platform.learners.sites.correction import correct_for_sites
+from fusion_platform.learners.tabular.designs import Designs
 
 STRENGTHS = np.logspace(-1, 3.5, 10)
 """Values of C, for features scaled so that a typical sample has length 1."""
@@ -61,7 +63,16 @@ class Logistic(Learner):
             if focused.loss < best.loss:
                 best, self.weights_, self.focused_ = focused, np.zeros_like(self.weights_), True
                 self.weights_[columns] = focused.weights[: len(columns)]
-        self.strength_, self.intercept_, self.confidence_ = best.strength, best.intercept, best.confidence
+        self.strength_ = best.strength
+
+        designs, indicators = Designs(values, self.scaling_, spaces[-1]), np.eye(len(self.classes_))[y]
+        self.site_choice_, weights, held_out = correct_for_sites(
+            designs, FOCUS * self.focused_, indicators, context, self.seed
+        )
+        if weights is not None:  # calibrated on scores from other sites, since new samples may come from one
+            best = _best_on_path(held_out[None], y, trains)
+            self.weights_ = weights @ best.weights
+        self.intercept_, self.confidence_ = best.intercept, best.confidence
         lengths = np.linalg.norm(self.weights_, axis=1)
         self.importances_ = lengths / (lengths.sum() or 1)
         return self
@@ -78,7 +89,7 @@ class Logistic(Learner):
         return plain + focused * (features > FOCUS)
 
     def choices(self) -> dict[str, Any]:
-        return {"strength": float(self.strength_), "focused": self.focused_}
+        return {"strength": float(self.strength_), "focused": self.focused_} | self._site_choices()
 
 
 class _Fit(NamedTuple):

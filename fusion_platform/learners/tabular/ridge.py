@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from fusion_platform.learners.base import Context, Learner
-from fusion_platform.learners.scaling import RowSpace, Scaling
+from fusion_platform.learners.scaling import Scaling
+from fusion_platform.learners.sites.correction import correct_for_sites
+from fusion_platform.learners.tabular.designs import Design, Designs
 
 PENALTIES = np.logspace(1, -6, 29)
 """Per training sample, for features scaled so that a typical sample has length 1. A tie goes to the first."""
@@ -28,22 +30,22 @@ class Ridge(Learner):
         self.seed = seed
 
     def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
-        whole, splits = _Designs(values), context.splits(self.folds, self.seed)
+        whole, splits = Designs(values, Scaling("robust").fit(values)), context.splits(self.folds, self.seed)
         focuses = [0, *FOCUSES] if values.shape[1] > max(len(values), *FOCUSES) else [0]
         errors = np.zeros((len(focuses), len(PENALTIES)))
         for train, test in splits:
-            designs = _Designs(context.reselect(train)) if context.reselect else whole
+            designs = whole.on(train, context)
             for row, focus in zip(errors, focuses, strict=True):
-                row += _errors(designs.focused(y, train, focus)[0] if focus else designs.even, y, train, test)
+                row += _errors(_design(designs, y, train, focus)[0], y, train, test)
         chosen, best = np.unravel_index(errors.argmin(), errors.shape) if splits else (0, WITHOUT_FOLDS)
         self.scaling_, self.focus_, self.penalty_ = whole.scaling, focuses[chosen], float(PENALTIES[best])
 
-        self.weights_ = np.zeros((values.shape[1], 1))
-        if self.focus_:
-            design, columns, factors = whole.focused(y, np.arange(len(y)), self.focus_)
-            self.weights_[columns, 0] = factors * ridge_path(design, y)[:, best]
-        else:
-            self.weights_[:] = whole.space.to_features(ridge_path(whole.even, y)[:, best, None] / whole.length)
+        self.site_choice_, weights, held_out = correct_for_sites(whole, self.focus_, y[:, None], context, self.seed)
+        if weights is None:
+            design, to_features = _design(whole, y, np.arange(len(y)), self.focus_)
+            self.weights_ = to_features(ridge_path(design, y)[:, best, None]).astype(float)
+        else:  # as steep as holds at other sites
+            self.weights_ = weights * max(np.polyfit(held_out[:, 0], y, 1)[0], 0)
         self.intercept_ = float(y.mean() - self.scaling_.project(values, self.weights_).mean())
         sizes = np.abs(self.weights_[:, 0])
         self.importances_ = sizes / (sizes.sum() or 1)
@@ -62,26 +64,11 @@ class Ridge(Learner):
         return plain + focused * (features > max(FOCUSES))
 
     def choices(self) -> dict[str, Any]:
-        return {"penalty": self.penalty_, "focus": self.focus_ or "none"}
+        return {"penalty": self.penalty_, "focus": self.focus_ or "none"} | self._site_choices()
 
 
-class _Designs:
-    """The samples x columns that a fit can be made on."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        self.values, self.scaling = values, Scaling("robust").fit(values)
-        self.space, self.length = RowSpace(self.scaling, values), np.sqrt(values.shape[1])
-        self.even = self.space.coordinates / self.length
-
-    def focused(self, y: np.ndarray, train: np.ndarray, focus: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The design, the features in it, and the factor on each: all by the `train` rows alone."""
-        departures = np.zeros((len(y), 1))
-        departures[train, 0] = (y[train] - y[train].mean()) / (y[train].std() or 1)
-        strengths = self.scaling.combine(self.values, departures)[:, 0].astype(float) ** 2
-        columns = np.argsort(-strengths, kind="stable")[: focus + 1]
-        excess = strengths[columns] - strengths[columns[-1]]
-        factors = np.sqrt(excess / (excess.sum() or 1))
-        return self.scaling.transform(self.values, columns) * factors, columns, factors
+def _design(designs: Designs, y: np.ndarray, train: np.ndarray, focus: int) -> Design:
+    return designs.focused(y[:, None], train, focus) if focus else designs.even()
 
 
 def ridge_path(design: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -104,7 +104,10 @@ class TableTrainer(Trainer):
         context = fold.context_with_prior(normalizer.kept_ if columns is None else normalizer.kept_[columns])
         if recipe.size and ranked is not None and self.selector:
             chosen = ranked[: self.count(recipe.size, values.shape[1])]
-            context = replace(context, reselect=partial(self.selector.reselect, values, fold.train.y, len(chosen)))
+            reselect = partial(self.selector.reselect, values, fold.train.y, len(chosen))
+            context = replace(
+                context, reselect=reselect, prior=None if context.prior is None else context.prior[chosen]
+            )
             columns, values = _within(columns, chosen), values[:, chosen]
 
         started = time.perf_counter()

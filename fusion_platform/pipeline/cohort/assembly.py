@@ -99,8 +99,8 @@ class Cohort:
         rows = self._having(modality, self.table if patients is None else self.of_patients(patients))
         ids = rows["sample_id"].to_list()
         items = [self.members[modality][i] if modality else [] for i in ids]
-        people, sites = (np.array(rows[name].fill_null(""), dtype=str) for name in ("person", "site"))
-        return Samples(ids, items, rows["y"].to_numpy(), people, sites)
+        names = (np.array(rows[name].fill_null(""), dtype=str) for name in ("person", "site", "batch"))
+        return Samples(ids, items, rows["y"].to_numpy(), *names)
 
     def pattern(self, modalities: Iterable[str]) -> pl.Expr:
         """Which of them a sample has, as `rna + slide`."""

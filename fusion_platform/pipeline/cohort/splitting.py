@@ -13,11 +13,11 @@ from fusion_platform.core.home import study_folder
 from fusion_platform.core.keys import key_of
 from fusion_platform.evaluation.splits import (
     assign_folds,
-    assign_sites,
     by_lot,
     counterweights,
     hold_out,
     is_stratified,
+    site_folds,
 )
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.cohort.assembly import Cohort
@@ -114,13 +114,8 @@ def _site_splits(cohort: Cohort, seed: int) -> list[Split]:
     placed = samples.drop_nulls("site").with_columns(pl.col("site").min().over("person"))
     if placed["site"].n_unique() < 2:
         return []
-    groups = samples["group"].n_unique()
-    # An AUC compares two classes within a fold. Where each site has one class, that takes several sites to a fold.
-    for count in range(SITE_FOLDS, 1, -1):
-        by_site = assign_sites(placed["group"].to_physical().to_numpy(), placed["site"].to_numpy(), count, seed)
-        placed = placed.with_columns(fold=pl.col("site").replace_strict(by_site))
-        if placed.n_unique(["fold", "group"]) >= min(1.5, groups) * placed["fold"].n_unique():
-            break
+    by_site = site_folds(placed["group"].to_physical().to_numpy(), placed["site"].to_numpy(), SITE_FOLDS, seed)
+    placed = placed.with_columns(fold=pl.col("site").replace_strict(by_site))
     splits = _by_fold("site", dict(placed.select("person", "fold").iter_rows()), samples)
     needed = set(samples["group"]) & set(cohort.outcome.needed_groups)
     return splits if all(needed <= set(cohort.of_patients(split.train)["group"]) for split in splits) else []

@@ -1,0 +1,1 @@
+"""Site-robust training: the default learners' remedy for features that differ between sites or batches."""
