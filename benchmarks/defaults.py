@@ -1,6 +1,10 @@
-"""The default recipe on the three reference studies, as the mean over seeds: `python -m benchmarks.defaults`."""
+"""The default recipe on the three reference studies, as the mean over seeds: `python -m benchmarks.defaults`.
+
+`--sites` runs them without site-robust training too.
+"""
 
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +20,30 @@ HERE = Path(__file__).parent
 STUDIES, SEEDS = ("nsclc", "kirc-grade-default", "skcm-braf-default"), (0, 1, 2)
 
 
-def results_of(name: str, seed: int) -> Results:
+def results_of(name: str, seed: int, site_robust: bool = True) -> Results:
     file = load_study(HERE / "studies" / f"{name}.toml")
-    return Results(StudyRun(replace(file, study=file.study.model_copy(update={"seed": seed}))))
+    study = file.study.model_copy(update={"seed": seed, "site_robust": site_robust})
+    return Results(StudyRun(replace(file, study=study)))
+
+
+def mean_metrics(runs: list[Results]) -> pl.DataFrame:
+    metrics = pl.concat(run.metrics for run in runs).filter(fold="pooled")
+    return metrics.group_by("scheme", "model", maintain_order=True).agg(
+        pl.col("samples").first(),
+        pl.col("errors", "auc", "brier", "set_size").mean(),
+        errors_by_seed=pl.col("errors").cast(pl.String).str.join(" "),
+    )
+
+
+def corrected_splits(runs: list[Results]) -> pl.DataFrame:
+    """By modality, in how many training sets the inner folds chose a correction for sites."""
+    rows = [
+        {"modality": name, "corrected": bool((trainer.site_choice(fold) or {}).get("by"))}
+        for results in runs
+        for name, trainer in results.run.trained.items()
+        for fold in results.run.folds(name, results.run.splits)
+    ]
+    return pl.DataFrame(rows).group_by("modality", maintain_order=True).agg(pl.sum("corrected"), of=pl.len())
 
 
 def show(title: str, table: pl.DataFrame) -> None:
@@ -31,13 +56,10 @@ def main() -> None:
     need_reference_data()
     for name in STUDIES:
         runs = [results_of(name, seed) for seed in SEEDS]
-        metrics = pl.concat(run.metrics for run in runs).filter(fold="pooled")
-        means = metrics.group_by("scheme", "model", maintain_order=True).agg(
-            pl.col("samples").first(),
-            pl.col("errors", "auc", "set_size").mean(),
-            errors_by_seed=pl.col("errors").cast(pl.String).str.join(" "),
-        )
-        show(name, means)
+        show(name, mean_metrics(runs))
+        show("Training sets that chose a correction for sites", corrected_splits(runs))
+        if "--sites" in sys.argv:
+            show(f"{name} with site_robust = false", mean_metrics([results_of(name, seed, False) for seed in SEEDS]))
         paired = pl.concat(run.comparisons for run in runs).filter(scheme="cv", model="fused", metric="auc")
         show("AUC of fusion less each modality's", paired.group_by("against").agg(pl.col("difference").mean()))
         sets = pl.concat(run.evaluation.figures for run in runs).filter(scheme="cv", fold="pooled", metric="coverage")

@@ -69,6 +69,11 @@ class ModalityModel(Part):
         """Its learner's `confidence_`."""
         return None
 
+    @property
+    def site_choice(self) -> dict[str, Any] | None:
+        """Its learner's `site_choice_`."""
+        return None
+
     def score(self, values: Any, columns: int) -> np.ndarray:
         """Samples x all of the outcome's columns, NaN for a class that it never saw."""
         return over_all_columns(self.predict(values), self.classes_, columns)

@@ -102,6 +102,10 @@ class Trainer(ABC):
         """The fold's `ModalityModel`, which is fitted now if it is not stored."""
         return persistence.load(self.model(fold, variant).run())
 
+    def site_choice(self, fold: Fold) -> dict[str, Any] | None:
+        """What the fold's model chose in site-robust training, if it was open to it."""
+        return self.load_model(fold).site_choice
+
     def samples(self, fold: Fold, side: Side) -> Samples:
         return fold.train.of_patients(self.validation_patients(fold)) if side == "validation" else getattr(fold, side)
 

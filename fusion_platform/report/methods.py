@@ -21,6 +21,7 @@ def methods(results: Results) -> list[Block]:
         f"We modelled {len(samples)} {'synthetic ' * study.synthetic}samples{counted} from "
         f"{samples['patient_id'].n_unique()} patients with fusion_platform {__version__} (seed {study.seed}).",
         *(_modality(results, name) for name in run.trained),
+        *_site_robust(results),
     ]
     if len(run.trained) > 1 and (rule := results.fusing.candidates[FUSED].rule):
         sentences.append(f"The modalities that a sample had were fused by {rule.in_words}.")
@@ -56,6 +57,33 @@ def _modality(results: Results, name: str) -> str:
         + "".join(f"; {key.replace('_', ' ')}: {in_words(value)}" for key, value in settings.items() if value)
         + f") was {run.trainers[name].in_words(features)}."
     )
+
+
+def _site_robust(results: Results) -> list[str]:
+    """How training allowed for sites and batches, and what the final models chose."""
+    run, final = results.run, results.run.own_splits[-1:]
+    choices = {
+        name: choice
+        for name, trainer in run.trained.items()
+        for fold in run.folds(name, final)
+        if (choice := trainer.site_choice(fold))
+    }
+    if not choices:
+        return []
+    words = {"site": f"{site_word(run)}s", "batch": "batches"}
+    tried = " or ".join(word for by, word in words.items() if any(by in found["tried"] for found in choices.values()))
+    chosen = [
+        f"a strength of {choice['strength']:.0f} for {name} (by {words[choice['by']]})"
+        if choice["by"]
+        else f"no correction for {name}"
+        for name, choice in choices.items()
+    ]
+    return [
+        f"In each training set, inner folds of whole {tried} tested a linear discriminant that adds a multiple (the "
+        "strength) of the covariance between them to the features' own, and the model was corrected by it only "
+        "where that clearly did better than no correction.",
+        f"On all patients they chose {', '.join(chosen)}.",
+    ]
 
 
 def _design(results: Results) -> str:

@@ -9,7 +9,8 @@ from scipy.stats import rankdata
 
 from fusion_platform.evaluation.splits import assign_folds, site_folds
 from fusion_platform.learners.base import Context
-from fusion_platform.learners.sites.discriminant import STRENGTH_OF, UNCORRECTED, candidates
+from fusion_platform.learners.scaling import Scaling
+from fusion_platform.learners.sites.discriminant import STRENGTH_OF, UNCORRECTED, candidates, whitening
 from fusion_platform.learners.tabular.designs import Designs
 
 FEWEST_SITES = 5
@@ -44,9 +45,7 @@ class _Trial:
 
 def correct_for_sites(designs: Designs, focus: int, indicators: np.ndarray, context: Context, seed: int) -> Correction:
     """`indicators` is samples x columns that good scores rise with. `focus` is the features of a focused fit, or 0."""
-    known = {"site": context.sites, "batch": context.batches}
-    names = {by: found for by, found in known.items() if found is not None and _are_enough(found, context.patients)}
-    if not names:
+    if not (names := _groupings(context)):
         return Correction()
     search = _Search(designs, focus, indicators, names, seed)
     # To choose the features again in each fold is slow, so that is done only to confirm a gain.
@@ -59,13 +58,22 @@ def correct_for_sites(designs: Designs, focus: int, indicators: np.ndarray, cont
     return Correction(choice, search.weights(best), best.held_out)
 
 
+def site_whitening(
+    values: np.ndarray, indicators: np.ndarray, context: Context, seed: int
+) -> tuple[dict[str, Any] | None, np.ndarray | None]:
+    """For a learner too slow to try on inner folds: what a linear one chooses, and that as a map of the features."""
+    choice = correct_for_sites(Designs(values, Scaling("robust").fit(values)), 0, indicators, context, seed).choice
+    if not choice or not choice["by"]:
+        return choice, None
+    return choice, whitening(values, indicators, _members(_groupings(context), choice["by"]), choice["strength"])
+
+
 @dataclass(frozen=True)
 class _Search:
     designs: Designs
     focus: int
     indicators: np.ndarray
     names: dict[str, np.ndarray]
-    """Each sample's site and batch, or whichever of the two there are enough of."""
     seed: int
 
     def trial(self, by: str, context: Context) -> _Trial:
@@ -75,8 +83,8 @@ class _Search:
         for fold in np.unique(folds):
             if len(train := np.flatnonzero(folds != fold)):
                 design = self.designs.on(train, context).reduced(self.indicators, train, self.focus, AXES)[0]
-                weights = candidates(design, self.indicators, self._members(by), train)
-                held_out[:, folds == fold] = design[folds == fold] @ weights
+                weights = candidates(design, self.indicators, _members(self.names, by), train)
+                held_out[:, folds == fold] = np.tensordot(design[folds == fold], weights, 1).swapaxes(0, 1)
 
         areas = _concordance(held_out, self.indicators, folds).sum(axis=1)
         shares = [softmax(np.where(some, areas / TEMPERATURE, -np.inf)) for some in (~UNCORRECTED, UNCORRECTED)]
@@ -88,12 +96,19 @@ class _Search:
     def weights(self, trial: _Trial) -> np.ndarray:
         rows = np.arange(len(self.indicators))
         design, to_features = self.designs.reduced(self.indicators, rows, self.focus, AXES)
-        weights = candidates(design, self.indicators, self._members(trial.by), rows)
-        return to_features(np.tensordot(trial.shares, weights, 1))
+        weights = candidates(design, self.indicators, _members(self.names, trial.by), rows)
+        return to_features(trial.shares @ weights)
 
-    def _members(self, first: str) -> list[np.ndarray]:
-        ordered = (self.names[by] for by in sorted(self.names, key=lambda by: by != first))
-        return [(np.unique(names[names != ""])[:, None] == names).astype(float) for names in ordered]
+
+def _groupings(context: Context) -> dict[str, np.ndarray]:
+    """Each sample's site and batch, or whichever of the two there are enough of."""
+    known = {"site": context.sites, "batch": context.batches}
+    return {by: names for by, names in known.items() if names is not None and _are_enough(names, context.patients)}
+
+
+def _members(groupings: dict[str, np.ndarray], first: str) -> list[np.ndarray]:
+    ordered = (groupings[by] for by in sorted(groupings, key=lambda by: by != first))
+    return [(np.unique(names[names != ""])[:, None] == names).astype(float) for names in ordered]
 
 
 def _are_enough(names: np.ndarray, patients: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ CORRELATIONS = np.array([0.0, 0.3])
 so that comparisons within a site count for more than comparisons between sites."""
 RIDGES = np.logspace(-5, 0, 9)
 """As shares of the features' total variance."""
+WHITENING_RIDGE = 1e-3
 
 _GRID = np.meshgrid(RIDGES, STRENGTHS, CORRELATIONS, indexing="ij")
 STRENGTH_OF, CORRELATION_OF = _GRID[1].ravel(), _GRID[2].ravel()
@@ -21,7 +22,7 @@ UNCORRECTED = (STRENGTH_OF == 0) & (CORRELATION_OF == 0)
 
 
 def candidates(values: np.ndarray, indicators: np.ndarray, members: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """Candidates x features x columns of `indicators`: weights learned from `rows`, whose scores have a spread of 1.
+    """Features x candidates x columns of `indicators`: weights learned from `rows`, whose scores have a spread of 1.
 
     `values` is samples x centred features. `members` has a 0/1 matrix of sites x samples for each way to group the
     samples. The offsets of all are distrusted, and samples are taken to be correlated within those of the first.
@@ -30,10 +31,9 @@ def candidates(values: np.ndarray, indicators: np.ndarray, members: list[np.ndar
     values, indicators = values[rows], indicators[rows] - indicators[rows].mean(axis=0)
     members = [of_sites[:, rows][of_sites[:, rows].any(axis=1)] for of_sites in members]
     effects = np.stack([_effects(values, indicators, members[0], correlation) for correlation in CORRELATIONS])
-    residuals = values - values.mean(axis=0) - indicators @ effects[0]
-    variances, axes = np.linalg.eigh(residuals.T @ residuals / len(values))
-    # The between-site covariance is offsets.T @ offsets.
-    offsets = np.vstack([m @ residuals / np.sqrt(m.sum(axis=1, keepdims=True) * len(values)) for m in members]) @ axes
+    within, offsets = _covariances(values, indicators, members)
+    variances, axes = np.linalg.eigh(within)
+    offsets = offsets @ axes
     if len(offsets) > len(axes):
         offsets = np.linalg.qr(offsets, "r")
     effects = effects @ axes
@@ -45,7 +45,25 @@ def candidates(values: np.ndarray, indicators: np.ndarray, members: list[np.ndar
     weights = weights @ np.linalg.solve(np.eye(len(spread)) + spread @ effects @ weights, spread)
     weights = axes @ np.hstack(weights.reshape(-1, *weights.shape[-2:]))
     lengths = (weights * (products @ weights)).sum(axis=0).reshape(-1, len(spread)).sum(axis=1).clip(1e-30) ** 0.5
-    return weights.reshape(len(axes), len(lengths), -1).transpose(1, 0, 2) / lengths[:, None, None]
+    return weights.reshape(len(axes), len(lengths), -1) / lengths[:, None]
+
+
+def whitening(values: np.ndarray, indicators: np.ndarray, members: list[np.ndarray], strength: float) -> np.ndarray:
+    """Features x features: a map after which plain distances are the discriminant's, at that strength."""
+    within, offsets = _covariances(values, indicators, members)
+    variances, axes = np.linalg.eigh(within + strength * offsets.T @ offsets)
+    return axes / np.sqrt(variances.clip(0) + WHITENING_RIDGE * values.var(axis=0).sum()) @ axes.T
+
+
+def _covariances(
+    values: np.ndarray, indicators: np.ndarray, members: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of what the label leaves unexplained: the covariance, and `offsets`, whose `offsets.T @ offsets` is its part
+    between sites."""
+    values, indicators = values - values.mean(axis=0), indicators - indicators.mean(axis=0)
+    residuals = values - indicators @ (np.linalg.pinv(indicators, 1e-9) @ values)
+    offsets = [sites @ residuals / np.sqrt(sites.sum(axis=1, keepdims=True) * len(values)) for sites in members]
+    return residuals.T @ residuals / len(values), np.vstack(offsets)
 
 
 def _effects(values: np.ndarray, indicators: np.ndarray, members: np.ndarray, correlation: float) -> np.ndarray:

@@ -66,6 +66,7 @@ class Logistic(Learner):
         self.strength_ = best.strength
 
         designs, indicators = Designs(values, self.scaling_, spaces[-1]), np.eye(len(self.classes_))[y]
+        indicators = indicators[:, 1:] if len(self.classes_) == 2 else indicators  # one column says it all
         self.site_choice_, weights, held_out = correct_for_sites(
             designs, FOCUS * self.focused_, indicators, context, self.seed
         )

@@ -63,6 +63,10 @@ class TableModel(ModalityModel):
     def confidence(self) -> np.ndarray | None:
         return self.learner.confidence_
 
+    @property
+    def site_choice(self) -> dict[str, Any] | None:
+        return self.learner.site_choice_
+
     def expect(self, features: pl.DataFrame, values: np.ndarray, file_column: str | None = None) -> Self:
         """Learn what input looks like, from the stored features' `symbol` and `units` and the training values.
 

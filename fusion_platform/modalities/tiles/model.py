@@ -36,6 +36,10 @@ class BagModel(ModalityModel):
     def confidence(self) -> np.ndarray | None:
         return self.learner.confidence_
 
+    @property
+    def site_choice(self) -> dict[str, Any] | None:
+        return self.learner.site_choice_
+
     def read(self, path: Path) -> dict[str, Any]:
         return {path.stem: Unread(partial(self.read_embeddings, path))}
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Exclusion
 from fusion_platform.modalities.base import Family, Modality
-from fusion_platform.modalities.data import FeatureSet, Fold, Samples
+from fusion_platform.modalities.data import FeatureSet, Fold
 from fusion_platform.modalities.training import Trainer
 from fusion_platform.outcomes.base import Outcome, find_outcome
 from fusion_platform.pipeline.cohort import ingest
@@ -142,14 +142,11 @@ class CohortStage:
             self._inner[split] = inner_splits_of(split, self.splits, self.study, self.cohort)
         return self._inner[split]
 
-    def training_samples(self, name: str | None, split: Split) -> Samples:
-        samples = self.cohort.samples(name, split.train)
-        return samples if self.study.site_robust else samples.without_sites()
-
     def fold(self, name: str, split: Split) -> Fold:
         if (name, split) not in self._folds:
-            train, test = self.training_samples(name, split), self.cohort.samples(name, split.test)
+            train, test = self.cohort.samples(name, split.train), self.cohort.samples(name, split.test)
             train = train.where(self.cohort.learnable(name)[self.outcome.group_numbers(train.y)])
+            train = train if self.study.site_robust else train.without_sites()
             self._folds[name, split] = Fold(
                 split.scheme,
                 split.name,

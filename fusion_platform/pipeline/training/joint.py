@@ -88,7 +88,7 @@ def joint_of(run: CohortStage, rule: Rule | None, names: list[str], split: Split
     sides = [(run.trainers[name], fold) for name in names for fold in run.folds(name, [split])]
     if len(sides) < len(names):
         return None
-    train, test = run.training_samples(None, split), run.cohort.samples(None, split.test)
+    train, test = run.cohort.samples(None, split.train), run.cohort.samples(None, split.test)
     train = train.where(rule.joins(_has(train, [fold.train for _, fold in sides])))
     test = test.where(rule.joins(_has(test, [fold.test for _, fold in sides])))
     return Joint(
