@@ -148,15 +148,18 @@ def test_more_features_than_samples(monkeypatch, many_samples):
 def test_a_focused_fit_is_corrected_on_its_few_features(outcome):
     def few_genes(sites, size, seed):
         random, site = np.random.default_rng(seed), np.repeat(np.arange(sites), size)
+        truth = (random.random(len(site)) < np.where(site % 2, 0.75, 0.25)) * 1
         offsets = random.normal(size=(sites, 4)) @ np.random.default_rng(0).normal(0, 0.35, (4, 1000))
         values = random.normal(size=(len(site), 1000)) + offsets[site]
-        values[:, :8] += 0.9 * (site % 2)[:, None]
-        return values, site % 2, site.astype(str)
+        values[:, :8] += 0.9 * truth[:, None]
+        return values, truth, site.astype(str)
 
-    (values, truth, sites), (new, new_truth, _) = few_genes(16, 16, 4), few_genes(600, 1, 99)
-    robust, plain = (fitted(outcome, values, truth, given) for given in (sites, None))
-    areas = [roc_auc_score(new_truth, model.predict(new)[:, -1]) for model in (robust, plain)]
-    assert areas[0] > areas[1] + 0.005 and np.count_nonzero(robust.importances_) <= 100
+    (new, new_truth, _), gains = few_genes(600, 1, 99), []
+    for values, truth, sites in (few_genes(16, 16, seed) for seed in range(3)):
+        robust, plain = (fitted(outcome, values, truth, given) for given in (sites, None))
+        gains += np.diff([roc_auc_score(new_truth, model.predict(new)[:, -1]) for model in (plain, robust)]).tolist()
+        assert np.count_nonzero(robust.importances_) <= 200
+    assert np.mean(gains) > 0.005
 
 
 @pytest.mark.parametrize("size", [10, 150])

@@ -66,6 +66,13 @@ def test_a_small_study_gains_and_its_registered_model_carries_the_gain(donor_hom
     assert np.corrcoef(risks, new.sum(axis=1))[0, 1] > 0.75
 
 
+def test_an_expression_modality_and_its_signature_take_the_prior(tmp_path):
+    study = write(tmp_path, "expression", *cohort("T", 70, 2), ["donor"])
+    study.write_text(study.read_text().replace('kind = "table"', 'kind = "expression", units = "zscore"'))
+    chosen = results_of(study).tables["training_times"].collect()
+    assert set(chosen.filter(chosen["chosen"].str.contains("other cohorts"))["variant"]) == {"", "signature"}
+
+
 def test_a_donor_makes_no_signal_of_noise_and_does_not_drown_the_opposite(tmp_path):
     assert c_index(write(tmp_path, "noise", *cohort("T", 300, 4, 0), ["donor"])) == pytest.approx(0.5, abs=0.06)
     opposite = cohort("T", 300, 5, -1.5)

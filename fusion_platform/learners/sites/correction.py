@@ -18,6 +18,8 @@ FEWEST_SITES = 5
 FOLDS = 5
 AXES = 256
 """The most principal axes that the discriminant works on, which bounds its time."""
+FOCUS = 200
+"""The features that it works on in their place, for a focused fit. Some serve only to reveal a site's offset."""
 CLEAR = 1.5
 """In standard errors: how far the correction must beat both no correction and chance."""
 TEMPERATURE = 0.01
@@ -43,11 +45,13 @@ class _Trial:
     held_out: np.ndarray
 
 
-def correct_for_sites(designs: Designs, focus: int, indicators: np.ndarray, context: Context, seed: int) -> Correction:
-    """`indicators` is samples x columns that good scores rise with. `focus` is the features of a focused fit, or 0."""
+def correct_for_sites(
+    designs: Designs, focused: bool, indicators: np.ndarray, context: Context, seed: int
+) -> Correction:
+    """`indicators` is samples x columns that good scores rise with. `focused` is whether the learner kept few features."""
     if not (names := _groupings(context)):
         return Correction()
-    search = _Search(designs, focus, indicators, names, seed)
+    search = _Search(designs, FOCUS * (focused and designs.values.shape[1] > FOCUS), indicators, names, seed)
     # To choose the features again in each fold is slow, so that is done only to confirm a gain.
     best = max((search.trial(by, replace(context, reselect=None)) for by in names), key=lambda trial: trial.gain)
     if best.gain > CLEAR and context.reselect:
@@ -62,7 +66,7 @@ def site_whitening(
     values: np.ndarray, indicators: np.ndarray, context: Context, seed: int
 ) -> tuple[dict[str, Any] | None, np.ndarray | None]:
     """For a learner too slow to try on inner folds: what a linear one chooses, and that as a map of the features."""
-    choice = correct_for_sites(Designs(values, Scaling("robust").fit(values)), 0, indicators, context, seed).choice
+    choice = correct_for_sites(Designs(values, Scaling("robust").fit(values)), False, indicators, context, seed).choice
     if not choice or not choice["by"]:
         return choice, None
     return choice, whitening(values, indicators, _members(_groupings(context), choice["by"]), choice["strength"])

@@ -132,9 +132,7 @@ class PenalisedCox(Learner):
             context = replace(context, reselect=lambda rows: self._rescaled(reselect(rows)).columns(sort))
         residuals = -PartialLikelihood(y[:, 0], y[:, 1]).loss(np.zeros((len(y), 1)))[1]
         designs = Designs(values, Unscaled().fit(values), fits[0].space)
-        self.site_choice_, robust, held_out = correct_for_sites(
-            designs, FOCUS * self.focused_, residuals, context, self.seed
-        )
+        self.site_choice_, robust, held_out = correct_for_sites(designs, self.focused_, residuals, context, self.seed)
         if robust is None:
             return fits[0]
         slope = weigh_risks(held_out, y, 0, SLOPE_PULL, sum(fit.out_of_fold for fit in fits[1:]))[0]

@@ -67,9 +67,7 @@ class Logistic(Learner):
 
         designs, indicators = Designs(values, self.scaling_, spaces[-1]), np.eye(len(self.classes_))[y]
         indicators = indicators[:, 1:] if len(self.classes_) == 2 else indicators  # one column says it all
-        self.site_choice_, weights, held_out = correct_for_sites(
-            designs, FOCUS * self.focused_, indicators, context, self.seed
-        )
+        self.site_choice_, weights, held_out = correct_for_sites(designs, self.focused_, indicators, context, self.seed)
         if weights is not None:  # calibrated on scores from other sites, since new samples may come from one
             best = _best_on_path(held_out[None], y, trains)
             self.weights_ = weights @ best.weights

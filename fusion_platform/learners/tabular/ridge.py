@@ -40,7 +40,7 @@ class Ridge(Learner):
         chosen, best = np.unravel_index(errors.argmin(), errors.shape) if splits else (0, WITHOUT_FOLDS)
         self.scaling_, self.focus_, self.penalty_ = whole.scaling, focuses[chosen], float(PENALTIES[best])
 
-        self.site_choice_, weights, held_out = correct_for_sites(whole, self.focus_, y[:, None], context, self.seed)
+        self.site_choice_, weights, held_out = correct_for_sites(whole, self.focus_ > 0, y[:, None], context, self.seed)
         if weights is None:
             design, to_features = _design(whole, y, np.arange(len(y)), self.focus_)
             self.weights_ = to_features(ridge_path(design, y)[:, best, None]).astype(float)
