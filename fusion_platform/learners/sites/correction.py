@@ -48,7 +48,7 @@ class _Trial:
 def correct_for_sites(
     designs: Designs, focused: bool, indicators: np.ndarray, context: Context, seed: int
 ) -> Correction:
-    """`indicators` is samples x columns that good scores rise with. `focused` is whether the learner kept few features."""
+    """`indicators` is samples x columns that good scores rise with. A `focused` learner kept few features."""
     if not (names := _groupings(context)):
         return Correction()
     search = _Search(designs, FOCUS * (focused and designs.values.shape[1] > FOCUS), indicators, names, seed)

@@ -35,7 +35,7 @@ def candidates(values: np.ndarray, indicators: np.ndarray, members: list[np.ndar
     variances, axes = np.linalg.eigh(within)
     offsets = offsets @ axes
     if len(offsets) > len(axes):
-        offsets = np.linalg.qr(offsets, "r")
+        offsets = np.linalg.qr(offsets).R
     effects = effects @ axes
     ridges = RIDGES * (np.trace(products) or 1)
     weights = np.stack([_solve(variances.clip(0) + ridge, offsets, effects.mT) for ridge in ridges])
