@@ -146,6 +146,7 @@ class CohortStage:
         if (name, split) not in self._folds:
             train, test = self.cohort.samples(name, split.train), self.cohort.samples(name, split.test)
             train = train.where(self.cohort.learnable(name)[self.outcome.group_numbers(train.y)])
+            train = train if self.study.site_robust else train.without_sites()
             self._folds[name, split] = Fold(
                 split.scheme,
                 split.name,
