@@ -8,6 +8,7 @@ import numpy as np
 
 from fusion_platform.core.part import Part
 from fusion_platform.evaluation.splits import inner_splits
+from fusion_platform.learners.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,15 @@ class Learner(Part):
     def scores(self, values: Any, columns: int, unseen: float = np.nan) -> np.ndarray:
         """Samples x all of the outcome's columns, with `unseen` for a class that it never saw."""
         return over_all_columns(self.predict(values), self.classes_, columns, unseen)
+
+    @property
+    def slopes(self) -> np.ndarray | None:
+        """Of a linear learner, features x `classes_`: how far one unit of a scaled feature moves its `terms`."""
+        return None
+
+    def terms(self, values: Any) -> Terms | None:
+        """What each feature adds to these samples' scores, where it can say."""
+        return None
 
     def validation_rows(self, context: Context) -> np.ndarray:
         """A mask of the samples that a costly learner keeps out of its fit."""

@@ -1,15 +1,17 @@
 """What is fitted for one modality, and served."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import Part
 from fusion_platform.learners.base import over_all_columns
+from fusion_platform.learners.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class ModalityModel(Part):
     def represent(self, values: Any) -> np.ndarray | None:
         """Prepared values as the learner sees them: a row of numbers per sample."""
         return None
+
+    def terms(self, values: Any) -> Iterator[Terms]:
+        """What each named feature adds to the scores, some samples at a time. Nothing, if it cannot say."""
+        return iter(())
+
+    def term_names(self) -> pl.DataFrame:
+        """The `feature` and the `symbol` of each of the `terms`."""
+        raise NotImplementedError
 
     def measured(self, values: Any) -> np.ndarray | None:
         """Of stored values, or those from `as_given`: samples x the numbers in which a cohort's shift is measured."""

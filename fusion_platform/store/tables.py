@@ -88,6 +88,10 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     },
     "training_times": {"modality": Text, "fold": Text, "variant": Text, "seconds": Real, "chosen": Text},
     "importances": {"modality": Text, "fold": Text, "rank": Whole, "feature": Text, "symbol": Text, "importance": Real},
+    "contributions": {
+        **{"scheme": Text, "fold": Text, "sample_id": Text, "modality": Text, "class": Text},
+        **{"feature": Text, "symbol": Text, "contribution": Real, "scale": Text},
+    },
     "tiles": {
         "modality": Text,
         "slide_id": Text,

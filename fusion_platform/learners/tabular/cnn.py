@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
+from fusion_platform.learners.terms import Terms, probed_terms
 
 
 class Cnn(Learner):
@@ -48,6 +49,9 @@ class Cnn(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return softmax([self._logits(row) for row in self.scaling_.transform(values)], axis=1)
+
+    def terms(self, values: np.ndarray) -> Terms | None:
+        return probed_terms(self.predict, values, self.scaling_.centre_)
 
     def _logits(self, row: np.ndarray) -> np.ndarray:
         signal = row[None]  # channels x positions

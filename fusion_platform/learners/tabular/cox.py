@@ -18,6 +18,7 @@ from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import Ranks, RowSpace, Scaling, Unscaled
 from fusion_platform.learners.sites.correction import correct_for_sites
 from fusion_platform.learners.tabular.designs import Designs
+from fusion_platform.learners.terms import Terms, linear_terms
 
 PENALTIES = np.geomspace(100, 0.03, 8)
 """For features scaled so that a typical sample has length 1."""
@@ -104,6 +105,13 @@ class PenalisedCox(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.scaling_.project(values, self.weights_)
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self.weights_
+
+    def terms(self, values: np.ndarray) -> Terms:
+        return linear_terms(self.scaling_.transform(values), self.weights_)
 
     def in_words(self, features: int) -> str:
         if features <= MANY_FEATURES:

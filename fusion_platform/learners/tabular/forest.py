@@ -1,5 +1,6 @@
 """Ensembles of trees."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from fusion_platform.learners.base import Context, Learner
+from fusion_platform.learners.terms import Terms, against_the_rest
 from fusion_platform.learners.tuning import Space, tune
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -70,20 +72,34 @@ class Forest(Learner):
         batches = np.array_split(values, len(values) * len(self.roots_) // _PATHS_AT_ONCE + 1)
         return np.concatenate([self.shares_[self._leaves(batch)].mean(axis=1) for batch in batches])
 
+    def terms(self, values: np.ndarray) -> Terms:
+        """Each split on a sample's paths credits its feature with the change in the classes' shares."""
+        values, trees = np.asarray(values, dtype=np.float32), len(self.roots_)
+        parts = np.zeros((*values.shape, len(self.classes_)))
+        for paths, before, after in self._steps(values):
+            np.add.at(parts, (paths // trees, self.features_[before]), self.shares_[after] - self.shares_[before])
+        return Terms(parts.mT / trees, self.shares_[self.roots_].mean(axis=0), "probability")
+
     def choices(self) -> dict[str, Any]:
         return self.settings_ if self.trials else {}
 
     def _leaves(self, values: np.ndarray) -> np.ndarray:
-        """Samples x trees. Every sample descends every tree at once, a level at a time."""
+        """Samples x trees."""
         nodes = np.tile(self.roots_, len(values))
-        moving = np.flatnonzero(self.features_[nodes] >= 0)
-        while len(moving):
-            at = nodes[moving]
-            seen = values[moving // len(self.roots_), self.features_[at]]
-            right = np.where(np.isnan(seen), self.missing_right_[at], seen > self.thresholds_[at])
-            nodes[moving] = at = self.children_[at, right.view(np.int8)]
-            moving = moving[self.features_[at] >= 0]
+        for paths, _, after in self._steps(values):
+            nodes[paths] = after
         return nodes.reshape(len(values), len(self.roots_))
+
+    def _steps(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Every sample descends every tree at once. Yields each level's paths, with their nodes before and after."""
+        at = np.tile(self.roots_, len(values))
+        paths = np.arange(len(at))
+        while (goes_on := self.features_[at] >= 0).any():
+            paths, before = paths[goes_on], at[goes_on]
+            seen = values[paths // len(self.roots_), self.features_[before]]
+            right = np.where(np.isnan(seen), self.missing_right_[before], seen > self.thresholds_[before])
+            at = self.children_[before, right.view(np.int8)]
+            yield paths, before, at
 
 
 class AdaBoost(Learner):
@@ -106,6 +122,21 @@ class AdaBoost(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.model_.predict_proba(values)
+
+    def terms(self, values: np.ndarray) -> Terms | None:
+        """Exact, since each stump votes on one feature. A stump starts from its mean vote in training."""
+        if not isinstance(self.model_, AdaBoostClassifier):
+            return None
+        classes, weights = len(self.classes_), self.model_.estimator_weights_
+        votes = against_the_rest(np.eye(classes)) * classes / (classes - 1) ** 2 / weights.sum()
+        parts, start = np.zeros((len(values), classes, values.shape[1])), np.zeros(classes)
+        for stump, weight in zip(self.model_.estimators_, weights, strict=False):
+            tree = stump.tree_
+            by_node, sizes = weight * votes[tree.value[:, 0].argmax(axis=1)], tree.n_node_samples
+            mean = np.average(by_node, axis=0, weights=sizes * (tree.feature < 0))
+            parts[:, :, max(tree.feature[0], 0)] += by_node[stump.apply(values)] - mean
+            start += mean
+        return Terms(parts, start, "log odds")
 
 
 def search_space(samples: int, features: int) -> Space:

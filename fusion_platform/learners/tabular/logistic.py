@@ -14,6 +14,7 @@ from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
 from fusion_platform.learners.sites.correction import correct_for_sites
 from fusion_platform.learners.tabular.designs import Designs
+from fusion_platform.learners.terms import Terms, against_the_rest, linear_terms
 
 STRENGTHS = np.logspace(-1, 3.5, 10)
 """Values of C, for features scaled so that a typical sample has length 1."""
@@ -78,6 +79,16 @@ class Logistic(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return _with_noise(softmax(self.scaling_.project(values, self.weights_) + self.intercept_, axis=1))
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return against_the_rest(self.weights_)
+
+    def terms(self, values: np.ndarray) -> Terms:
+        terms = linear_terms(self.scaling_.transform(values), self.slopes, self.intercept_)
+        log_odds, classes = terms.totals, len(self.classes_)
+        answers = _with_noise(softmax(log_odds * (classes - 1) / classes, axis=1))
+        return terms._replace(limit=against_the_rest(np.log(answers)) - log_odds)
 
     def in_words(self, features: int) -> str:
         focused = (

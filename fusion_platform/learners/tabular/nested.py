@@ -16,6 +16,7 @@ from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.selection.rankings import SELECTIONS
 from fusion_platform.learners.tabular.simple import DiagonalLda, Discriminant, FixedLogistic, Knn, Lda, NearestCentroid
 from fusion_platform.learners.tabular.svm import Svm, natural_gamma
+from fusion_platform.learners.terms import Terms
 from fusion_platform.learners.tuning import mean_auc, scorable_splits
 
 Classifier = Literal["nearest-centroid", "diagonal-lda", "lda", "knn", "logistic", "svm"]
@@ -70,6 +71,15 @@ class NestedChoice(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.learner_.predict(values[:, self.columns_].astype(np.float64))
+
+    @property
+    def slopes(self) -> np.ndarray | None:
+        """Of the chosen columns, which once it is narrowed are all."""
+        return self.learner_.slopes
+
+    def terms(self, values: np.ndarray) -> Terms | None:
+        terms = self.learner_.terms(values[:, self.columns_].astype(np.float64))
+        return terms and terms.placed(self.columns_, values.shape[1])
 
     def narrow(self) -> np.ndarray:
         """Give up the chosen columns. From now on it takes only those, so a new sample needs no others."""

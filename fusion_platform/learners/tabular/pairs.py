@@ -15,6 +15,7 @@ from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.tabular.cox import PenalisedCox
 from fusion_platform.learners.tabular.logistic import Logistic
 from fusion_platform.learners.tabular.ridge import Ridge
+from fusion_platform.learners.terms import Terms
 
 MOST_PAIRS = 2000
 MOST_FACTORS = 10
@@ -94,6 +95,23 @@ class Pairs(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.learner_.predict(self.orders_.transform(values))
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """A feature's rise puts it above the others in its pairs."""
+        halves = np.asarray(self.learner_.slopes) / 2
+        slopes = np.zeros((len(np.asarray(self.importances_)), halves.shape[1]))
+        np.add.at(slopes, self.orders_.pairs.ravel(), np.vstack([halves, -halves]))
+        return slopes
+
+    def terms(self, values: np.ndarray) -> Terms | None:
+        return self.terms_of_orders(self.orders_.transform(values))
+
+    def terms_of_orders(self, orders: np.ndarray) -> Terms | None:
+        """Each pair's term is shared equally by its two features."""
+        terms = self.learner_.terms(orders)
+        halves = terms and terms._replace(parts=np.tile(terms.parts, 2) / 2)
+        return halves and halves.placed(self.orders_.pairs.ravel(), len(np.asarray(self.importances_)))
 
     def narrow(self) -> np.ndarray:
         """Returns the columns that its pairs use. From now on it takes just those."""

@@ -15,6 +15,7 @@ from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import RowSpace, Scaling
 from fusion_platform.learners.tabular.forest import Forest, Share
 from fusion_platform.learners.tabular.nested import Sizes
+from fusion_platform.learners.terms import Terms, probed_terms
 
 
 class Projection(Part):
@@ -42,6 +43,23 @@ class Projection(Part):
         """Each component's importance, shared among the features by their squared weights."""
         squares = self.weights_**2
         return squares @ (of_outputs / np.maximum(squares.sum(axis=0), 1e-30))
+
+    def slopes(self, learner: Any) -> np.ndarray:
+        return self.weights_ @ (learner.slopes / learner.scaling_.spread_[:, None])
+
+    def terms(self, values: np.ndarray, learner: Any) -> Terms | None:
+        """Each component's term, measured from 0, is shared among the features by what each adds to the component."""
+        components = self.transform(values)
+        origin = np.zeros(components.shape[1])
+        if learner.slopes is None:
+            terms = probed_terms(learner.predict, components, origin)
+        else:
+            terms, at_origin = learner.terms(components), learner.terms(origin[None]).parts[0]
+            terms = terms._replace(parts=terms.parts - at_origin, start=terms.start + at_origin.sum(axis=1))
+        if terms is None:
+            return None
+        per_unit = terms.parts / np.where(components == 0, 1, components)[:, None]
+        return terms._replace(parts=per_unit @ self.weights_.T * self.scaling_.transform(values)[:, None])
 
     def _directions(self, coordinates: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
         raise NotImplementedError
@@ -83,6 +101,13 @@ class ImportanceFilter(Part):
         importances[self.kept_] = of_outputs
         return importances
 
+    def slopes(self, learner: Any) -> np.ndarray:
+        return np.column_stack([self.importances(column) for column in learner.slopes.T])
+
+    def terms(self, values: np.ndarray, learner: Any) -> Terms | None:
+        terms = learner.terms(self.transform(values))
+        return terms and terms.placed(np.flatnonzero(self.kept_), len(self.kept_))
+
 
 class Reduced(Learner):
     """A learner after a reduction. Inner folds, each with its own reduction, choose the number of components."""
@@ -112,6 +137,13 @@ class Reduced(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.learner_.predict(self.reduction_.transform(values))
+
+    @property
+    def slopes(self) -> np.ndarray | None:
+        return None if self.learner_.slopes is None else self.reduction_.slopes(self.learner_)
+
+    def terms(self, values: np.ndarray) -> Terms | None:
+        return self.reduction_.terms(values, self.learner_)
 
     def choices(self) -> dict[str, Any]:
         return {"reduced to": self.width_} | self.learner_.choices()

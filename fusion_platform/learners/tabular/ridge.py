@@ -9,6 +9,7 @@ from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.sites.correction import correct_for_sites
 from fusion_platform.learners.tabular.designs import Design, Designs
+from fusion_platform.learners.terms import Terms, linear_terms
 
 PENALTIES = np.logspace(1, -6, 29)
 """Per training sample, for features scaled so that a typical sample has length 1. A tie goes to the first."""
@@ -53,6 +54,13 @@ class Ridge(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.scaling_.project(values, self.weights_) + self.intercept_
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self.weights_
+
+    def terms(self, values: np.ndarray) -> Terms:
+        return linear_terms(self.scaling_.transform(values), self.weights_, self.intercept_)
 
     def in_words(self, features: int) -> str:
         focused = (

@@ -12,6 +12,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from fusion_platform.core.errors import FusionError
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
+from fusion_platform.learners.terms import Terms, against_the_rest, linear_terms, probed_terms
 from fusion_platform.omics.anova import ClassMeans
 
 RIDGE = 0.01
@@ -30,13 +31,20 @@ class Discriminant(Learner):
         self.root_ = self._covariance_root(scaled - classes.means[y], classes)
         self.centres_ = self._whiten(classes.means)
         self.log_priors_ = np.log(classes.sizes / len(y))
-        weights = self.centres_ / self.root_ if self.root_.ndim == 1 else self._unwhiten(self.centres_)
-        self.importances_ = np.ptp(weights, axis=0)
+        self.importances_ = np.ptp(self._weights(), axis=0)
         return self
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         evidence = self._whiten(self.scaling_.transform(values)) @ self.centres_.T - (self.centres_**2).sum(axis=1) / 2
         return softmax(evidence + self.log_priors_, axis=1)
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return against_the_rest(self._weights().T)
+
+    def terms(self, values: np.ndarray) -> Terms:
+        intercept = self.log_priors_ - (self.centres_**2).sum(axis=1) / 2
+        return linear_terms(self.scaling_.transform(values), self.slopes, intercept)
 
     def proba_by_size(self, values: np.ndarray) -> np.ndarray:
         """Sizes x samples x classes: what it would say if fitted on only the first 1, 2, ... features.
@@ -53,8 +61,11 @@ class Discriminant(Learner):
     def _whiten(self, scaled: np.ndarray) -> np.ndarray:
         return scaled / self.root_ if self.root_.ndim == 1 else solve_triangular(self.root_, scaled.T, lower=True).T
 
-    def _unwhiten(self, weights: np.ndarray) -> np.ndarray:
-        return solve_triangular(self.root_, weights.T, lower=True, trans="T").T
+    def _weights(self) -> np.ndarray:
+        """Classes x scaled features."""
+        if self.root_.ndim == 1:
+            return self.centres_ / self.root_
+        return solve_triangular(self.root_, self.centres_.T, lower=True, trans="T").T
 
 
 class NearestCentroid(Discriminant):
@@ -102,6 +113,9 @@ class Knn(Learner):
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.vote(euclidean_distances(self.scaling_.transform(values), self.rows_, squared=True))
 
+    def terms(self, values: np.ndarray) -> Terms | None:
+        return probed_terms(self.predict, values, self.scaling_.centre_)
+
     def vote(self, distances: np.ndarray) -> np.ndarray:
         """Samples as near as the last neighbour all vote, so that the order of the training rows does not matter."""
         last = min(self.neighbors, len(self.y_)) - 1
@@ -124,6 +138,17 @@ class FixedLogistic(Learner):
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.model_.predict_proba(self.scaling_.transform(values).astype(np.float64))
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return against_the_rest(self._of_every_class(self.model_.coef_).T)
+
+    def terms(self, values: np.ndarray) -> Terms:
+        return linear_terms(self.scaling_.transform(values), self.slopes, self._of_every_class(self.model_.intercept_))
+
+    def _of_every_class(self, fitted: np.ndarray) -> np.ndarray:
+        """With two classes, scikit-learn keeps the second's only."""
+        return np.concatenate([0 * fitted, fitted]) if len(self.classes_) == 2 else fitted
 
     def regression(self) -> LogisticRegression:
         return LogisticRegression(C=self.cost, solver="newton-cholesky")

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import Scaling, ScalingKind
+from fusion_platform.learners.terms import Terms, probed_terms
 
 GRID = (2.0**-7, 2.0**-5, 2.0**-2, 2.0, 2.0**4, 2.0**7)
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
@@ -76,6 +77,9 @@ class Svm(Learner):
     def predict(self, values: np.ndarray) -> np.ndarray:
         distances = euclidean_distances(self.scaling_.transform(values), self.vectors_, squared=True)
         return self._coupled(np.exp(-self.gamma_ * distances.astype(np.float64)) @ self.weights_ + self.intercepts_)
+
+    def terms(self, values: np.ndarray) -> Terms | None:
+        return probed_terms(self.predict, values, self.scaling_.centre_)
 
     def choices(self) -> dict[str, Any]:
         return {"cost": self.cost_, "gamma": self.gamma_}

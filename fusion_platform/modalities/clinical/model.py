@@ -1,7 +1,7 @@
 """The fitted model of a clinical table."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.learners.terms import Terms
 from fusion_platform.modalities.clinical.columns import without_marks
 from fusion_platform.modalities.clinical.levels import concealed, find_level, is_concealed, levels_of
 from fusion_platform.modalities.table.model import TableModel
@@ -113,6 +114,15 @@ class ClinicalModel(TableModel):
         if np.isnan(values).all(axis=1).any():
             raise FusionError("every clinical value is missing; leave the modality out for such a sample")
         return values
+
+    def terms(self, values: Any) -> Iterator[Terms]:
+        """A category's levels count as one."""
+        columns, used = layout(self.variables), self.used
+        owners = np.array([used.index(columns[column][0]) for column in self.positions])
+        return (terms.placed(owners, len(used)) for terms in super().terms(values))
+
+    def term_names(self) -> pl.DataFrame:
+        return pl.DataFrame({"feature": self.used, "symbol": self.used})
 
     def example(self) -> dict[str, Any]:
         typical: dict[str, Any] = {}

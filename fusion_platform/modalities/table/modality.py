@@ -1,8 +1,10 @@
 """Modalities whose samples are rows of a matrix."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
+import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.likeness import informative_features
@@ -11,6 +13,7 @@ from fusion_platform.modalities.data import FeatureSet, Samples
 from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.table.model import TableModel
 from fusion_platform.modalities.table.training import TableTrainer
+from fusion_platform.sources.omics.symbols import with_symbols
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.matrices import StoredMatrix
 
@@ -21,6 +24,11 @@ class TableModality(Modality):
 
     def stored(self, features: FeatureSet) -> StoredMatrix:
         return StoredMatrix(self.store, features.key)
+
+    def named(self, features: FeatureSet, others: Iterable[pl.DataFrame] = ()) -> pl.DataFrame:
+        """Each stored `feature` with the best `symbol` known. `others` are the features of the study's other files."""
+        own_map = getattr(self.spec, "gene_symbols", None)
+        return with_symbols(self.stored(features).features(), own_map, others, self.spec.kind == "expression")
 
     def describe(self, matrix: StoredMatrix) -> FeatureSet:
         outputs = [matrix.values_path, matrix.features_path]

@@ -1,6 +1,6 @@
 """The fitted model of a modality whose samples are rows of a matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.matrix import Matrix
+from fusion_platform.learners.terms import Terms
 from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.table.feature_names import FeatureFinder
 from fusion_platform.modalities.table.input_scale import InputScale
@@ -46,6 +47,8 @@ class TableModel(ModalityModel):
     usual_: np.ndarray | None = None
     """Of counts and linear values: the geometric means, which stand in for genes that a sample lacks."""
     file_column_: str | None = None
+    term_symbols_: np.ndarray | None = None
+    """For a reader, of the features that the learner sees."""
 
     def __init__(self, features: np.ndarray, normalizer: Normalizer, columns: np.ndarray | None, learner: Any) -> None:
         self.features = features
@@ -143,6 +146,21 @@ class TableModel(ModalityModel):
     def predict(self, values: np.ndarray | Represented) -> np.ndarray:
         return self.learner.predict(self.represent(values))
 
+    def terms(self, values: np.ndarray | Represented) -> Iterator[Terms]:
+        represented = self.represent(values)
+        size = max(1, _VALUES_PER_BATCH // (represented.shape[1] * len(self.classes_)))
+        for start in range(0, len(represented), size):
+            if terms := self._terms(represented[start : start + size]):
+                yield terms
+
+    def term_names(self) -> pl.DataFrame:
+        names, symbols = self.features[self.positions], self.term_symbols_
+        if symbols is None and self.symbols_ is not None:
+            by_position = dict(zip(self.needed.tolist(), self.symbols_.tolist(), strict=True))
+            symbols = np.array([by_position[position] for position in self.positions.tolist()])
+        shown = names if symbols is None else np.where(symbols == "", names, symbols)
+        return pl.DataFrame({"feature": names.tolist(), "symbol": shown.tolist()})
+
     def measured(self, values: np.ndarray) -> np.ndarray:
         return values[:, self.needed]
 
@@ -195,6 +213,9 @@ class TableModel(ModalityModel):
             weights = np.ones(len(self.positions))
         lost = np.isin(self.positions, self.needed[lacking])
         return bool(np.abs(weights[lost]).sum() <= MOST_WEIGHT_LACKING * np.abs(weights).sum())
+
+    def _terms(self, represented: np.ndarray) -> Terms | None:
+        return self.learner.terms(represented)
 
     @property
     def _may_lack_genes(self) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.learners.terms import Terms
 from fusion_platform.modalities.table.features_model import FeaturesModel
 from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.modalities.table.model import Represented, TableModel
@@ -74,6 +75,9 @@ class PairsModel(TableModel):
 
     def predict(self, values: np.ndarray | Represented) -> np.ndarray:
         return self.learner.learner_.predict(self.represent(values))
+
+    def _terms(self, represented: np.ndarray) -> Terms | None:
+        return self.learner.terms_of_orders(represented)
 
 
 class PairsOfFeaturesModel(FeaturesModel, PairsModel):

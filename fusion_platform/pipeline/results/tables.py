@@ -15,6 +15,7 @@ from fusion_platform.pipeline.external.cohort import ExternalCohort, external_co
 from fusion_platform.pipeline.external.validation import Validation
 from fusion_platform.pipeline.results.cohort_checks import audit_cohort
 from fusion_platform.pipeline.results.evaluating import Evaluation
+from fusion_platform.pipeline.results.explanations import Explanations
 from fusion_platform.pipeline.results.external import ExternalResults
 from fusion_platform.pipeline.results.learning_curve import LearningCurve
 from fusion_platform.pipeline.results.result_checks import audit_results
@@ -46,6 +47,10 @@ class Results:
         """A row per model and held-out or external sample."""
         own = self.fusing.held_out().with_columns(strange=False)
         return pl.concat([own, *(one.predictions.select(own.columns) for one in self.validations)])
+
+    @cached_property
+    def explanations(self) -> Explanations:
+        return Explanations(self.run)
 
     @cached_property
     def externals(self) -> list[ExternalCohort]:
@@ -134,6 +139,9 @@ class Results:
             signatures = found["signatures"].collect()
             shared = consensus(signatures.filter(pl.col("fold") != FINAL)).with_columns(fold=pl.lit("consensus"))
             found["signatures"] = pl.concat([signatures, shared], how="diagonal_relaxed").lazy()
+        found |= self.explanations.tables(name)
+        for table in found.keys() & {"signatures", "importances", "feature_weights", "contributions"}:
+            found[table] = self.explanations.named(name, found[table])
         shape = {"items": len(features.items), "dimensions": features.dimensions}
         return found | {
             "files": pl.LazyFrame(

@@ -22,8 +22,8 @@ _ENSEMBL_VERSION = re.compile(ENSEMBL_VERSION)
 _ENTREZ = re.compile(r"(?:entrez:|geneid:|loc|[^|]*\|)?(\d+)(?:\.0)?")
 _ENDING = re.compile(r"(_(rnaseq|m?rna|expr))?(#\d+)?$")
 """What tables of several assays add to a gene's expression, and readers to a name that repeats."""
-_SEVERAL_GENES = re.compile(r"\s*(?:///|[;,])\s*")
-_NO_GENE = {"", "---", "-", "?", "na", "nan", "null"}
+SEVERAL_GENES = re.compile(r"\s*(?:///|[;,])\s*")
+NO_GENE = {"", "---", "-", "?", "na", "nan", "null"}
 
 
 def plain_name(name: object) -> str:
@@ -35,16 +35,26 @@ def genes_of(names: Sequence[str]) -> list[str]:
     """For each name, a key that all of a gene's names share. A name that is no known gene's is its own key."""
     plain = [_ENDING.sub("", plain_name(name)) for name in names]
     current, former, entrez = _known()
-    numbers = {int(name) for name in plain if name.isdecimal()}
-    are_row_numbers = len(numbers) > 2 and max(numbers) - min(numbers) < 1.1 * len(numbers)
+    are_numbered = are_row_numbers(plain)
 
     def gene(name: str) -> str:
         if name in current:
             return current[name]
-        number = None if are_row_numbers else _ENTREZ.fullmatch(name)
+        number = None if are_numbered else _ENTREZ.fullmatch(name)
         return (number and entrez.get(number[1])) or former.get(name, name)
 
     return list(map(gene, plain))
+
+
+def are_row_numbers(names: Sequence[str]) -> bool:
+    """Whether the names that are numbers run on with hardly a gap, as Entrez ids do not."""
+    numbers = {int(name) for name in names if name.isdecimal()}
+    return len(numbers) > 2 and max(numbers) - min(numbers) < 1.1 * len(numbers)
+
+
+def human_genes() -> pl.DataFrame:
+    """`entrez`, `symbol`, `ensembl` and `aliases`. A cell of the last two may hold several, with spaces between."""
+    return pl.read_csv(_GENES, separator="\t", infer_schema=False, quote_char=None, glob=False)
 
 
 def match_features(ours: pl.DataFrame, theirs: pl.DataFrame, levels: np.ndarray, probe_map: Path | None) -> np.ndarray:
@@ -74,7 +84,7 @@ def _match(ours: pl.DataFrame, theirs: pl.DataFrame, levels: np.ndarray) -> np.n
     def pair(our_keys: list[str], their_keys: list[str]) -> None:
         taken, free = set(found.tolist()), defaultdict(list)
         for row in order:
-            if row not in taken and their_keys[row] not in _NO_GENE:
+            if row not in taken and their_keys[row] not in NO_GENE:
                 free[their_keys[row]].append(row)
         for row in np.flatnonzero(found < 0).tolist():
             if free[our_keys[row]]:
@@ -104,7 +114,7 @@ def _through(features: pl.DataFrame, columns: list[list[str]]) -> list[pl.DataFr
     for column in columns:
         genes: dict[str, set[str]] = defaultdict(set)
         for probe, cell in zip(probes, column, strict=True):
-            genes[probe] |= {plain_name(gene) for gene in _SEVERAL_GENES.split(cell)} - _NO_GENE
+            genes[probe] |= {plain_name(gene) for gene in SEVERAL_GENES.split(cell)} - NO_GENE
         mapped = [(min(genes[name]) if len(genes[name]) == 1 else "") if name in genes else name for name in names]
         if mapped != names:
             renamed.append(pl.DataFrame({"feature": mapped, "symbol": mapped}))
@@ -114,8 +124,7 @@ def _through(features: pl.DataFrame, columns: list[list[str]]) -> list[pl.DataFr
 @cache
 def _known() -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
     """Each gene's key: by its symbol and Ensembl ids, by its former symbols, and by its Entrez id."""
-    table = pl.read_csv(_GENES, separator="\t", infer_schema=False, quote_char=None, glob=False)
-    table = table.with_columns(pl.all().str.to_lowercase())
+    table = human_genes().with_columns(pl.all().str.to_lowercase())
 
     def by(column: str) -> dict[str, str]:
         return dict(
