@@ -1,5 +1,6 @@
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,6 +10,8 @@ from fusion_platform.core.errors import FusionError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from fusion_platform.serving.predictor import Predictor
 
 
 def predict(
@@ -25,11 +28,12 @@ def predict(
     mpp: Annotated[float | None, typer.Option(help="Microns per pixel of slides that do not state it.")] = None,
     version: Annotated[str, typer.Option(help="A version number or an alias.")] = "champion",
     report: Annotated[
-        Path | None, typer.Option(help="Write a one-page report per sample into this folder, or to this .html file.")
+        Path | None, typer.Option(help="Write a report per sample into this folder, or to this .html file.")
     ] = None,
     correct: Annotated[
         bool, typer.Option("--correct", help="Take the samples as one cohort, and correct its shift from training.")
     ] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Also give the features behind each answer.")] = False,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with each modality's scores.")] = False,
 ) -> None:
     """Score new samples with the registered model."""
@@ -48,13 +52,24 @@ def predict(
     from fusion_platform.serving.gathering import gather
 
     model = load_model(cancer_type, version)
+    reports = report and CaseReports(model, report)
     with ExitStack() as stack:
+        if reports:
+            stack.enter_context(reports.without_stale_pages())
+            # Until the inputs are read, only the command can say which page is meant.
+            reports.expect([sample_id or reports.target.stem] if sample_id or reports.target.is_file() else [])
         gathered = read_batch(model, batch) if batch else stack.enter_context(gather(model, paths, sample_id, mpp))
         for note in gathered.notes:
             console.print(note)
-        reports = report and CaseReports(model, report, len(gathered.cases))
-        answers = model.answer(gathered.cases, reports.write if reports else None, correct)
-    _print(answers, csv)
+        if reports:
+            reports.expect([case.sample_id for case in gathered.cases])
+        answers = model.answer(gathered.cases, reports.write if reports else None, correct, explain or bool(reports))
+    if reports:
+        for name, reason in answers[["sample_id", "set_aside"]].dropna().itertuples(index=False):
+            reports.write_refusal(name, reason)
+    _print(answers if explain else answers.drop(columns="contributions", errors="ignore"), csv)
+    if explain and not csv:
+        _print_contributions(model, answers)
     if report:
         console.print(f"Case reports: {report}")
     if model.bundle.synthetic:
@@ -79,7 +94,23 @@ def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
 
 
 def _print(answers: "pd.DataFrame", as_csv: bool) -> None:
-    details = ("score_", "far_", "warning", "set_aside", "synthetic", "blocked")
+    def as_cell(name: str, value: Any) -> Any:
+        return json.dumps(value) if name == "contributions" else "|".join(value) if isinstance(value, list) else value
+
+    details = ("score_", "far_", "warning", "set_aside", "synthetic", "blocked", "contributions")
     shown = [name for name in answers if as_csv or name == "far_from_training" or not name.startswith(details)]
-    rows = (row.values() for row in answers[shown].to_dict("records"))
-    print_table(shown, (["|".join(cell) if isinstance(cell, list) else cell for cell in row] for row in rows), as_csv)
+    print_table(shown, ([as_cell(name, row[name]) for name in shown] for row in answers.to_dict("records")), as_csv)
+
+
+def _print_contributions(model: "Predictor", answers: "pd.DataFrame") -> None:
+    """Those to the class that is called."""
+    outcome, shown = model.bundle.model.outcome, ["modality", "class", "symbol", "contribution", "scale"]
+    rows = [
+        [answer["sample_id"], *map(row.get, shown)]
+        for answer in answers.to_dict("records")
+        if answer["contributions"]
+        for called in [model.classes[outcome.in_words(answer)[2]]]
+        for row in answer["contributions"]
+        if row["class"] == called
+    ]
+    print_table(["sample_id", *shown], rows)

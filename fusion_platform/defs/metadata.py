@@ -47,7 +47,7 @@ def bar_chart(rows: list[dict[str, Any]]) -> dg.MetadataValue:
 
     from fusion_platform.evaluation import plots
 
-    return plot(plots.draw(plots.bars, pl.DataFrame(rows), image_format="png"))
+    return plot(plots.png(plots.bars, pl.DataFrame(rows)))
 
 
 def gallery(pictures: Iterable["Picture"], most: int = 4) -> dg.MetadataValue:

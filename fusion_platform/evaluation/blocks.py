@@ -2,8 +2,11 @@
 
 import base64
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
+
+PRINTED_IF_FOLDED = 12
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,12 @@ class Table:
     """The same for people, where that differs."""
     most: int = 60
     folded: bool = False
+    on_paper: int | None = None
+    """How many rows are printed. Default: all that are shown or, of a folded table, a few."""
+
+    @property
+    def printed(self) -> int:
+        return min(self.most, self.on_paper or (PRINTED_IF_FOLDED if self.folded else self.most))
 
     @property
     def shown(self) -> pl.DataFrame:
@@ -23,15 +32,27 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Drawing:
+    name: str
+    """For its files."""
+    svg: bytes
+    pdf: bytes
+    size: tuple[float, float]
+    """In points."""
+    panels: list[tuple[float, float, float, float]]
+    """The left, top, width and height of each part that a page may set on a line of its own."""
+
+
+@dataclass(frozen=True)
 class Image:
     caption: str
-    content: bytes
+    content: Drawing | bytes
     media_type: str = "image/svg+xml"
-    small: bool = False
 
     @property
     def uri(self) -> str:
-        return f"data:{self.media_type};base64,{base64.b64encode(self.content).decode()}"
+        content = self.content.svg if isinstance(self.content, Drawing) else self.content
+        return f"data:{self.media_type};base64,{base64.b64encode(content).decode()}"
 
 
 @dataclass(frozen=True)
@@ -46,6 +67,30 @@ class Links:
 
 
 Block = str | Table | Image | CodeBlock | Links
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:z.3f}"
+    return "" if value is None else str(value)
+
+
+def is_long(value: Any) -> bool:
+    """Whether it has a word that a table may have to break, such as an id. A figure with its interval has none."""
+    return isinstance(value, str) and max(map(len, value.split()), default=0) > 13
+
+
+def told_apart(value: float, line: float, style: str = "z.{}f") -> tuple[str, str]:
+    """Both as text, with three digits or as many more as it takes to show that they differ."""
+    for digits in range(3, 17):
+        first, second = (format(number, style.format(digits)) for number in (value, line))
+        if value == line or first != second:
+            break
+    return first, second
+
+
+def p_in_words(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
 def with_interval(value: float | None, low: float | None, high: float | None, style: str = ".3f") -> str:

@@ -64,6 +64,9 @@ class WeightedAmounts(MeanOfAmounts):
         with np.errstate(invalid="ignore"):
             return weights / weights.sum(axis=0)
 
+    def as_a_sum(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        return self._levelled(scores) - self.mean_, self._of_samples(scores), self.mean_
+
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
         self.scatters_, plain = None, equal_weights(scores)
         if len(scores) == 1 or not np.ptp(y):

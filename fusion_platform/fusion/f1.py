@@ -32,13 +32,19 @@ class F1Rule(MeanRule):
         """The paper weighs and fuses the scores as they are."""
         return scores
 
+    def as_a_sum(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        return super().as_a_sum(self._moved(scores))
+
     def _combine(self, scores: np.ndarray) -> np.ndarray:
+        return super()._combine(self._moved(scores))
+
+    def _moved(self, scores: np.ndarray) -> np.ndarray:
         """The samples that lack a modality are moved to the class shares that the complete ones start from."""
         if self.typical_ is not None:
             typical = self.typical_[:, None]
             moved = with_prior(scores, typical, self._fuse(typical, self.weights_))
             scores = np.where(is_scored(scores)[:, :, None].all(axis=0), scores, moved)
-        return super()._combine(scores)
+        return scores
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
         means = np.array([self._mean_f1(modality, y) for modality in scores])

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from fusion_platform.evaluation.cox import weigh_risks
-from fusion_platform.fusion.rule import Rule
+from fusion_platform.fusion.rule import Rule, is_scored
 
 _PULL = 40.0
 """The precision with which a weight is held at 1, where each modality's evidence counts in full."""
@@ -32,6 +32,9 @@ class CoxRule(MeanHazardRule):
 
     needs, may_be_the_mean = "out-of-fold scores", True
     in_words = "a sum of their log hazard ratios, with weights from a Cox model of out-of-fold training scores"
+
+    def as_a_sum(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        return self._levelled(scores), self.coefficients_[:, None] * is_scored(scores), 0.0
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
         # The floor lets a modality that the others make needless still rank the samples that have no other.

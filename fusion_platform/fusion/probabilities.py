@@ -31,6 +31,9 @@ class MeanRule(Rule):
             self.prior_ = class_shares(y, scores.shape[2])
         return super().fit(scores, y, patients)
 
+    def as_a_sum(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        return self._completed(self._levelled(scores), self.weights_), self.shares(scores), 0.0
+
     def _levelled(self, scores: np.ndarray) -> np.ndarray:
         return scores if self.typical_ is None else with_prior(scores, self.typical_[:, None], self.prior_)
 

@@ -39,6 +39,13 @@ class Rule(Part):
         """Modalities x samples: the weights, shared out among the modalities that a sample has."""
         return _shares(scores, self.weights_)
 
+    def as_a_sum(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The scores as they are weighed, modalities x samples of weights, and a number to add to the weighted sum.
+
+        That gives what `combine` does, unless a regression or a joint learner answers.
+        """
+        return self._levelled(scores), self.shares(scores), 0.0
+
     def joint_learner(self, widths: list[int]) -> Learner:
         """For the modalities' features side by side, of these widths, with NaN where a sample lacks one."""
         raise NotImplementedError

@@ -89,6 +89,10 @@ class ModalityModel(Part):
         """Several raw inputs of one sample, such as its slides, as one."""
         raise FusionError(f"a sample takes one input, not {len(inputs)}")
 
+    def unpool(self, given: Any) -> Sequence[Any]:
+        """The raw inputs that were pooled, where they are kept apart."""
+        return [given]
+
     def example(self) -> Any:
         """A made-up raw input, in JSON's types, to store with the registered model."""
         return None

@@ -61,6 +61,8 @@ class Outcome(Part):
     """The primary metric of scores that know nothing."""
     score_word: ClassVar[str] = "score"
     group_word: ClassVar[str] = "group"
+    has_units: ClassVar[bool] = False
+    """Its scores are in the labels' unit, and so may be of any size."""
 
     def __init__(
         self, columns: list[str], coverage: float | None = None, positive: str | None = None, threshold: Any = None
@@ -83,6 +85,11 @@ class Outcome(Part):
     @property
     def primary(self) -> str:
         return self.headline[-1]
+
+    @property
+    def telling_columns(self) -> list[int]:
+        """The numbers of the columns that are worth showing. Of two that mirror each other, one says it all."""
+        return list(range(len(self.columns)))
 
     # The target
 
@@ -207,6 +214,18 @@ class Outcome(Part):
         """For a case report: the answer in brief, a sentence on it, and the column whose evidence is pictured."""
         return f"{answer[self.answer_column(self.columns[0])]:.3g}", "", 0
 
+    def reasons(self, decision: Any, answer: Mapping[str, Any]) -> list[Block]:
+        """For a case report: how the fused scores became the rest of the answer."""
+        return []
+
+    def conflict(self, decision: Any, scores: Mapping[str, np.ndarray]) -> str | None:
+        """How the modalities disagree on one sample, if they do. `scores` has each one's columns."""
+        return None
+
+    def cuts(self, decision: Any) -> dict[str, float]:
+        """The scores at which a fitted decision changes its call, by what it calls from there on."""
+        return {}
+
     def long_form(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A row per prediction and column, which the stored tables call `class`, with its score as `probability`."""
         return pl.concat(
@@ -249,6 +268,14 @@ class Outcome(Part):
     def card(self, decision: Any) -> str:
         """What a registered model does, for its card."""
         return f"It predicts {', '.join(self.columns)}."
+
+
+def opposite_sides(scores: Mapping[str, np.ndarray], average: float) -> str | None:
+    """A `conflict` between single scores: some lie above that of the average patient, and some below."""
+    above, below = ([name for name, own in scores.items() if side * (own[0] - average) > 0] for side in (1, -1))
+    if above and below:
+        return f"it is above the training average by {' and '.join(above)}, and below it by {' and '.join(below)}"
+    return None
 
 
 @cache

@@ -77,9 +77,8 @@ def signature(bundle: Bundle) -> ModelSignature:
     ]
     inputs = [ColSpec(DataType.string, "sample_id", required=False)]
     inputs += [ColSpec(AnyType(), name, required=False) for name in bundle.model.modalities]
-    return ModelSignature(
-        Schema([*inputs]), Schema([*outputs]), ParamSchema([ParamSpec("correct", DataType.boolean, False)])
-    )
+    switches = [ParamSpec(name, DataType.boolean, False) for name in ("correct", "explain")]
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]), ParamSchema(switches))
 
 
 def _type_of(column: pd.Series) -> Any:

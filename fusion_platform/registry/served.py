@@ -23,7 +23,9 @@ class ServedModel(PythonModel):
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            return self.predictor.predict(model_input, correct=bool((params or {}).get("correct")))
+            return self.predictor.predict(
+                model_input, *(bool((params or {}).get(key)) for key in ("correct", "explain"))
+            )
         except FusionError as error:
             # The only kind of error that MLflow's server sends as a 400 with its message.
             raise MlflowException.invalid_parameter_value(str(error)) from None

@@ -13,6 +13,7 @@ from fusion_platform.evaluation.blocks import Block, CodeBlock, Links, Table, wi
 from fusion_platform.evaluation.signatures import stability
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.report.features import weights
 from fusion_platform.report.page import image_of
 from fusion_platform.report.slide_pages import slide_pages
 
@@ -22,8 +23,7 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "polars", "torch", "onnxruntime"
 
 def cohort(results: Results) -> list[Block]:
     run, samples = results.run, results.run.cohort.table
-    exclusions = results.tables["exclusions"].collect()
-    own = exclusions.head(len(run.exclusions))  # external cohorts' come after
+    own = results.tables["exclusions"].collect().head(len(run.exclusions))  # external cohorts' come after
     flow = pl.DataFrame(
         {
             "Modality": name,
@@ -40,8 +40,6 @@ def cohort(results: Results) -> list[Block]:
     dropped = own["modality"].null_count()
     unanswered = len(samples.filter(run.cohort.pattern(run.trained) == ""))
     units = {name: modality.units(run.features(name)) for name, modality in run.modalities.items()}
-    alike = samples.filter(pl.col("patient_id").is_in(list(run.cohort.same_person)))
-    alike = alike.select("person", "patient_id", "sample_id", "label").sort("person", "sample_id")
     blocks: list[Block] = [
         f"The labels name {len(run.labels.rows) + len(run.labels.left_out)} samples or patients. "
         f"{dropped} {'was' if dropped == 1 else 'were'} left out, and {len(samples)} samples of "
@@ -54,8 +52,24 @@ def cohort(results: Results) -> list[Block]:
         *(f"Units of {name}: {taken}." for name, taken in units.items() if taken),
         Table("cohort_flow", "From files to samples.", flow),
         Table("cohort", f"Samples by {run.outcome.group_word}.", pl.DataFrame(run.cohort.counts())),
+    ]
+    return blocks
+
+
+def exclusions(results: Results) -> list[Block]:
+    """They come after the results, since a label table of many projects leaves thousands out."""
+    run, rows = results.run, results.tables["exclusions"].collect()
+    reasons = (
+        rows.group_by(Modality="modality", Reason="reason", maintain_order=True)
+        .agg(pl.len().alias("How many"), pl.col("item").head(2).str.join(", ").alias("Such as"))
+        .sort("How many", descending=True, maintain_order=True)
+    )
+    alike = run.cohort.table.filter(pl.col("patient_id").is_in(list(run.cohort.same_person)))
+    alike = alike.select("person", "patient_id", "sample_id", "label").sort("person", "sample_id")
+    blocks: list[Block] = [
+        Table("exclusion_reasons", "What was left out, by reason.", reasons, on_paper=15),
+        Table("exclusions", "Everything that was left out, and why.", rows, most=2000, folded=True),
         Table("same_person", "Samples that are kept in one fold because they are so alike.", alike, folded=True),
-        Table("exclusions", "Everything that was left out, and why.", exclusions, most=2000, folded=True),
     ]
     for name, modality in run.modalities.items():
         notes = pl.DataFrame(modality.notes(run.features(name)), infer_schema_length=None)
@@ -96,12 +110,7 @@ def features(results: Results) -> list[Block]:
                 25,
             ),
         ]
-    for (name,), rows in results.tables["importances"].collect().group_by("modality", maintain_order=True):
-        ranked = rows.filter(pl.col("fold") != FINAL).group_by("feature").agg(pl.len().alias("Folds that list it"))
-        display = rows.filter(fold=FINAL).join(ranked, on="feature", how="left").sort("rank").drop("modality", "fold")
-        caption = f"The features of {name} on which the final model leans most. Importance is not causation."
-        blocks.append(Table(f"importances_{name}", caption, rows, display.rename(str.capitalize), 15))
-    return blocks
+    return blocks + weights(results)
 
 
 def pictures(results: Results) -> list[Block]:

@@ -133,7 +133,7 @@ def _shifts(results: Results) -> Table:
 
 
 def _forest(externals: list[ExternalResults], metric: str, chance: float) -> Figure:
-    figure = Figure((7.5, 0.9 + 0.42 * len(externals)), layout="constrained")
+    figure = Figure((plots.PHONE_WIDTH, 1.1 + 0.42 * len(externals)), layout="constrained")
     axes = figure.subplots()
     series = {
         "the study's folds": [one.internal(FUSED) for one in externals],
@@ -145,11 +145,11 @@ def _forest(externals: list[ExternalResults], metric: str, chance: float) -> Fig
         axes.hlines(heights, low, high, color=plots.COLOURS[index])
         axes.plot(value, heights, "os"[index], color=plots.COLOURS[index], markersize=4 + index, label=label)
     axes.axvline(chance, color="0.6", linestyle=":")
-    names = [f"{one.name} (n = {len(one.predictions.filter(model=FUSED))})" for one in externals]
+    names = [f"{plots.wrapped(one.name, 20)}\n(n = {len(one.predictions.filter(model=FUSED))})" for one in externals]
     axes.set_yticks(range(len(externals)), names)
     axes.set(xlabel=metric, ylim=(len(externals) - 0.5, -0.5))
     axes.grid(axis="x", color="0.9")
-    figure.legend(loc="outside right upper")
+    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 

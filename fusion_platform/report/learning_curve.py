@@ -6,7 +6,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fusion_platform.evaluation.blocks import Block, Image, Table, with_interval
-from fusion_platform.evaluation.plots import COLOURS, draw
+from fusion_platform.evaluation.plots import COLOURS, PHONE_WIDTH, draw
 from fusion_platform.pipeline.results.tables import Results
 
 SMALL_GAIN = 0.02
@@ -32,7 +32,7 @@ def learning_curve(results: Results) -> list[Block]:
     )
     return [
         whether_more_would_help(curve, heading, has_signal),
-        Image(caption, draw(_plot, curve, heading, results.run.outcome.chance)),
+        Image(caption, draw(_learning_curve, curve, heading, results.run.outcome.chance)),
         Table("learning_curve", "Everything that learns was refitted at each share.", curve, display),
     ]
 
@@ -57,8 +57,8 @@ def whether_more_would_help(curve: pl.DataFrame, heading: str, has_signal: bool)
     )
 
 
-def _plot(curve: pl.DataFrame, heading: str, chance: float) -> Figure:
-    figure = Figure((4.5, 2.8), layout="constrained")
+def _learning_curve(curve: pl.DataFrame, heading: str, chance: float) -> Figure:
+    figure = Figure((PHONE_WIDTH, 2.8), layout="constrained")
     axes = figure.subplots()
     low, high = (curve[end].fill_null(curve["value"]) for end in ("low", "high"))
     axes.fill_between(curve["patients"], low, high, color=COLOURS[0], alpha=0.15, linewidth=0)

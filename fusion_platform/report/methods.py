@@ -1,6 +1,9 @@
 """The methods paragraph, written from the study file."""
 
+import polars as pl
+
 from fusion_platform import __version__
+from fusion_platform.evaluation.blocks import cell
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import site_word
 from fusion_platform.pipeline.results.tables import Results
@@ -9,19 +12,27 @@ from fusion_platform.report.page import Block
 from fusion_platform.study.fields import in_words
 from fusion_platform.study.source import SourceSpec
 
-_NOT_METHODS = ("learner", "signature", "max_set_aside", "worksheet", "sample_column", "patient_column", "samples_in")
+_NOT_METHODS = (
+    "learner",
+    "signature",
+    "max_set_aside",
+    "worksheet",
+    "sample_column",
+    "patient_column",
+    "samples_in",
+    "gene_symbols",
+    "pathway_scores",
+)
 
 
 def methods(results: Results) -> list[Block]:
     run, study, spec = results.run, results.run.study, results.run.study.evaluation
     samples, outcome = run.cohort.table, run.outcome
-    counts = ", ".join(f"{len(samples.filter(group=name))} {name}" for name in outcome.groups)
-    counted = f" ({counts})" * (len(outcome.groups) > 1)
     sentences = [
-        f"We modelled {len(samples)} {'synthetic ' * study.synthetic}samples{counted} from "
-        f"{samples['patient_id'].n_unique()} patients with fusion_platform {__version__} (seed {study.seed}).",
+        cohort(results),
+        f"The software was fusion_platform {__version__} (seed {study.seed}).",
         *(_modality(results, name) for name in run.trained),
-        *_site_robust(results),
+        *site_robust(results),
     ]
     if len(run.trained) > 1 and (rule := results.fusing.candidates[FUSED].rule):
         sentences.append(f"The modalities that a sample had were fused by {rule.in_words}.")
@@ -36,7 +47,7 @@ def methods(results: Results) -> list[Block]:
     if run.cohort.same_person:
         sentences.append("Patients whose samples were far more alike than the rest were treated as one patient.")
     sentences.append(
-        f"Performance was estimated by {_design(results)}. Normalisation, selection, tuning and fusion were fitted "
+        f"Performance was estimated by {design(results)}. Normalisation, selection, tuning and fusion were fitted "
         "on each split's training patients only."
     )
     if results.externals:
@@ -46,13 +57,46 @@ def methods(results: Results) -> list[Block]:
             "were left out. Shift was measured, and any correction estimated, without the cohorts' labels."
         )
     sentences += outcome.methods()
+    for name, cut in outcome.cuts(results.decision(run.splits[-1])).items():
+        sentences.append(f"On all patients, the threshold for {name} was {cell(cut)}.")
+    sentences += _explanations(results)
     among = "samples of the same split" if results.evaluation.fused()["stratum"].sum() else "all samples"
     sentences.append(
         f"Intervals are 95% percentile intervals over {spec.resamples} bootstrap draws of patients, with the fitted "
         "models held fixed, and paired tests use the same draws for both models. "
         f"The {results.evaluation.heading} compares {among}."
     )
-    return [" ".join(sentences)]
+    return [" ".join([*sentences, *(study.note or "").split()])]
+
+
+def cohort(results: Results) -> str:
+    """Who was modelled and, where they are fewer, whom the held-out figures cover."""
+    run, groups = results.run, results.run.outcome.groups
+
+    def counted(samples: pl.DataFrame) -> str:
+        counts = ", ".join(f"{len(samples.filter(group=name))} {name}" for name in groups)
+        what = f"{'synthetic ' * run.study.synthetic}samples{f' ({counts})' * (len(groups) > 1)}"
+        return f"{len(samples)} {what} from {samples['patient_id'].n_unique()} patients"
+
+    own, subset = run.cohort.internal, run.study.evaluation.subset
+    scored = own.filter(pl.col("sample_id").is_in(results.evaluation.fused()["sample_id"].implode()))
+    text = f"We modelled {counted(own)}."
+    if len(scored) < len(own):
+        marked = f", all marked by the column {subset}; unmarked samples took part in training only" * bool(subset)
+        text += f" The held-out figures cover {counted(scored)}{marked}."
+    for one in results.external_results:
+        text += f" The external cohort {one.name} had {one.predictions['sample_id'].n_unique()} scored samples."
+    return text
+
+
+def _explanations(results: Results) -> list[str]:
+    if results.tables["enrichment"].head(1).collect().is_empty():
+        return []
+    return [
+        "A gene set's p-value was the larger of two: a rank-sum test of its genes' weights in the final model, and a "
+        "score test across patients of its mean z-score against the label. False discovery rates are Benjamini and "
+        "Hochberg's."
+    ]
 
 
 def _modality(results: Results, name: str) -> str:
@@ -65,7 +109,7 @@ def _modality(results: Results, name: str) -> str:
     )
 
 
-def _site_robust(results: Results) -> list[str]:
+def site_robust(results: Results) -> list[str]:
     """How training allowed for sites and batches, and what the final models chose."""
     run, final = results.run, results.run.own_splits[-1:]
     choices = {
@@ -92,7 +136,7 @@ def _site_robust(results: Results) -> list[str]:
     ]
 
 
-def _design(results: Results) -> str:
+def design(results: Results) -> str:
     spec, splits = results.run.study.evaluation, results.run.own_splits
     count = len(splits) - 1
     evened = f", with each {results.run.outcome.group_word} in training kept at the same size"

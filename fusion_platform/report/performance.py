@@ -3,7 +3,7 @@
 import polars as pl
 
 from fusion_platform.evaluation import plots
-from fusion_platform.evaluation.blocks import Block, Image, Table, with_interval
+from fusion_platform.evaluation.blocks import Block, Image, Table, cell, with_interval
 from fusion_platform.evaluation.estimates import COUNTS, POOLED
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.pipeline.results.cohort_checks import site_word
@@ -13,7 +13,8 @@ from fusion_platform.pipeline.results.tables import Results
 
 def held_out(results: Results) -> list[Block]:
     caption = "Held-out results, pooled, with 95% intervals. A modality is scored on the samples that have it."
-    return [_by_model(results, "results", caption, _main_figures(results).filter(scheme="cv")), _over_folds(results)]
+    main = _by_model(results, "results", caption, _main_figures(results).filter(scheme="cv"))
+    return [main, _over_folds(results), *_cuts(results)]
 
 
 def elsewhere(results: Results) -> list[Block]:
@@ -59,7 +60,7 @@ def fusion(results: Results) -> list[Block]:
         Table(
             "comparisons",
             "Paired differences on the samples that both models scored. The p-values are not adjusted "
-            "for the number of comparisons.",
+            "for the number of comparisons, and are somewhat too small, since the fitted models are held fixed.",
             paired,
             display,
         ),
@@ -110,8 +111,25 @@ def _over_folds(results: Results) -> Table:
     )
     rows: dict[str, dict[str, str]] = {}
     for model, metric, mean, sd in spread.iter_rows():
-        rows.setdefault(model, {"Model": model})[results.run.outcome.headings[metric]] = f"{mean:.3f} ({sd:.3f})"
+        rows.setdefault(model, {"Model": model})[results.run.outcome.headings[metric]] = f"{mean:z.3f} ({sd:.3f})"
     return Table("folds", "Mean (SD) over the splits.", folds, pl.DataFrame(list(rows.values())))
+
+
+def _cuts(results: Results) -> list[Block]:
+    outcome, splits = results.run.outcome, results.run.own_splits
+    if not (final := outcome.cuts(results.decision(splits[-1]))):
+        return []
+    rows = pl.DataFrame(
+        {"fold": split.name, "class": name, "threshold": cut}
+        for split in splits
+        for name, cut in outcome.cuts(results.decision(split)).items()
+    )
+    calls = ", ".join(f"{name} from a {outcome.score_word} of {cell(cut)}" for name, cut in final.items())
+    return [
+        f"The registered model calls {calls}. Each split's model was judged with a threshold of its own, fitted on its "
+        f"training patients: from {cell(rows['threshold'].min())} to {cell(rows['threshold'].max())}.",
+        Table("thresholds", "The fitted thresholds.", rows, folded=True),
+    ]
 
 
 def _training_times(results: Results) -> Table:

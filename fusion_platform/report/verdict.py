@@ -3,7 +3,7 @@
 import polars as pl
 
 from fusion_platform.evaluation.audit import Check
-from fusion_platform.evaluation.blocks import with_interval
+from fusion_platform.evaluation.blocks import p_in_words, with_interval
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import site_word
 from fusion_platform.pipeline.results.tables import Results
@@ -49,7 +49,7 @@ def _beyond_clinical(results: Results) -> list[str]:
         sentences.append(
             f"Adding {others} to the clinical variables{which} moves the {evaluation.heading} by "
             f"{with_interval(row['difference'], row['low'], row['high'], '+.3f')} on the same {row['samples']} "
-            f"samples, p = {row['p']:.3f}: {meaning}."
+            f"samples, {p_in_words(row['p'])}: {meaning}."
         )
     return sentences
 

@@ -1,4 +1,4 @@
-"""Puts the report together, and writes it with its tables and its pages of slides beside it."""
+"""Puts the report together, and writes it with its tables, its figures and its pages of slides beside it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,8 @@ from fusion_platform.core.spreadsheets import write_csv
 from fusion_platform.evaluation.blocks import Block, Table
 from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.report import evidence, external, performance
+from fusion_platform.report.checklist import checklist
+from fusion_platform.report.figures import figure_files
 from fusion_platform.report.learning_curve import learning_curve
 from fusion_platform.report.methods import methods
 from fusion_platform.report.page import Page
@@ -28,9 +30,12 @@ SECTIONS: dict[str, Callable[[Results], list[Block]] | None] = {
     "Calibration": None,
     "Subgroups": performance.subgroups,
     "Signatures and features": evidence.features,
+    "Wrong calls": None,
     "Doubtful samples": None,
     "Images": evidence.pictures,
     "Methods": methods,
+    "Reporting checklist": checklist,
+    "Exclusions and quality": evidence.exclusions,
     "Provenance": evidence.provenance,
 }
 """The outcome adds its own blocks to any of them."""
@@ -45,6 +50,9 @@ def report(results: Results) -> Path:
         tables = {"checks": results.tables["checks"].collect()} | {table.name: table.data for table in page.tables}
         for name, rows in tables.items():
             _write_table(path.with_name(f"{name}.csv"), rows)
+        for name, content in figure_files(page.images):
+            with atomic(path.parent / name) as figure:
+                figure.write_bytes(content)
         temporary.write_text(page.render(), encoding="utf-8")
 
     results.run.store.ensure(path, write)

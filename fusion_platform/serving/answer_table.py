@@ -17,6 +17,8 @@ class Scored(NamedTuple):
     far: np.ndarray
     """Modalities x samples: 1 or 0, and NaN where there is nothing to judge."""
     warnings: Sequence[str | None]
+    contributions: Sequence[list[dict[str, Any]]] | None = None
+    """Each sample's rows, where they were asked for."""
 
 
 def answer_table(
@@ -38,7 +40,8 @@ def answer_table(
         "synthetic": np.full(len(rows), bundle.synthetic),
         "blocked": pd.array([bundle.blocked] * len(rows), "string"),
     }
-    return pd.DataFrame({"sample_id": sample_ids} | columns | about)
+    last = {"contributions": columns.pop("contributions")} if "contributions" in columns else {}
+    return pd.DataFrame({"sample_id": sample_ids} | columns | about | last)
 
 
 def _columns(bundle: Bundle, batches: Sequence[Scored]) -> dict[str, Any]:
@@ -57,6 +60,8 @@ def _columns(bundle: Bundle, batches: Sequence[Scored]) -> dict[str, Any]:
             columns[f"score_{modality}_{name}"] = pd.arrays.FloatingArray(column, np.isnan(column))
         columns[f"weight_{modality}"] = np.nan_to_num(weights)
         columns[f"far_{modality}"] = pd.arrays.BooleanArray(flags == 1, np.isnan(flags))
+    if batches[0].contributions is not None:
+        columns["contributions"] = [rows for batch in batches for rows in batch.contributions or ()]
     return columns | {"warning": pd.array([text for batch in batches for text in batch.warnings], "string")}
 
 

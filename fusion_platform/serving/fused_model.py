@@ -7,6 +7,7 @@ import numpy as np
 
 from fusion_platform.core.part import Part
 from fusion_platform.fusion.rule import Rule, is_scored, side_by_side
+from fusion_platform.modalities.contributions import contributions
 from fusion_platform.outcomes.base import Calls, Outcome, find_outcome
 
 Given = dict[str, tuple[list[int], Any]]
@@ -62,6 +63,15 @@ class FusedModel(Part):
         """From the modalities' `scores` of the samples given."""
         joint = self._joint_scores(given, is_scored(scores)) if self.joint else None
         return Answers(self.rule.combine(scores, joint), scores, self.rule.shares(scores))
+
+    def contributions(self, given: Given, count: int) -> list[list[dict[str, Any]]]:
+        """For each sample, rows like those of the view `contributions`."""
+        found: list[list[dict[str, Any]]] = [[] for _ in range(count)]
+        for name, (samples, values) in given.items():
+            rows = contributions(self.modalities[name], values, samples, self.outcome)
+            for row in () if rows is None else rows.iter_rows(named=True):
+                found[row.pop("sample_id")].append({"modality": name} | row)
+        return found
 
     def _joint_scores(self, given: Given, has: np.ndarray) -> np.ndarray:
         joint, joined = np.full((has.shape[1], len(self.classes)), np.nan), self.rule.joins(has)

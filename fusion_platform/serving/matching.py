@@ -74,7 +74,7 @@ def by_sample(found: dict[str, list[Found]], apart: bool) -> dict[str, list[Foun
 
 def as_one(predictor: Served, found: dict[str, list[Found]], sample_id: str) -> Gathered:
     """One case named `sample_id`, from all the inputs. Of a table of many samples, it takes that sample's row."""
-    inputs, ids = {}, [sample_id]
+    inputs, files, ids = {}, {}, [sample_id]
     for name, measurements in found.items():
         own = [one for one in measurements if id_key(one.source_id) == id_key(sample_id)]
         pools = predictor.bundle.intakes[name].pools
@@ -89,7 +89,8 @@ def as_one(predictor: Served, found: dict[str, list[Found]], sample_id: str) -> 
                 raise FusionError(f"{name}: {one} and {other} are different patients or tissues.")
         with blamed_on(name):
             inputs[name] = predictor.reader(name).pooled([one.raw for one in chosen])
-    return Gathered([Case(sample_id, inputs)])
+        files[name] = _file_names(chosen)
+    return Gathered([Case(sample_id, inputs, files)])
 
 
 def match_samples(predictor: Served, found: dict[str, list[Found]]) -> Gathered:
@@ -102,6 +103,7 @@ def match_samples(predictor: Served, found: dict[str, list[Found]]) -> Gathered:
             case = Case(
                 stated[0].sample_id if stated else next(iter(ids.values())),
                 {name: each[0].raw for name, each in found.items()},
+                {name: _file_names(each) for name, each in found.items()},
             )
             listing = ", ".join(f"{source_id} ({name})" for name, source_id in ids.items())
             return Gathered([case], [f"Taken as one sample: {listing}."] if len(set(ids.values())) > 1 else [])
@@ -138,16 +140,27 @@ def _join(predictor: Served, found: dict[str, list[Found]]) -> list[Case]:
         for key, chosen in members.items():
             with blamed_on(f"{name} of sample {key}"):
                 cases[key].inputs[name] = reader.pooled([found[name][int(item)].raw for item in chosen])
+            cases[key].files[name] = _file_names([found[name][int(item)] for item in chosen])
             if shown[key] == name and not intakes[name].pools:
-                cases[key] = Case(found[name][int(chosen[0])].source_id, cases[key].inputs)
+                cases[key] = replace(cases[key], sample_id=found[name][int(chosen[0])].source_id)
     # Training uses one of a sample's repeated aliquots. Here each of the others gets a row too.
     repeats = defaultdict(list)
     for name, members in joined.items():
         used = {item for chosen in members.values() for item in chosen}
         for one in (one for number, one in enumerate(found[name]) if str(number) not in used):
             key = canonical_id(one.source_id)
-            repeats[key].append(Case(one.source_id, cases[key].inputs | {name: one.raw}))
+            files = cases[key].files | {name: _file_names([one])}
+            repeats[key].append(Case(one.source_id, cases[key].inputs | {name: one.raw}, files))
     return [row for key, case in cases.items() for row in (case, *repeats[key])]
+
+
+def _file_names(measurements: list[Found]) -> list[str]:
+    """With the id, where a table's row was used."""
+    return [
+        one.file.name + f" ({one.source_id})" * (one.stated and one.source_id not in one.file.name)
+        for one in measurements
+        if one.file
+    ]
 
 
 def _refuse_a_cohort(name: str, slides: list[Found], sample_id: str) -> None:

@@ -40,12 +40,17 @@ class Predictor:
     def __repr__(self) -> str:
         return f"<model of {self.cancer_type}, version {self.version}: {', '.join(self.modalities)}>"
 
-    def predict(self, samples: Record | Sequence[Record] | pd.DataFrame, correct: bool = False) -> pd.DataFrame:
-        """A row of answers for each sample. With `correct`, they are one cohort, whose shift is taken away first."""
-        return self.answer(self.cases(samples), correct=correct)
+    def predict(
+        self, samples: Record | Sequence[Record] | pd.DataFrame, correct: bool = False, explain: bool = False
+    ) -> pd.DataFrame:
+        """A row of answers for each sample. With `correct`, they are one cohort, whose shift is taken away first.
+
+        `explain` adds the column `contributions`.
+        """
+        return self.answer(self.cases(samples), correct=correct, explain=explain)
 
     def predict_all(
-        self, correct: bool = False, **inputs: str | Path | pd.DataFrame | Sequence[str | Path]
+        self, correct: bool = False, explain: bool = False, **inputs: str | Path | pd.DataFrame | Sequence[str | Path]
     ) -> pd.DataFrame:
         """Score every sample in these files, folders or frames (a row per sample), matched as in training."""
         from fusion_platform.serving.gathering import gather
@@ -53,7 +58,7 @@ class Predictor:
         with gather(self, inputs) as gathered:
             for note in gathered.notes:
                 console.print(note)
-            return self.answer(gathered.cases, correct=correct)
+            return self.answer(gathered.cases, correct=correct, explain=explain)
 
     def reader(self, name: str) -> Reader:
         if name not in self.modalities:
@@ -76,10 +81,13 @@ class Predictor:
                 if not is_absent(record.get(name)):
                     with blamed_on(f"{name} of sample {case.sample_id}"):
                         case.inputs[name] = reader.raw(record[name], named)
+                    case.files[name] = reader.file_names(record[name])
             cases.append(case)
         return cases
 
-    def answer(self, cases: Sequence[Case], on_answer: OnAnswer | None = None, correct: bool = False) -> pd.DataFrame:
+    def answer(
+        self, cases: Sequence[Case], on_answer: OnAnswer | None = None, correct: bool = False, explain: bool = False
+    ) -> pd.DataFrame:
         """`on_answer` is called with each case that gets one, while its slides are in memory."""
         takes = f"Each sample needs at least one of: {', '.join(self.modalities)}."
         if not cases:
@@ -88,14 +96,16 @@ class Predictor:
             raise FusionError(f"No modality was given for sample {some_of(empty)}. {takes}")
         corrections = corrections_for(self.bundle, cases) if correct else {}
         if on_answer or any(isinstance(raw, Unread) for case in cases for raw in case.inputs.values()):
-            answers = self._one_by_one(cases, on_answer, corrections)
+            answers = self._one_by_one(cases, on_answer, corrections, explain)
         else:
-            scored = [self._score(batch, corrections) for batch in _batches(cases)]
+            scored = [self._score(batch, corrections, explain) for batch in _batches(cases)]
             answers = answer_table(self.bundle, [case.sample_id for case in cases], scored)
         _print_warnings(answers)
         return answers
 
-    def _one_by_one(self, cases: Sequence[Case], on_answer: OnAnswer | None, corrections: Corrections) -> pd.DataFrame:
+    def _one_by_one(
+        self, cases: Sequence[Case], on_answer: OnAnswer | None, corrections: Corrections, explain: bool
+    ) -> pd.DataFrame:
         """A sample with a file that cannot be used gets no answer, rather than one from the rest of its input."""
         for batch in _batches(cases):
             self._prepared(batch, corrections)  # so that a mistake in other input shows before hours of encoding
@@ -106,7 +116,7 @@ class Predictor:
             except FusionError as error:
                 faults[row] = str(error)
                 continue
-            scored.append(self._score([whole], corrections))
+            scored.append(self._score([whole], corrections, explain))
             if on_answer:
                 on_answer(whole, answer_table(self.bundle, [case.sample_id], scored[-1:]).to_dict("records")[0])
         if not scored:
@@ -115,7 +125,7 @@ class Predictor:
             console.print(f"Not scored: {fault}")
         return answer_table(self.bundle, ids, scored, faults)
 
-    def _score(self, cases: Sequence[Case], corrections: Corrections) -> Scored:
+    def _score(self, cases: Sequence[Case], corrections: Corrections, explain: bool) -> Scored:
         given = self._prepared(cases, corrections)
         answers = self.bundle.model.answer(given, len(cases))
         gaps = np.isnan(answers.fused).any(axis=1)
@@ -123,7 +133,7 @@ class Predictor:
             raise FusionError(f"The model cannot answer for sample {some_of(unanswered)} from the input given.")
         far = self._far(given, len(cases))
         warnings = [self._warning(case, flags, corrections) for case, flags in zip(cases, far.T, strict=True)]
-        return Scored(answers, far, warnings)
+        return Scored(answers, far, warnings, self.bundle.model.contributions(given, len(cases)) if explain else None)
 
     def _warning(self, case: Case, far: np.ndarray, corrections: Corrections) -> str | None:
         """One line for each thing that a reader of the case's answer should know."""

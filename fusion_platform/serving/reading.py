@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ class Case:
     sample_id: str
     inputs: dict[str, Any]
     """Raw input by modality."""
+    files: dict[str, list[str]] = field(default_factory=dict)
+    """By modality, the names of the files that the input came from."""
 
     def has_read(self, name: str) -> bool:
         return name in self.inputs and not isinstance(self.inputs[name], Unread)
@@ -36,7 +38,7 @@ class Case:
         for name, raw in self.inputs.items():
             with blamed_on(f"{name} of sample {self.sample_id}"):
                 inputs[name] = loaded(raw)
-        return Case(self.sample_id, inputs)
+        return replace(self, inputs=inputs)
 
 
 @contextmanager
@@ -92,6 +94,12 @@ class Reader:
         if isinstance(given, list | tuple) and all(map(self._is_file, given)):
             return self.pooled([self._from_file(file, sample_id) for file in given])
         return given
+
+    def file_names(self, given: Any) -> list[str]:
+        """Of what `raw` takes. Values have none."""
+        files = given if isinstance(given, list | tuple) and self._is_file(given[0]) else [given]
+        paths = (file["path"] if isinstance(file, Mapping) else file for file in files if self._is_file(file))
+        return [Path(path).name for path in paths]
 
     def pooled(self, inputs: list[Any]) -> Any:
         """One sample's inputs, such as its slides, merged into one. Unread inputs stay unread."""

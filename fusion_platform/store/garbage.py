@@ -58,6 +58,7 @@ def find_garbage(store: Store, is_registered: IsRegistered, unfinished: list[str
         for path in filter(_is_report, fusion_home().glob("reports/*/*")):
             if not any(run.startswith(f"{path.parent.name}.{path.name}") for run in live_runs):
                 yield "reports", path
+        yield from (("MLflow's slide pages", path) for path in _copied_slide_pages(store))
         yield from (("checksums", path) for path in _unused_checksums(store, live_runs))
 
     return [Garbage(kind, path, _size(path)) for kind, path in sorted(candidates()) if path not in wanted]
@@ -72,6 +73,15 @@ def remove(garbage: list[Garbage]) -> None:
         else:
             item.path.unlink(missing_ok=True)
         checksums.forget(item.path)
+
+
+def _copied_slide_pages(store: Store) -> Iterator[Path]:
+    """The local MLflow's copies, but for those of each study's latest run, which Dagster links to."""
+    latest = [run["run_key"].encode() for run in _rows(store, "current")]
+    for report in fusion_home().glob("mlflow/artifacts/[0-9a-f]*/artifacts/**/report.html"):
+        pages = [path for path in report.parent.iterdir() if re.fullmatch(r"slides-\d+\.html", path.name)]
+        if pages and not any(map(report.read_bytes().__contains__, latest)):  # a report gives its run's key
+            yield from pages
 
 
 def _unused_checksums(store: Store, live_runs: set[str]) -> Iterator[Path]:

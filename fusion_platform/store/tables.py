@@ -87,7 +87,18 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
         **{"shift": Real, "correction": Text, "far_before": Real, "far_after": Real, "finding": Text},
     },
     "training_times": {"modality": Text, "fold": Text, "variant": Text, "seconds": Real, "chosen": Text},
-    "importances": {"modality": Text, "fold": Text, "rank": Whole, "feature": Text, "symbol": Text, "importance": Real},
+    "importances": {
+        **{"modality": Text, "fold": Text, "rank": Whole, "feature": Text, "symbol": Text, "importance": Real},
+        **{"class": Text, "weight": Real},
+    },
+    "feature_weights": {
+        **{"modality": Text, "class": Text, "feature": Text, "symbol": Text, "weight": Real},
+        **{"fold_mean": Real, "fold_sd": Real, "same_sign": Real, "in_top": Real},
+    },
+    "enrichment": {
+        **{"modality": Text, "class": Text, "gene_set": Text, "features": Whole},
+        **{"weights_z": Real, "patients_z": Real, "p": Real, "q": Real, "leading_genes": Text},
+    },
     "contributions": {
         **{"scheme": Text, "fold": Text, "sample_id": Text, "modality": Text, "class": Text},
         **{"feature": Text, "symbol": Text, "contribution": Real, "scale": Text},

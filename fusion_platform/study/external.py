@@ -23,6 +23,7 @@ LABEL_KEYS = (
 )
 """What a label means. A cohort takes each set of keys from the study, unless it gives one of the set itself."""
 _OF_TRAINING = {"selection", "reduction", "learner", "compare", "normalization", "panel", "signature", "prune"}
+_OF_TRAINING |= {"gene_symbols", "gene_sets", "pathway_scores"}
 _OF_THE_FILES = {
     *("path", "gdc", "sheet", "pattern", "units", "samples_in", "column", "columns", "exclude", "categorical"),
     *("worksheet", "sample_column", "patient_column", "sequenced", "scales", "masks", "bone_masks", "seeds"),

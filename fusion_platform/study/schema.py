@@ -16,10 +16,10 @@ from pydantic import (
 from fusion_platform.study import kinds
 from fusion_platform.study.evaluation import EvaluationSpec, FusionSpec
 from fusion_platform.study.external import ExternalSpec, completed
-from fusion_platform.study.fields import Section
+from fusion_platform.study.fields import Section, StudyPath
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.study.registry import RegistrySpec
-from fusion_platform.study.source import GdcSpec, ModalitySpec
+from fusion_platform.study.source import GdcSpec, ModalitySpec, SourceSpec
 from fusion_platform.study.transfer import TransferSpec
 
 KEY_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
@@ -49,6 +49,12 @@ class Study(Section):
     """Where five or more sites or batches are known, the default learners may discount the features that differ
     between them. Inner folds of whole sites decide. `false` turns it off."""
 
+    gene_symbols: StudyPath | None = None
+    """For each modality of genes that has none of its own."""
+
+    gene_sets: StudyPath | None = None
+    """Likewise."""
+
     gdc: GdcSpec | None = None
     """The GDC projects from which labels and modalities may come."""
 
@@ -70,6 +76,19 @@ class Study(Section):
         if not re.fullmatch(KEY_PATTERN, key):
             raise ValueError(f"use up to 64 lower-case letters, digits and hyphens, not {key!r}")
         return key
+
+    @field_validator("modalities", mode="before")
+    @classmethod
+    def _share_gene_files(cls, modalities: Any, info: ValidationInfo) -> Any:
+        def with_files(given: Any) -> Any:
+            if not (isinstance(given, dict) and (spec := SourceSpec.kinds.get(str(given.get("kind"))))):
+                return given
+            shared = [key for key in ("gene_symbols", "gene_sets") if key in spec.model_fields and info.data.get(key)]
+            return {key: info.data[key] for key in shared} | given
+
+        return (
+            {name: with_files(one) for name, one in modalities.items()} if isinstance(modalities, dict) else modalities
+        )
 
     @field_validator("modalities")
     @classmethod

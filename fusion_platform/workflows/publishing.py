@@ -94,9 +94,9 @@ def publish(results: Results, registered: Registered | None = None) -> Published
 
 
 def _sound_report(results: Results) -> Path:
-    """The report's page. It is written again if one of its CSV files is damaged, since they are made together."""
+    """The report's page. It is written again if a table or a figure is damaged, since they are made together."""
     page = report(results)
-    sheets = [path for path in checksums.recorded_in(page.parent) if path.suffix == ".csv"]
+    sheets = [path for path in checksums.recorded_in(page.parent) if path.suffix != ".html"]
     if lost := [path for path in sheets if not results.run.store.has(path)]:
         for path in lost:
             checksums.forget(path)

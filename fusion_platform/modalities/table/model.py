@@ -12,6 +12,7 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.matrix import Matrix
+from fusion_platform.learners.tabular.set_scores import OnSetScores
 from fusion_platform.learners.terms import Terms
 from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.table.feature_names import FeatureFinder
@@ -154,6 +155,8 @@ class TableModel(ModalityModel):
                 yield terms
 
     def term_names(self) -> pl.DataFrame:
+        if isinstance(self.learner, OnSetScores):
+            return pl.DataFrame(dict.fromkeys(("feature", "symbol"), self.learner.names.tolist()))
         names, symbols = self.features[self.positions], self.term_symbols_
         if symbols is None and self.symbols_ is not None:
             by_position = dict(zip(self.needed.tolist(), self.symbols_.tolist(), strict=True))

@@ -40,7 +40,9 @@ class OmicsTrainer(TableTrainer):
         spec = self.spec
         if spec.normalization:
             self.build(NORMALIZATIONS, spec.normalization, "normalization")
-        picks_its_own = isinstance(self.learner, NestedChoice) or self.learner.within_sample
+        picks_its_own = (
+            isinstance(self.learner, NestedChoice) or self.learner.within_sample or self.modality.scores_sets
+        )
         if spec.signature and outcome.signature and not spec.selection and not picks_its_own:
             size = SIGNATURE_SIZE if spec.signature is True else spec.signature
             self.selector = self.build(outcome.selections, Choice(method=outcome.signature), "selection")

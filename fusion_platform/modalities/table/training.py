@@ -13,10 +13,11 @@ import polars as pl
 from sklearn.base import clone
 
 from fusion_platform.core import persistence
-from fusion_platform.core.errors import FusionError
+from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.files import read_json, write_json
 from fusion_platform.learners.tabular.nested import NestedChoice
 from fusion_platform.learners.tabular.reduction import Reduced
+from fusion_platform.learners.tabular.set_scores import OnSetScores
 from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FeatureSet, Fold
 from fusion_platform.modalities.table.model import TableModel
@@ -24,12 +25,11 @@ from fusion_platform.modalities.table.within_sample import WITHIN_SAMPLE, AsMeas
 from fusion_platform.modalities.training import MAIN, Trainer
 from fusion_platform.omics.normalizer import FilledValues, Normalizer
 from fusion_platform.outcomes.base import Outcome
+from fusion_platform.sources.omics.gene_sets import FEWEST_GENES, MOST_GENES, members_among
 from fusion_platform.sources.tabular.tables import numbered
 from fusion_platform.store.steps import Step
 from fusion_platform.study.fields import Choice
 from fusion_platform.study.kinds.tables import TableSpec
-
-IMPORTANCES_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class TableTrainer(Trainer):
         main = Variant(selection.size if selection else None, spec.reduction, self.chosen_learner(outcome.learners))
         self.by_variant = {MAIN: main}
         self.learner = self.make_learner(main)
-        self.takes_prior = self.learner.takes_prior and not selection
+        self.takes_prior = self.learner.takes_prior and not selection and not self.modality.scores_sets
         self.selector = self.build(outcome.selections, selection, "selection") if selection else None
         for size in selection.compare_sizes if selection else ():
             if size != main.size:
@@ -72,6 +72,10 @@ class TableTrainer(Trainer):
                 f"modalities.{self.name}: {recipe.learner.method} takes measurements that share a unit, such as "
                 "expression, and picks its own. It goes with no `selection`, `reduction`, clinical table or image."
             )
+        if self.modality.scores_sets and (learner.within_sample or isinstance(learner, NestedChoice)):
+            raise FusionError(
+                f"modalities.{self.name}: {recipe.learner.method} picks genes, so it takes no `pathway_scores`."
+            )
         if recipe.reduction is None:
             return learner
         return Reduced(self.build(self.outcome.reductions, recipe.reduction, "reduction"), learner, self.seed)
@@ -85,7 +89,8 @@ class TableTrainer(Trainer):
         return other
 
     def settings(self, variant: str) -> Any:
-        return self.preparation(), self.spec.selection, self.by_variant[variant]
+        sets = [self.modality.set_scores_key] * self.modality.scores_sets
+        return self.preparation(), self.spec.selection, self.by_variant[variant], *sets
 
     def preparation(self) -> Any:
         """Every setting that the normaliser and `candidates` depend on."""
@@ -114,7 +119,8 @@ class TableTrainer(Trainer):
         recipe = self.variant_in(fold, variant)
         ranked = persistence.load(self.ranking(fold).run()).ranking_ if recipe.size else None
         normalizer, columns, values = self._normalized(fold, self.make_learner(recipe).within_sample)
-        context = fold.context_with_prior(normalizer.kept_ if columns is None else normalizer.kept_[columns])
+        positions = normalizer.kept_ if columns is None else normalizer.kept_[columns]
+        context = fold.context_with_prior(positions)
         if recipe.size and ranked is not None and self.selector:
             chosen = ranked[: self.count(recipe.size, values.shape[1])]
             reselect = partial(self.selector.reselect, values, fold.train.y, len(chosen))
@@ -123,8 +129,13 @@ class TableTrainer(Trainer):
             )
             columns, values = _within(columns, chosen), values[:, chosen]
 
+        learner = self.make_learner(recipe)
+        if self.modality.scores_sets:
+            learner, chosen = self._on_set_scores(learner, fold, positions)
+            columns, values = _within(columns, chosen), values[:, chosen]
+
         started = time.perf_counter()
-        learner = self.make_learner(recipe).fit(values, fold.train.y, context)
+        learner = learner.fit(values, fold.train.y, context)
         # Beside the model and not in it, so that the same data always gives the same model.
         write_json(self._timing_path(fold, variant), {"seconds": time.perf_counter() - started})
         if isinstance(learner, NestedChoice) or learner.within_sample:
@@ -152,26 +163,39 @@ class TableTrainer(Trainer):
         ranked = persistence.load(self.ranking(fold).run()).ranking_
         return self._listed(fold, normalizer.kept_[_within(self.candidates(fold.features, normalizer), ranked)])
 
+    def offered(self, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the stored features that a model may use, and their normalised values in training."""
+        normalizer, columns, values = self._normalized(fold)
+        return normalizer.kept_ if columns is None else normalizer.kept_[columns], values
+
     def tables(self, features: FeatureSet, folds: Sequence[Fold]) -> dict[str, pl.LazyFrame]:
-        parts: dict[str, list[pl.DataFrame]] = {"signatures": [], "importances": [], "training_times": []}
+        parts: dict[str, list[pl.DataFrame]] = {"signatures": [], "training_times": []}
         for fold in folds:
             if self.selector or isinstance(self.learner, NestedChoice):
                 parts["signatures"].append(self.signature(fold))
             for variant in self.variants_in(fold):
                 model = self.load_model(fold, variant)
                 parts["training_times"].append(self._training_time(fold, variant, model))
-                if variant == MAIN and model.learner.importances_ is not None:
-                    parts["importances"].append(self._importances(fold, model))
         return {table: pl.concat(rows).lazy() for table, rows in parts.items() if rows}
 
     def in_words(self, features: FeatureSet) -> str:
-        return self._learner_in_words(self.outcome.learners, features)
+        words = self._learner_in_words(self.outcome.learners, features)
+        if not self.modality.scores_sets:
+            return words
+        count = len(members_among(self.modality.gene_sets, self.modality.named(features)))
+        words = self._learner_in_words(self.outcome.learners, replace(features, dimensions=count))
+        return f"reduced to a score for each of up to {count} gene sets (the mean of its genes' z-scores) and {words}"
 
-    def _importances(self, fold: Fold, model: TableModel) -> pl.DataFrame:
-        importances = model.learner.importances_.astype(np.float64)
-        top = np.argsort(-importances, kind="stable")[: min(IMPORTANCES_SHOWN, np.count_nonzero(importances))]
-        listed = self._listed(fold, model.positions[top])
-        return listed.with_columns(importance=importances[top])
+    def _on_set_scores(self, learner: Any, fold: Fold, positions: np.ndarray) -> tuple[OnSetScores, np.ndarray]:
+        """The learner with set scores before it, and which of the features at `positions` those take."""
+        features = self.modality.named(fold.features)[positions]
+        if not (sets := members_among(self.modality.gene_sets, features)):
+            raise FusionError(
+                f"no set in `gene_sets` has {FEWEST_GENES} to {MOST_GENES} genes among the features, which are named "
+                f"like {some_of(features['symbol'][:3], 3)}. `gene_symbols` can map their ids to symbols."
+            )
+        chosen, members = np.unique(np.concatenate([*sets.values()]), return_inverse=True)
+        return OnSetScores(learner, np.array([*sets]), np.array([*map(len, sets.values())]), members), chosen
 
     def _training_time(self, fold: Fold, variant: str, model: TableModel) -> pl.DataFrame:
         seconds = (read_json(self._timing_path(fold, variant)) or {}).get("seconds")

@@ -73,6 +73,9 @@ class BagModel(ModalityModel):
     def pool(self, raws: Sequence[Any]) -> Any:
         return SeveralSlides([slide for raw in raws for slide in _slides(raw)])
 
+    def unpool(self, given: Any) -> Sequence[Any]:
+        return _slides(given)
+
     def example(self) -> Any:
         return [[0.0] * self.dimensions]
 

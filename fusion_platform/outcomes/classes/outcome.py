@@ -15,7 +15,7 @@ from fusion_platform.evaluation.shortcuts import errors_removed, variance_explai
 from fusion_platform.learners.selection.rankings import SELECTIONS
 from fusion_platform.learners.tabular.methods import LEARNERS, REDUCTIONS
 from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome
-from fusion_platform.outcomes.classes import metrics
+from fusion_platform.outcomes.classes import metrics, reasons
 from fusion_platform.outcomes.classes.decision import Decision
 
 
@@ -55,6 +55,10 @@ class Classes(Outcome):
         if settings.get("positive") not in (None, *labels):
             raise FusionError(f"evaluation.positive: {settings['positive']!r} is none of {', '.join(labels)}.")
         return cls(labels, **settings)
+
+    @property
+    def telling_columns(self) -> list[int]:
+        return [self._shown_class] if len(self.columns) == 2 else super().telling_columns
 
     def targets(self, labels: pl.Series) -> np.ndarray:
         return labels.cast(pl.Enum(self.columns)).to_physical().cast(pl.Int64).to_numpy()
@@ -130,6 +134,15 @@ class Classes(Outcome):
         )
         return called, sentence, self.columns.index(called)
 
+    def reasons(self, decision: Decision, answer: Mapping[str, Any]) -> list[Block]:
+        return reasons.reasons(decision, self.columns, answer)
+
+    def conflict(self, decision: Decision, scores: Mapping[str, np.ndarray]) -> str | None:
+        return reasons.conflict(decision, self.columns, scores)
+
+    def cuts(self, decision: Decision) -> dict[str, float]:
+        return {} if decision.cut_ is None else {str(self.positive): decision.cut_}
+
     def long_form(self, rows: pl.DataFrame) -> pl.DataFrame:
         number = pl.col("class").cast(pl.Enum(self.columns)).to_physical()
         return super().long_form(rows).with_columns(pl.col("in_set").arr.get(number))
@@ -160,10 +173,10 @@ class Classes(Outcome):
         return report.blocks(estimates, self.columns, self._shown_class, self.coverage)
 
     def picture(self, estimates: Estimates) -> bytes:
-        from fusion_platform.evaluation.plots import draw
+        from fusion_platform.evaluation.plots import png
         from fusion_platform.outcomes.classes.plots import roc
 
-        return draw(roc, estimates.main_models, self.columns, self._shown_class, image_format="png")
+        return png(roc, estimates.main_models, self.columns, self._shown_class)
 
     def methods(self) -> list[str]:
         sentences = ["The AUC is the mean over classes of each class against the rest."]

@@ -8,7 +8,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
 from fusion_platform.evaluation.metrics import auc, confusions
-from fusion_platform.evaluation.plots import COLOURS, Models, panels
+from fusion_platform.evaluation.plots import COLOURS, Models, panels, wrapped
 
 
 def roc(models: Models, classes: list[str], positive: int) -> Figure:
@@ -35,7 +35,13 @@ def calibration(models: Models, classes: list[str], positive: int) -> Figure:
 
 
 def confusion(models: Models, classes: list[str]) -> Figure:
-    figure, every = panels(len(models), max(2.7, 1.5 + 0.3 * len(classes)))
+    """Names that would not fit under the columns are given numbers."""
+    names = columns = list(map(wrapped, classes))
+    if len(classes) * max(map(len, classes)) > 24:
+        columns = [str(number + 1) for number in range(len(classes))]
+        names = [f"{name} ({number})" for name, number in zip(names, columns, strict=True)]
+    side, longest = max(1.6, 0.3 * len(classes)), max(len(line) for name in names for line in name.split("\n"))
+    figure, every = panels(len(models), side + 0.5 + 0.062 * longest, side + 0.9)
     for axes, (model, rows) in zip(every, models.items(), strict=True):
         counts = confusions(rows["y"].to_numpy(), rows["called"].to_numpy(), len(classes), np.ones((1, len(rows))))[0]
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -43,10 +49,10 @@ def confusion(models: Models, classes: list[str]) -> Figure:
         for (true, called), count in np.ndenumerate(counts):
             colour = "white" if shares[true, called] > 0.6 else "black"
             axes.text(called + 0.5, true + 0.5, f"{count:.0f}", ha="center", va="center", color=colour)
-        middles, slant = np.arange(len(classes)) + 0.5, 45 if len("".join(classes)) > 24 else 0
-        axes.set_xticks(middles, classes, rotation=slant)
-        axes.set_yticks(middles, classes)
-        axes.set(title=model, xlabel="Predicted", ylabel="True", aspect="equal", frame_on=False)
+        middles = np.arange(len(classes)) + 0.5
+        axes.set_xticks(middles, columns, fontsize=7.5)
+        axes.set_yticks(middles, names, fontsize=7.5)
+        axes.set(title=wrapped(model), xlabel="Predicted", ylabel="True", aspect="equal", frame_on=False)
         axes.tick_params(length=0)
         axes.invert_yaxis()
     return figure
@@ -62,7 +68,7 @@ def _class_curves(
 ) -> Figure:
     """A panel per class against the rest; with two classes, one panel says it all."""
     numbers = [positive] if len(classes) == 2 else list(range(len(classes)))
-    figure, every = panels(len(numbers), 3.3)
+    figure, every = panels(1, 3.3) if len(numbers) == 1 else panels(len(numbers), 2.5, 2.7)
     for axes, number in zip(every, numbers, strict=True):
         axes.plot([0, 1], [0, 1], ":", color="0.6", linewidth=0.8)
         for index, (model, rows) in enumerate(models.items()):
@@ -70,8 +76,11 @@ def _class_curves(
             if own.any() and not own.all():
                 x, y, remark = curve(own, rows["scores"].to_numpy()[:, number], rows["stratum"].to_numpy())
                 colour = "black" if index == len(models) - 1 else COLOURS[index % len(COLOURS)]
-                axes.plot(x, y, color=colour, linewidth=1.2, marker=marker, markersize=3, label=model + remark)
-        axes.set(title=classes[number], xlabel=axis_labels[0], ylabel=axis_labels[1], aspect="equal")
+                axes.plot(
+                    x, y, color=colour, linewidth=1.2, marker=marker, markersize=3, label=wrapped(model, 14) + remark
+                )
+        axes.set_title(wrapped(classes[number]), fontsize=9)
+        axes.set(xlabel=axis_labels[0], ylabel=axis_labels[1], aspect="equal")
         if len(axes.lines) > 1:
-            axes.legend(loc="lower right", fontsize=7.5)
+            axes.legend(loc="lower right", fontsize=7.5, handlelength=1.2, labelspacing=0.3)
     return figure

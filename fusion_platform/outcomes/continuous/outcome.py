@@ -12,7 +12,7 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.part import located
 from fusion_platform.evaluation.blocks import Block
 from fusion_platform.evaluation.estimates import FUSED, Draws, Estimates
-from fusion_platform.outcomes.base import Outcome
+from fusion_platform.outcomes.base import Outcome, opposite_sides
 from fusion_platform.outcomes.continuous import leaks, metrics
 from fusion_platform.outcomes.continuous.intervals import Intervals
 
@@ -32,7 +32,7 @@ class Continuous(Outcome):
     headline = ("samples", "mae", "r2", "spearman", "pearson")
     compared = ("pearson", "mae", "spearman", "r2")
     chance = 0.0
-    score_word = "estimate"
+    score_word, has_units = "estimate", True
 
     @classmethod
     def of(cls, labels: list[str], **settings: Any) -> Self:
@@ -120,6 +120,22 @@ class Continuous(Outcome):
             sentence = f"Values that the model does not rule out: {answer['low']:.4g} to {answer['high']:.4g}."
         return f"{answer['estimate']:.4g}", sentence, 0
 
+    def reasons(self, decision: Intervals, answer: Mapping[str, Any]) -> list[Block]:
+        if not pd.isna(answer["low"]):
+            return [
+                f"The interval is the estimate give or take {answer['high'] - answer['estimate']:.4g}: the error "
+                f"within which {100 * (decision.coverage or 0):g}% of held-out training estimates from these modalities fell."
+            ]
+        if not decision.coverage:
+            return ["The study set no coverage, so there is no interval."]
+        why = (
+            "the input is far from the training data" if answer["far_from_training"] else "training had too few samples"
+        )
+        return [f"There is no interval, since {why}."]
+
+    def conflict(self, decision: Intervals, scores: Mapping[str, np.ndarray]) -> str | None:
+        return opposite_sides(scores, decision.baseline_)
+
     def tables(self, rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
         return {"estimates": rows.with_columns(value="y", estimate=pl.col("scores").arr.get(0))}
 
@@ -148,10 +164,10 @@ class Continuous(Outcome):
         return report.blocks(estimates, self.coverage)
 
     def picture(self, estimates: Estimates) -> bytes:
-        from fusion_platform.evaluation.plots import draw
+        from fusion_platform.evaluation.plots import png
         from fusion_platform.outcomes.continuous.plots import scatter
 
-        return draw(scatter, estimates.main_models, image_format="png")
+        return png(scatter, estimates.main_models)
 
     def methods(self) -> list[str]:
         sentences = [

@@ -12,7 +12,7 @@ WORST_SHOWN = 10
 
 def blocks(estimates: Estimates, coverage: float | None) -> dict[str, list[Block]]:
     """By section."""
-    rows = estimates.fused().select("sample_id", "fold", value="y", estimate=pl.col("scores").arr.get(0))
+    rows = estimates.fused().select("sample_id", "patient_id", "fold", value="y", estimate=pl.col("scores").arr.get(0))
     worst = rows.sort(-(pl.col("estimate") - pl.col("value")).abs(), "sample_id").head(WORST_SHOWN)
     doubts = "The held-out samples whose label is furthest from the estimate, which is worth checking."
     return {

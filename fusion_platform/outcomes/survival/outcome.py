@@ -9,10 +9,10 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import located
-from fusion_platform.evaluation.blocks import Block
+from fusion_platform.evaluation.blocks import Block, Table
 from fusion_platform.evaluation.estimates import Draws, Estimates
 from fusion_platform.evaluation.shortcuts import errors_removed, variance_explained
-from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome
+from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome, opposite_sides
 from fusion_platform.outcomes.survival import metrics
 from fusion_platform.outcomes.survival.concordance import harrell_c
 from fusion_platform.outcomes.survival.curves import martingale_residuals
@@ -163,11 +163,32 @@ class Survival(Outcome):
             if (found := re.fullmatch(r"survival_(.+)_(\w+)", name))
         )
         sentence = (
-            f"The risk is {answer['risk']:+.2f}, as a log hazard ratio against the average training patient, and "
+            f"The risk is {answer['risk']:+z.2f}, as a log hazard ratio against the average training patient, and "
             f"higher than that of {answer['percentile']:.0f}% of them. "
             f"The chance of surviving without the event is {', '.join(chances)}."
         )
         return answer["risk_group"], sentence, 0
+
+    def reasons(self, decision: Prognosis, answer: Mapping[str, Any]) -> list[Block]:
+        if not len(decision.quantiles_):
+            return []
+        risk, (low, high) = answer["risk"], np.quantile(decision.quantiles_, [1 / 3, 2 / 3])
+        chances = {
+            "Time": [time_in_words(time, decision.unit) for time in decision.times],
+            "Average patient": decision.chances(np.array([decision.centre_]))[0],
+            "This patient": decision.chances(np.array([risk]))[0],
+        }
+        return [
+            f"The groups are the thirds of the training patients: low risk is below about {low:+z.3f}, and high risk "
+            f"above about {high:+z.3f}. Training gave risks a mean of {decision.centre_:+z.3f} and a calibration "
+            f"slope of {decision.slope_:.3f}. So the hazard is exp(slope \N{MULTIPLICATION SIGN} (risk - mean)) = "
+            f"{np.exp(decision.slope_ * (risk - decision.centre_)):.3f} times the average patient's, and the chance of "
+            "surviving is theirs to that power.",
+            Table("scores", "", pl.DataFrame(chances)),
+        ]
+
+    def conflict(self, decision: Prognosis, scores: Mapping[str, np.ndarray]) -> str | None:
+        return opposite_sides(scores, decision.centre_)
 
     def tables(self, rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
         y, risk = pl.col("y").arr, pl.col("scores").arr.get(0)
@@ -198,11 +219,11 @@ class Survival(Outcome):
         return report.blocks(estimates, self.times, self.unit)
 
     def picture(self, estimates: Estimates) -> bytes | None:
-        from fusion_platform.evaluation.plots import draw
+        from fusion_platform.evaluation.plots import png
         from fusion_platform.outcomes.survival import plots, report
 
         patients = report.patients_of(estimates)
-        return draw(plots.kaplan_meier, patients, self.unit, image_format="png") if len(patients) else None
+        return png(plots.kaplan_meier, patients, self.unit) if len(patients) else None
 
     def methods(self) -> list[str]:
         return [

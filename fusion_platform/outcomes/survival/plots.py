@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fusion_platform.evaluation.plots import COLOURS, panels
+from fusion_platform.evaluation.plots import COLOURS, PHONE_WIDTH, panels
 from fusion_platform.outcomes.survival.curves import LifeTable
 from fusion_platform.outcomes.survival.prognosis import RISK_GROUPS
 from fusion_platform.outcomes.survival.times import grid_to, time_in_words
@@ -17,7 +17,7 @@ _PATIENTS_PER_POINT, _MOST_POINTS = 40, 5
 def kaplan_meier(patients: pl.DataFrame, unit: str, remark: str = "") -> Figure:
     """A curve for each risk group, with its 95% band and marks for the censored, over the numbers at risk."""
     groups = {name: rows["y"].to_numpy() for name in RISK_GROUPS if len(rows := patients.filter(predicted=name))}
-    figure = Figure((6.2, 4.4), layout="constrained")
+    figure = Figure((PHONE_WIDTH, 4.2), layout="constrained")
     axes, counts = figure.subplots(2, sharex=True, height_ratios=[5, 1])
     end = patients["y"].to_numpy()[:, 0].max() or 1
     ticks = _ticks(end, unit)
@@ -32,7 +32,7 @@ def kaplan_meier(patients: pl.DataFrame, unit: str, remark: str = "") -> Figure:
             counts.text(tick, row, str((y[:, 0] >= tick).sum()), ha="center", va="center", color=colour)
     axes.set(ylabel="Survival", xlabel=unit.capitalize(), ylim=(0, 1.02), xlim=(-0.03 * end, 1.02 * end), xticks=ticks)
     axes.tick_params(labelbottom=True)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=7.5, columnspacing=1, borderaxespad=0)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), fontsize=8, labelspacing=0.3, borderaxespad=0)
     axes.text(0.99, 0.97, remark, transform=axes.transAxes, ha="right", va="top")
     counts.set_yticks(range(len(groups)), map(str.capitalize, groups))
     counts.set(ylim=(len(groups) - 0.5, -0.5), frame_on=False)
@@ -45,7 +45,7 @@ def calibration(patients: pl.DataFrame, times: list[float], unit: str) -> Figure
     """A panel for each time: the survival of patients with like predictions, against the mean of those."""
     y, chances = patients["y"].to_numpy(), patients["curve"].to_numpy()[:, np.searchsorted(grid_to(times), times)]
     count = int(np.clip(len(y) // _PATIENTS_PER_POINT, 2, _MOST_POINTS))
-    figure, every = panels(len(times), 3.0)
+    figure, every = panels(len(times), 2.5)
     for axes, time, predicted in zip(every, times, chances.T, strict=True):
         axes.plot([0, 1], [0, 1], ":", color="0.6", linewidth=0.8)
         bins = np.digitize(predicted, np.quantile(predicted, np.arange(1, count) / count))

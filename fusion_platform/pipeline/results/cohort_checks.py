@@ -173,7 +173,7 @@ def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
         return judge(check, None, f"The {what} is known for one {outcome.group_word} only.", line)
     area, name = np.nanmax(found), outcome.columns[int(np.nanargmax(found))]
     target = name if name in outcome.groups else "the outcome"
-    finding = f"The {what} alone predicts {target} with {outcome.headings[outcome.primary]} {area:.2f}."
+    finding = f"The {what} alone predicts {target} with {outcome.headings[outcome.primary]} {area:z.2f}."
     if check == "site_alone" and run.labels.sites_are_codes and name in run.labels.classes:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
     return judge(check, area, finding, line)

@@ -5,6 +5,7 @@ from scipy.stats import chi2_contingency, rankdata
 from scipy.stats.contingency import crosstab
 
 from fusion_platform.evaluation.audit import LEVEL, QUESTIONS, Check, judge
+from fusion_platform.evaluation.blocks import p_in_words
 from fusion_platform.evaluation.chance import CROSS_VALIDATION, p_above_chance, within_strata
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import confounders, depth_groups, site_word
@@ -57,10 +58,10 @@ def _above_chance_elsewhere(evaluation: Evaluation) -> Check:
     if lowest > chance:
         return judge(name, lowest, f"{finding}.", chance)
     if usual["value"] - apart["value"] <= QUESTIONS["site_drop"].threshold:
-        return judge(name, None, f"{finding}: no clear fall from {usual['value']:.3f}, and no clear signal.")
+        return judge(name, None, f"{finding}: no clear fall from {usual['value']:z.3f}, and no clear signal.")
     if (share := _largest_site_fold(evaluation)) > LARGEST_SITE:
         return judge(name, None, f"{finding}, which is no test: one fold holds {share:.0%} of the patients.")
-    return judge(name, lowest, f"{finding}: it falls to chance, from {usual['value']:.3f}.", chance)
+    return judge(name, lowest, f"{finding}: it falls to chance, from {usual['value']:z.3f}.", chance)
 
 
 def _largest_site_fold(evaluation: Evaluation) -> float:
@@ -130,9 +131,9 @@ def _site_drop(evaluation: Evaluation) -> Check:
     model = max(drops, key=severity)
     usual, apart, allowed = drops[model]
     finding = f"With whole {site_word(evaluation.run)}s held out, the {evaluation.heading} of {model} "
-    finding += f"goes from {usual:.3f} to {apart:.3f}"
+    finding += f"goes from {usual:z.3f} to {apart:z.3f}"
     if model != FUSED and FUSED in drops and len(evaluation.run.trained) > 1:
-        finding += ", and of fusion from {:.3f} to {:.3f}".format(*drops[FUSED])
+        finding += ", and of fusion from {:z.3f} to {:z.3f}".format(*drops[FUSED])
     return judge("site_drop", usual - apart, f"{finding}.", round(allowed, 3))
 
 
@@ -145,9 +146,9 @@ def _fusion_gain(evaluation: Evaluation) -> Check:
     against = f"its best modality, {best}, on the same {row['samples']} samples"
     if row["low"] is None:
         return judge("fusion_gain", row["difference"], f"Fusion has the {evaluation.heading} of {against}.")
-    gain = f"{evaluation.heading} {row['difference']:+.3f}"
+    gain = f"{evaluation.heading} {row['difference']:+z.3f}"
     verdict = "better than" if row["low"] > 0 else "worse than" if row["high"] < 0 else "not clearly better than"
-    interval = f"95% interval {row['low']:+.3f} to {row['high']:+.3f}, p = {row['p']:.3f}"
+    interval = f"95% interval {row['low']:+z.3f} to {row['high']:+z.3f}, {p_in_words(row['p'])}"
     return judge(
         "fusion_gain",
         row["low"],
@@ -161,6 +162,6 @@ def _p(evaluation: Evaluation, rows: pl.DataFrame, strata: str, units: str) -> f
 
 
 def _with_interval(area: dict[str, float]) -> str:
-    return f"{area['value']:.3f}" + (
-        "" if area["low"] is None else f" (95% interval {area['low']:.3f} to {area['high']:.3f})"
+    return f"{area['value']:z.3f}" + (
+        "" if area["low"] is None else f" (95% interval {area['low']:z.3f} to {area['high']:z.3f})"
     )

@@ -3,14 +3,17 @@
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from fusion_platform.core import persistence
 from fusion_platform.core.keys import code_key, key_of
 from fusion_platform.evaluation.audit import Check
-from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, POOLED
+from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, FUSED, POOLED
 from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.modalities.data import FINAL
+from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.external.cohort import ExternalCohort, external_cohorts
 from fusion_platform.pipeline.external.validation import Validation
 from fusion_platform.pipeline.results.cohort_checks import audit_cohort
@@ -40,7 +43,8 @@ class Results:
         shown = study.cancer_type, study.title, study.note, study.synthetic, study.evaluation.resamples
         limits = [(check.threshold, check.passed) for check in self.cohort_checks]
         externals = [external.key for external in self.externals]
-        return key_of(code_key(), shown, limits, predictions, files, run.exclusions, run.cohort.warnings, externals)
+        left_out, genes = (run.exclusions, run.cohort.warnings), self.explanations.key
+        return key_of(code_key(), shown, limits, predictions, files, left_out, externals, genes)
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
@@ -129,8 +133,15 @@ class Results:
     def write_tables(self) -> list[Path]:
         return tables.write_tables(self.run.store, self.run.study.cancer_type, self.key, self.tables)
 
+    def decision(self, split: Split) -> Any:
+        """That of the split's fused model."""
+        return persistence.load(self.fusing.fitted(split).run())[FUSED][1]
+
     def final_model(self) -> FusedModel:
-        return self.fusing.model(self.run.splits[-1])
+        model = self.fusing.model(self.run.splits[-1])
+        for name in self.explanations.trainers:
+            self.explanations.name_terms(name, model.modalities[name])
+        return model
 
     def _modality_tables(self, name: str) -> dict[str, pl.LazyFrame]:
         run, features, samples = self.run, self.run.features(name), self.run.cohort.samples(name)
@@ -140,7 +151,7 @@ class Results:
             shared = consensus(signatures.filter(pl.col("fold") != FINAL)).with_columns(fold=pl.lit("consensus"))
             found["signatures"] = pl.concat([signatures, shared], how="diagonal_relaxed").lazy()
         found |= self.explanations.tables(name)
-        for table in found.keys() & {"signatures", "importances", "feature_weights", "contributions"}:
+        for table in found.keys() & {"signatures", "contributions"}:
             found[table] = self.explanations.named(name, found[table])
         shape = {"items": len(features.items), "dimensions": features.dimensions}
         return found | {

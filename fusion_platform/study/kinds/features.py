@@ -3,11 +3,11 @@
 from typing import Literal
 
 from fusion_platform.study.fields import StudyPath
-from fusion_platform.study.kinds.tables import TableSpec
+from fusion_platform.study.kinds.tables import GenesSpec
 from fusion_platform.study.labels import Word, Words
 
 
-class FeaturesSpec(TableSpec):
+class FeaturesSpec(GenesSpec):
     modality = "fusion_platform.modalities.table.features:Features"
     gdc_data = ("mutations", "copy_number", "copy_number_absolute", "copy_number_ascat2", "copy_number_wgs", "proteins")
 

@@ -46,7 +46,24 @@ class TableSpec(SourceSpec):
     """Other classifiers to evaluate beside it, on the same features."""
 
 
-class OmicsSpec(TableSpec):
+class GenesSpec(TableSpec):
+    gene_symbols: StudyPath | None = None
+    """A table of the features' ids and their `symbol`, for ids that no file explains, such as an array's probes."""
+
+    gene_sets: StudyPath | None = None
+    """A GMT file. The report then says which of its sets the model's weights favour."""
+
+    pathway_scores: StrictBool = False
+    """Learn from a score for each of the `gene_sets`, in place of the genes."""
+
+    @model_validator(mode="after")
+    def _check_pathway_scores(self) -> Self:
+        if self.pathway_scores and (not self.gene_sets or self.selection or self.reduction):
+            raise ValueError("`pathway_scores` needs `gene_sets`, and takes the place of `selection` and `reduction`")
+        return self
+
+
+class OmicsSpec(GenesSpec):
     samples_in: Literal["rows", "columns"] | None = None
     """Which way a matrix lies. Needed only where its ids and header cannot tell."""
 
