@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.slides.formats import slide_stem
 from fusion_platform.sources.identity.barcodes import canonical_id
 from fusion_platform.store import catalogue, runs
 from fusion_platform.store.matrices import StoredMatrix
@@ -85,7 +86,7 @@ class FeatureStore:
         slide = (pl.col("tile") == 0).cum_sum() - 1  # each file numbers its tiles from 0
         tiles = pl.concat(scans, how="diagonal_relaxed").select(
             pl.lit(pl.Series("sample_id", sample_ids)).gather(slide),
-            pl.lit(pl.Series("slide_id", [PurePosixPath(item).stem for item in items])).gather(slide),
+            pl.lit(pl.Series("slide_id", [slide_stem(item) for item in items])).gather(slide),
             "tile",
             pl.exclude("tile"),
         )

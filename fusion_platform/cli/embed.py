@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.slides.formats import SLIDE_SUFFIXES, slide_stem, slides_among
 from fusion_platform.slides.recipe import DEFAULT_ENCODER, Precision, Quality, Recipe, Stain, check_scale
 
 
@@ -22,7 +23,7 @@ def embed(
     quality: Annotated[Quality, typer.Option(help="The rule for keeping a tile.")] = Recipe.quality,
     remove_pen: Annotated[bool, typer.Option("--remove-pen/--keep-pen")] = Recipe.remove_pen,
     stain: Annotated[Stain | None, typer.Option(help="Normalise each slide's stains.")] = Recipe.stain,
-    openslide: Annotated[bool, typer.Option("--openslide", help="Decode every format with OpenSlide.")] = False,
+    openslide: Annotated[bool, typer.Option("--openslide", help="Prefer OpenSlide to our own reader.")] = False,
 ) -> None:
     """Tile and encode slides into .h5 files.
 
@@ -48,7 +49,8 @@ def embed(
         result = results[path]
         if isinstance(result, dict):
             how = f"{result['tile_mpp']:.4g} um/px, {result['precision']}, {result['reader']} reader"
-            print(f"{out / path.stem}.h5: {result['tiles']} tiles at {how}")
+            plane = f", focal plane {result['plane']} (the sharpest)" if result["plane"] else ""
+            print(f"{out / slide_stem(path.name)}.h5: {result['tiles']} tiles at {how}{plane}")
         else:
             console.print(f"{path.name}: set aside: {result.reason if isinstance(result, Lost) else result}.")
     if failed := sum(not isinstance(result, dict) for result in results.values()):
@@ -73,14 +75,14 @@ def _embed_one(out: Path, settings: dict[str, Any], with_bar: bool, path: Path) 
             embedding = embed_slide(path, threads=worker_count(), progress=progress, **settings)
         except (UnusableSlide, PermissionError) as fault:
             return str(fault)
-    write_features(out, path.stem, embedding)
+    write_features(out, slide_stem(path.name), embedding)
     return embedding.facts
 
 
 def _sizes_of(arguments: list[Path]) -> dict[Path, int]:
     """Each slide that the arguments name, with the bytes that it takes."""
-    from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
-    from fusion_platform.sources.listing import walk
+    from fusion_platform.core.progress import console
+    from fusion_platform.sources.listing import sort_out, walk
 
     paths = []
     for argument in arguments:
@@ -88,13 +90,14 @@ def _sizes_of(arguments: list[Path]) -> dict[Path, int]:
             raise FusionError(f"{argument} does not exist.")
         found = [argument]
         if argument.is_dir():
-            named = (path for path in walk(argument) if path.suffix.lower() in SLIDE_SUFFIXES)
-            found = [path for path in named if not path.name.endswith(".masks.jpg")]
+            found, unread = sort_out(argument, walk(argument), SLIDE_SUFFIXES)
+            for name, reason in unread.items():
+                console.print(f"{name}: passed over: {reason}.")
         if not found:
             raise FusionError(f"No file in {argument} ends in {', '.join(SLIDE_SUFFIXES)}.")
         paths += [path.absolute() for path in found]
     slides = slides_among(list(dict.fromkeys(paths)))
-    stems = Counter(path.stem.casefold() for path in slides)
-    if clashing := [str(path) for path in slides if stems[path.stem.casefold()] > 1]:
+    stems = Counter(slide_stem(path.name).casefold() for path in slides)
+    if clashing := [str(path) for path in slides if stems[slide_stem(path.name).casefold()] > 1]:
         raise FusionError(f"These slides would be written to the same .h5 file: {some_of(clashing)}. Rename one.")
     return {path: sum(part.stat().st_size for part in (path, *parts)) for path, parts in slides.items()}

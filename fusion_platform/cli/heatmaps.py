@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,12 @@ def heatmaps(
     mpp: Annotated[
         float | None, typer.Option(min=0.01, help="The slides' microns per pixel, for positions that STAMP stored.")
     ] = None,
+    scans: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, file_okay=False, help="The MIRAX or SCN slides that another tool's embeddings are of."
+        ),
+    ] = None,
 ) -> None:
     """Write each slide's heatmap, and a GeoJSON for QuPath.
 
@@ -21,5 +28,5 @@ def heatmaps(
     from fusion_platform.study.loading import load_study
     from fusion_platform.workflows.heatmap_export import export_heatmaps
 
-    for line in export_heatmaps(StudyRun(load_study(study)), out, slide or [], mpp):
+    for line in export_heatmaps(StudyRun(load_study(study)), out, slide or [], mpp, scans):
         print(line)

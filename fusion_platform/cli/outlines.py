@@ -22,5 +22,5 @@ def outlines(study: StudyPath, out: OutFolder) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(overlay, target)
         print(f"{modality.name}: {len(features.items)} pictures in {folder}")
-        for exclusion in features.left_out:
+        for exclusion in run.files[modality.name].left_out + features.left_out:
             print(f"  left out {exclusion.item}: {exclusion.reason}")

@@ -16,6 +16,8 @@ class Layout:
     thumbnail: np.ndarray | None = None
     extent: tuple[int, int] | None = None
     """The width and height that the thumbnail spans."""
+    origin: tuple[int, ...] = (0, 0)
+    """The level-0 x and y at which the scanned area starts."""
 
     def squares(self) -> np.ndarray:
         """Tiles x 4 corners x 2."""

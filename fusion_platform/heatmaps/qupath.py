@@ -13,13 +13,16 @@ COLOURS = [(0, 114, 178), (213, 94, 0), (0, 158, 115), (240, 228, 66), (204, 121
 
 
 def geojson(heatmap: Heatmap, mpp: float | None = None) -> dict[str, Any]:
-    """A tile object for each tile, in level-0 pixels. `mpp`, the slide's scale, is needed for positions in microns."""
+    """A tile object for each tile, in level-0 pixels. `mpp`, the slide's scale, is needed for positions in microns.
+
+    QuPath crops a slide to its scanned area, so positions count from that area's corner.
+    """
     squares = heatmap.layout.squares()
     if heatmap.layout.in_microns:
         if not mpp:
             raise FusionError("the tiles' positions are in microns, and QuPath needs pixels; give the slide's --mpp")
         squares = squares / mpp
-    rings = np.rint(squares[:, [0, 1, 2, 3, 0]]).astype(int).tolist()
+    rings = np.rint(squares[:, [0, 1, 2, 3, 0]] - heatmap.layout.origin).astype(int).tolist()
     classes = [{"name": name, "color": colour} for name, colour in zip(heatmap.classes, cycle(COLOURS))]
     measured = {
         heatmap.title(number): column.astype(float).round(4).tolist()

@@ -1,16 +1,17 @@
 """Reads radiographs and their masks, and brings them to one scale."""
 
 import io
+import struct
 from dataclasses import dataclass
 
 import numpy as np
-import pydicom
 from PIL import Image, ImageOps
-from pydicom.pixels import apply_modality_lut
+from pydicom.errors import BytesLengthException
 
+from fusion_platform.core.dicom_files import START_BYTES, starts_as_dicom
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.read_errors import cause_of
-from fusion_platform.radiographs import dicom_codecs  # noqa: F401  # registers its decoders
+from fusion_platform.radiographs import dicom
 
 PICTURE_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 IMAGE_SUFFIXES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
@@ -18,7 +19,10 @@ MOST_PIXELS = 64_000_000
 LONGEST_WORKING_SIDE = 4096
 _WINDOW = (0.5, 99.5)
 # What the decoders raise on a damaged file.
-_UNREADABLE = (OSError, ValueError, RuntimeError, AttributeError, KeyError, TypeError, Image.DecompressionBombError)
+_UNREADABLE = (
+    *(OSError, ValueError, RuntimeError, AttributeError, KeyError, TypeError, EOFError, struct.error),
+    *(BytesLengthException, Image.DecompressionBombError),
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Radiograph:
     """Rows x columns; bone is bright."""
     spacing: tuple[float, float] | None = None
     """Millimetres between rows and between columns, where the file says."""
+    padding: np.ndarray | None = None
+    """The mask of the pixels that only fill the frame. They have the darkest shade."""
 
     def working_shape(self, size: int, mm_per_pixel: float | None) -> tuple[int, int]:
         """Rows and columns with square pixels: `mm_per_pixel` wide if given, or else `size` along the longer side."""
@@ -43,7 +49,8 @@ class Radiograph:
     def standardised(self, shape: tuple[int, int]) -> np.ndarray:
         """Resampled, and stretched to 0-1 so that bit depth and linear windowing make no difference."""
         pixels = resample(self.pixels, shape)
-        low, high = np.percentile(pixels, _WINDOW)
+        exposed = pixels if self.padding is None else pixels[resample(self.padding, shape) == 0]
+        low, high = np.percentile(exposed, _WINDOW) if exposed.size else (0, 0)
         if not high > low:
             raise FusionError("the image is blank")
         return np.clip((pixels - low) / (high - low), 0, 1)
@@ -52,7 +59,7 @@ class Radiograph:
 def decode_radiograph(data: bytes) -> Radiograph:
     """Read the bytes of a DICOM, PNG, JPEG, TIFF or BMP file."""
     try:
-        return _from_dicom(data) if data[128:132] == b"DICM" else Radiograph(_from_picture(data))
+        return _from_dicom(data) if starts_as_dicom(data[:START_BYTES]) else Radiograph(_from_picture(data))
     except _UNREADABLE as error:
         raise FusionError(f"not a readable DICOM, PNG, JPEG, TIFF or BMP image ({_why(error)})") from None
 
@@ -74,15 +81,11 @@ def resample(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 
 def _from_dicom(data: bytes) -> Radiograph:
-    dataset = pydicom.dcmread(io.BytesIO(data))
-    if int(dataset.get("NumberOfFrames") or 1) > 1 or dataset.SamplesPerPixel > 1:
-        raise FusionError("the DICOM file holds several frames or colours, and a radiograph has one")
+    dataset = dicom.read_dataset(data)
     _check_size(dataset.Columns, dataset.Rows)
-    pixels = apply_modality_lut(dataset.pixel_array, dataset).astype(np.float32)
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
-        pixels = pixels.max() - pixels
+    pixels, padding = dicom.shades_and_padding(dataset)
     spacing = dataset.get("PixelSpacing") or dataset.get("ImagerPixelSpacing")
-    return Radiograph(pixels, (float(spacing[0]), float(spacing[1])) if spacing and min(spacing) > 0 else None)
+    return Radiograph(pixels, (float(spacing[0]), float(spacing[1])) if spacing and min(spacing) > 0 else None, padding)
 
 
 def _from_picture(data: bytes, on_black: bool = False) -> np.ndarray:

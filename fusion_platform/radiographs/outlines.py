@@ -12,7 +12,7 @@ from fusion_platform.radiographs.features import tumour_features
 from fusion_platform.radiographs.graph_cut import graph_cut
 from fusion_platform.radiographs.images import Radiograph, resample
 
-VERSION = 1
+VERSION = 2
 """Raise it when a radiograph would get another outline or other features."""
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.

@@ -17,7 +17,7 @@ from fusion_platform.serving.bundle import Intake
 from fusion_platform.serving.matching import Found, Gathered, Served, as_one, by_sample, match_samples
 from fusion_platform.serving.reading import blamed_on
 from fusion_platform.serving.table_ids import TableIds, table_ids
-from fusion_platform.slides.formats import slides_among
+from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.identity.barcodes import id_key, parse_barcode
 from fusion_platform.sources.identity.patient_cells import named_patients
@@ -97,16 +97,16 @@ def _listed(name: str, intake: Intake, path: Path, scratch: Path, skipped: list[
     listing = list_files(
         name,
         SourceSpec(kind=intake.kind, path=path),
-        (*intake.suffixes, ".h5") if intake.kind == "slides" else tuple(intake.suffixes),
+        (*SLIDE_SUFFIXES, ".h5") if intake.kind == "slides" else tuple(intake.suffixes),
         lambda archive: unpack(archive, Path(tempfile.mkdtemp(dir=scratch), "cart")),
     )
     skipped += listing.left_out
     ids = {file.path: file.source_id for file in listing.files}
     if intake.kind != "slides":
         return ids
-    # `fusion embed` writes a picture of the masks beside each `.h5`. Those embeddings serve where there is no slide.
+    # The embeddings that `fusion embed` wrote serve where there is no slide.
     embeddings = [file for file in ids if file.suffix.lower() == ".h5"]
-    slides = slides_among([file for file in ids if not file.name.lower().endswith((".h5", ".masks.jpg"))])
+    slides = slides_among([file for file in ids if file not in embeddings])
     return {file: ids[file] for file in slides or embeddings}
 
 

@@ -84,6 +84,8 @@ def embed_slide(
         "reader": slide.reader,
         "width": slide.width,
         "height": slide.height,
+        "origin": slide.origin,
+        "plane": slide.plane,
         "scan_mpp": grid.scan_mpp,
         "scale_stated": grid.scale_stated,
         "tile_mpp": grid.scan_mpp * grid.extent / recipe.tile_size,

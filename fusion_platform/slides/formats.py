@@ -4,10 +4,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from fusion_platform.core.dicom_files import is_dicom
+
+_TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
+_DICOM_SUFFIXES = (".dcm", ".dicom")
 SLIDE_SUFFIXES = (
-    *(".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".svslide", ".dcm"),
+    *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".svslide", ".avs", ".qptiff", ".ptif"),
+    *_TIFF_SUFFIXES,
+    *(f".ome{suffix}" for suffix in _TIFF_SUFFIXES),
+    *_DICOM_SUFFIXES,
     *(".png", ".jpg", ".jpeg"),
 )
+
+
+def slide_stem(name: str) -> str:
+    """A file's name less its ending, which for OME-TIFF has two parts. A DICOM UID has dots, but no ending."""
+    path = Path(name)
+    if path.suffix[1:].isdigit():
+        return path.name
+    is_ome = path.suffix.lower() in _TIFF_SUFFIXES and path.stem.lower().endswith(".ome")
+    return Path(path.stem).stem if is_ome else path.stem
 
 
 def slides_among(paths: Sequence[Path]) -> dict[Path, list[Path]]:
@@ -18,7 +34,7 @@ def slides_among(paths: Sequence[Path]) -> dict[Path, list[Path]]:
     slides: dict[Path, list[Path]] = {}
     series = defaultdict(list)
     for path in paths:
-        if path.suffix.lower() == ".dcm" and (uid := _series_of(path)):
+        if uid := series_of(path):
             series[path.parent, uid].append(path)
         elif path.suffix.lower() == ".mrxs":
             slides[path] = sorted(part for part in path.with_suffix("").glob("*") if part.is_file())
@@ -30,7 +46,10 @@ def slides_among(paths: Sequence[Path]) -> dict[Path, list[Path]]:
     return {path: slides[path] for path in paths if path in slides}
 
 
-def _series_of(path: Path) -> str | None:
+def series_of(path: Path) -> str | None:
+    """The UID of a DICOM file's series; None for any other file."""
+    if (path.suffix.lower() in SLIDE_SUFFIXES and path.suffix.lower() not in _DICOM_SUFFIXES) or not is_dicom(path):
+        return None
     import pydicom
 
     try:

@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from fusion_platform.slides.glass import is_stained, on_clear_glass
+
 MASK_MPP = 8.0
 SOFT_SHARE, HARD_SHARE = 0.64, 0.34
 """Each fold threshold is where the count of connected objects falls below this share of its peak."""
@@ -20,6 +22,21 @@ _DIAGONALS_TOO = np.ones((3, 3), bool)
 
 
 @dataclass(frozen=True)
+class _Ink:
+    """Where blue and red ink end, and stains begin."""
+
+    sure_blue: float
+    likely_blue: float
+    """Each is the least saturation."""
+    last_red: float
+    """A hue, in degrees."""
+
+
+_INK_BESIDE_HE = _Ink(0.3, 0.1, 20)
+_INK_BESIDE_IHC = _Ink(0.55, 0.35, 10)  # haematoxylin without eosin is blue, and DAB is a reddish brown
+
+
+@dataclass(frozen=True)
 class Masks:
     tissue: np.ndarray
     """Neither blank nor pen."""
@@ -27,13 +44,25 @@ class Masks:
     fold: np.ndarray
 
 
-def find_masks(overview: Image.Image, remove_pen: bool = True, each: Callable[..., Iterable] = map) -> Masks:
-    """Boolean masks of the overview's size. Without `remove_pen`, pen counts as tissue. `each` may be a pool's map."""
+def find_masks(
+    overview: Image.Image, remove_pen: bool = True, each: Callable[..., Iterable] = map, by_glass: bool = False
+) -> Masks:
+    """Boolean masks of the overview's size. Without `remove_pen`, pen counts as tissue. `each` may be a pool's map.
+
+    With `by_glass`, colours are judged against the slide's own glass, and otherwise by fixed thresholds for H&E.
+    """
+    if by_glass:
+        overview = on_clear_glass(overview)
     hue, saturation, value = (np.asarray(band) for band in overview.convert("HSV").split())
-    pen = _pen(hue, saturation, value)
-    # Glass has a faint tint of any hue, but pale tissue is never green.
-    faintly_pink = (saturation > 0.05 * 255) & ((hue < 30 / 360 * 255) | (hue > 200 / 360 * 255))
-    stained = _closed(faintly_pink | (saturation > 0.15 * 255) | (value < 0.6 * 255), 1)
+    pen = _pen(
+        hue, saturation, value, _INK_BESIDE_IHC if by_glass and _lacks_eosin(hue, saturation) else _INK_BESIDE_HE
+    )
+    if by_glass:
+        stained = _closed(is_stained(overview), 1)
+    else:
+        # Glass has a faint tint of any hue, but pale tissue is never green.
+        faintly_pink = (saturation > 0.05 * 255) & ((hue < 30 / 360 * 255) | (hue > 200 / 360 * 255))
+        stained = _closed(faintly_pink | (saturation > 0.15 * 255) | (value < 0.6 * 255), 1)
     tissue = _larger_than(stained & ~pen if remove_pen else stained, SMALLEST_TISSUE)
     intensity = np.asarray(overview.convert("L", (1 / 3, 1 / 3, 1 / 3, 0)))
     return Masks(tissue, pen, _folds(saturation.astype(np.int16) - intensity, tissue & ~pen, each))
@@ -46,8 +75,15 @@ def is_fluorescence(overview: Image.Image) -> bool:
     return bool((darkest < 20).mean() > 0.6 and (darkest > 160).mean() < 0.005)
 
 
-def _pen(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray) -> np.ndarray:
-    """Strokes in colours that H&E does not take, and the half-inked margin around them."""
+def _lacks_eosin(hue: np.ndarray, saturation: np.ndarray) -> bool:
+    """Whether little of what is moderately coloured, and not green like ink, is pink or purple."""
+    degrees, saturation = hue[::3, ::3] * (360 / 255), saturation[::3, ::3]
+    degrees = degrees[(saturation > 0.05 * 255) & (saturation < 0.55 * 255) & ((degrees < 70) | (degrees > 200))]
+    return bool((degrees > 265).sum() < 0.25 * len(degrees))
+
+
+def _pen(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray, ink: _Ink) -> np.ndarray:
+    """Strokes in colours that stains do not take, and the half-inked margin around them."""
 
     def tinted(first: float, last: float, least_saturation: float) -> np.ndarray:
         # Bytes wrap around, as hues do.
@@ -55,13 +91,15 @@ def _pen(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray) -> np.ndarr
         return (turned <= round((last - first) % 360 / 360 * 255)) & (saturation >= round(least_saturation * 255))
 
     grey = saturation < 0.3 * 255
-    sure = tinted(70, 200, 0.15) | tinted(200, 228, 0.3) | (value < 0.12 * 255) | (grey & (value < 0.35 * 255))
+    sure = tinted(70, 200, 0.15) | tinted(200, 228, ink.sure_blue)
+    sure |= (value < 0.12 * 255) | (grey & (value < 0.35 * 255))
     # Red ink differs from strong eosin and from blood only by its purity, so it must hold over a wider patch.
-    red = _opened(tinted(346, 20, 0.68), 2)
+    red = _opened(tinted(346, ink.last_red, 0.68), 2)
     strokes = _opened(sure, 1) | red
     if not strokes.any():
         return strokes
-    likely = tinted(60, 240, 0.1) | (value < 0.3 * 255) | ((saturation < 0.4 * 255) & (value < 0.55 * 255))
+    likely = tinted(60, 200, 0.1) | tinted(60, 240, ink.likely_blue)
+    likely |= (value < 0.3 * 255) | ((saturation < 0.4 * 255) & (value < 0.55 * 255))
     likely |= tinted(338, 25, 0.5) & _grown(red, 12)
     return _grown(_closed(ndimage.binary_propagation(strokes, mask=_opened(likely, 1) | strokes), 2), 1)
 

@@ -7,12 +7,14 @@ from fusion_platform.core.errors import FusionError
 
 VERSION = 4
 """Raise it when a change to this package alters stored tiles, masks or features."""
+READING_VERSION = 1
+"""Raise this instead when a change alters the pixels or scale that some files give. Encoders stay as they are."""
 
 DEFAULT_ENCODER = "resnet18.tv_in1k"
 FINEST_MPP, COARSEST_MPP = 0.05, 100.0
 
 Precision = Literal["auto", "int8", "fp32"]
-Quality = Literal["background", "tissue"]
+Quality = Literal["glass", "background", "tissue"]
 Stain = Literal["macenko"]
 
 
@@ -23,7 +25,7 @@ class Recipe:
     tile_size: int = 512
     mpp: float = 0.5
     precision: Precision = "auto"
-    quality: Quality = "background"
+    quality: Quality = "glass"
     remove_pen: bool = True
     stain: Stain | None = None
 

@@ -9,7 +9,8 @@ from math import sqrt
 import numpy as np
 from PIL import Image
 
-from fusion_platform.slides.errors import UnusableSlide
+from fusion_platform.slides.colours import has_false_colours
+from fusion_platform.slides.errors import FalseColours, UnusableSlide
 from fusion_platform.slides.grid import Grid
 from fusion_platform.slides.masks import MASK_MPP, Masks, find_masks, is_fluorescence
 from fusion_platform.slides.reader import Slide
@@ -20,6 +21,8 @@ WHITE = 220
 OVERVIEW_MARGIN = 5
 """Nearer than this to `WHITE`, an overview's mean is not trusted, and the tile's own pixels decide."""
 MOST_PEN, MOST_FOLD, LEAST_TISSUE, TRACE_OF_TISSUE = 0.1, 0.1, 0.5, 0.02
+SOME_TISSUE = 0.25
+"""About the share of H&E that brings a tile of clear glass down to `WHITE`."""
 MOST_OVERVIEW_PIXELS = 32_000_000
 KEPT = ""
 
@@ -43,7 +46,9 @@ def survey(
     overview = _overview(slide, grid.extent / cell, pool, on_piece)
     if is_fluorescence(overview):
         raise UnusableSlide("its background is black: it is a fluorescence or dark-field scan, not a brightfield one")
-    masks = find_masks(overview, recipe.remove_pen, pool.map)
+    if has_false_colours(overview):
+        raise FalseColours
+    masks = find_masks(overview, recipe.remove_pen, pool.map, by_glass=recipe.quality == "glass")
     rows, columns = grid.cells().T
 
     def per_tile(image: np.ndarray) -> np.ndarray:
@@ -52,7 +57,9 @@ def survey(
 
     tissue, pen, fold = per_tile(masks.tissue), per_tile(masks.pen), per_tile(masks.fold)
     rules = {"pen": (pen > MOST_PEN) & recipe.remove_pen}
-    if recipe.quality == "background":
+    if recipe.quality == "glass":
+        rules["background"] = tissue <= SOME_TISSUE
+    elif recipe.quality == "background":
         darkest = np.min([per_tile(np.asarray(band)) for band in overview.split()], axis=0)
         # The second clause is for scanners whose glass is greyer than the rule expects.
         rules["background"] = (darkest > WHITE + OVERVIEW_MARGIN) | (tissue < TRACE_OF_TISSUE)

@@ -1,9 +1,9 @@
 """The fast reader: decodes a TIFF's own JPEG or JPEG 2000 tiles, each once, with no compositing."""
 
-import logging
 import os
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -13,12 +13,12 @@ import simplejpeg
 import tifffile
 from PIL import Image
 
-from fusion_platform.slides.errors import UnusableSlide
+from fusion_platform.slides.errors import UnusableSlide, damaged_tile
+from fusion_platform.slides.pyramid import CACHE_BYTES, Level, as_image
 
 JPEG, APERIO_J2K_YCBCR, APERIO_J2K_RGB = 7, 33003, 33005
 _RGB, _YCBCR = 2, 6
 _START, _END = b"\xff\xd8", b"\xff\xd9"
-CACHE_BYTES = 96 * 2**20
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class TiledPage:
 class TiffTiles:
     """An open TIFF file, which many threads may read at once."""
 
-    def __init__(self, path: Path) -> None:
-        self.pages = _tiled_pages(path)
+    def __init__(self, path: Path, pages: Iterable[tifffile.TiffPage | tifffile.TiffFrame]) -> None:
+        self.pages = [tiled for page in pages if (tiled := _tiled(page))]
         self._file = path.open("rb", buffering=0)
         largest = max((3 * page.tile_width * page.tile_height for page in self.pages), default=1)
         self._decoded = lru_cache(max(CACHE_BYTES // largest, 4))(self._decode)
@@ -89,11 +89,45 @@ class TiffTiles:
             if pixels.shape != shape or pixels.dtype != np.uint8:
                 raise ValueError(f"its shape is {pixels.shape}")
         except (ValueError, RuntimeError) as error:
-            place = f"x={column * page.tile_width}, y={row * page.tile_height}"
-            raise UnusableSlide(
-                f"the file is damaged: the tile at {place} of its {page.width} px wide level is unreadable ({error})"
-            ) from None
+            raise damaged_tile(column * page.tile_width, row * page.tile_height, page.width, error) from None
         return pixels
+
+
+def faster_levels(tiles: TiffTiles, reference: Level) -> list[Level]:
+    """The level through our own decoder, for JPEG also at 1/2, 1/4 and 1/8. Empty if it differs from `reference`."""
+    sizes = [(page.width, page.height) for page in tiles.pages]
+    if sizes.count((reference.width, reference.height)) != 1:
+        return []
+    number = sizes.index((reference.width, reference.height))
+    page = tiles.pages[number]
+
+    def read(shrink: int, *region: int) -> np.ndarray | Image.Image:
+        pixels = tiles.read(number, shrink, *region)
+        if pixels is None:
+            return as_image(reference.read(*(shrink * value for value in region))).reduce(shrink)
+        return pixels
+
+    def agrees(row: int, column: int) -> bool:
+        left, top = column * page.tile_width, row * page.tile_height
+        probe = left, top, min(page.tile_width, page.width - left), min(page.tile_height, page.height - top)
+        colours = [np.asarray(image).mean(axis=(0, 1)) for image in (read(1, *probe), reference.read(*probe))]
+        return np.ptp(colours, axis=0).max() <= 2
+
+    scanned = np.argwhere(page.lengths)[:1].tolist()
+    try:
+        if not scanned or not agrees(*scanned[0]):
+            return []
+    except UnusableSlide:
+        return []
+    if page.compression != JPEG:
+        return [replace(reference, read=partial(read, 1))]
+    # Decoding at half size averages the pixels, unless the colours are stored at half size already.
+    is_average = reference.downsample == 1 and not tiles.is_subsampled(page, *scanned[0])
+    return [
+        Level(reference.downsample * k, page.width // k, page.height // k, partial(read, k), is_average)
+        for k in (1, 2, 4, 8)
+        if k <= min(page.width, page.height) and page.tile_width % k == page.tile_height % k == 0
+    ]
 
 
 def _decode_jpeg2000(data: bytes, compression: int) -> np.ndarray:
@@ -104,30 +138,21 @@ def _decode_jpeg2000(data: bytes, compression: int) -> np.ndarray:
     return pixels
 
 
-def _tiled_pages(path: Path) -> list[TiledPage]:
-    """The pages that we can decode. Refuses a file that ends before its pixels do."""
-    size, pages = path.stat().st_size, []
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    with tifffile.TiffFile(path) as file:
-        if not file.pages:
-            raise UnusableSlide("the file is truncated: it ends before its first image")
-        for page in file.pages:
-            page = page.aspage()
-            offsets, lengths = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
-            if (needed := int((offsets + lengths).max(initial=0))) > size:
-                raise UnusableSlide(f"the file is truncated: it has {size:,} bytes, and its pixels run to {needed:,}")
-            if (
-                page.is_tiled
-                and page.shape[2:] == (3,)
-                and page.compression in (JPEG, APERIO_J2K_YCBCR, APERIO_J2K_RGB)
-                and page.photometric in (_RGB, _YCBCR)
-                and len(offsets) == np.prod(grid := page.chunked[:2])
-            ):
-                layout = (page.imagewidth, page.imagelength, page.tilewidth, page.tilelength)
-                places = offsets.reshape(grid), lengths.reshape(grid)
-                header = page.jpegheader or _jpeg_header(page.jpegtables, page.photometric)
-                pages.append(TiledPage(*layout, *places, page.compression, header, bool(page.jpegheader)))
-    return pages
+def _tiled(frame: tifffile.TiffPage | tifffile.TiffFrame) -> TiledPage | None:
+    """The page's layout, if we can decode it."""
+    page = frame.aspage()
+    if not (
+        page.is_tiled
+        and page.shape[2:] == (3,)
+        and page.compression in (JPEG, APERIO_J2K_YCBCR, APERIO_J2K_RGB)
+        and page.photometric in (_RGB, _YCBCR)
+        and len(page.dataoffsets) == np.prod(grid := page.chunked[:2])
+    ):
+        return None
+    layout = (page.imagewidth, page.imagelength, page.tilewidth, page.tilelength)
+    places = np.array(page.dataoffsets, np.int64).reshape(grid), np.array(page.databytecounts, np.int64).reshape(grid)
+    header = page.jpegheader or _jpeg_header(page.jpegtables, page.photometric)
+    return TiledPage(*layout, *places, page.compression, header, bool(page.jpegheader))
 
 
 def _jpeg_header(tables: bytes | None, photometric: int) -> bytes:

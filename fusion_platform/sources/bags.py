@@ -28,6 +28,8 @@ class BagFile:
     in_microns: bool = False
     """Whether `coords` are in microns, and not in level-0 pixels."""
     encoder: str | None = None
+    origin: tuple[int, ...] = (0, 0)
+    """Where the slide's scanned area starts, which `fusion embed` records."""
 
 
 def read_bag(path: Path) -> BagFile:
@@ -57,7 +59,10 @@ def read_bag(path: Path) -> BagFile:
             raise FusionError(f"coords must hold an x and a y for each of {len(features)} tiles, not {coords.shape}")
     size = _fact(facts, *(("tile_size_um", "tile_size") if in_microns else ("patch_size_level0", "tile_extent")))
     encoder = _fact(facts, "encoder", "extractor")
-    return BagFile(features, coords, float(size) if size else None, in_microns, str(encoder) if encoder else None)
+    origin = tuple(map(int, facts.get("origin", (0, 0)))) if "recipe_version" in facts else (0, 0)
+    return BagFile(
+        features, coords, float(size) if size else None, in_microns, str(encoder) if encoder else None, origin
+    )
 
 
 def as_tiles(values: Any) -> np.ndarray:

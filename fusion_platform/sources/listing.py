@@ -1,13 +1,15 @@
 """Finds a modality's files and the sample that each one holds."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fusion_platform.core.errors import FusionError
+from fusion_platform.core.dicom_files import is_dicom
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.home import fusion_home
 from fusion_platform.core.items import Exclusion
 from fusion_platform.sources.archives import is_archive
@@ -18,9 +20,20 @@ from fusion_platform.study.source import SourceSpec
 if TYPE_CHECKING:
     from fusion_platform.sources.identity.sheets import Sheets
 
+MOST_NAMED = 20
+"""With more unread files of one ending than this, one line stands for them all."""
+_COMPANIONS = (
+    *("thumbs.db", "desktop.ini", "dicomdir", ANNOTATIONS_FILE, "*.parcel"),
+    *("*.masks.jpg", "*[._-]seeds.[ct]sv", "*.toml"),
+)
+"""Files that a system, a download client or this platform keeps beside the data."""
+
 
 def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
-    """The files that end in one of `suffixes`. A lone file that no sheet describes has no `source_id`."""
+    """The files that end in one of `suffixes`; the others are left out by name.
+
+    A lone file that no sheet describes has no `source_id`.
+    """
     from fusion_platform.sources.identity.sheets import is_sheet, sheets_of
 
     assert spec.path, "a modality that comes from the GDC is listed by sources.gdc"
@@ -30,26 +43,51 @@ def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: C
     def wanted(file_name: str) -> bool:
         return file_name.lower().endswith(suffixes) and matches(file_name, spec.pattern)
 
+    def id_in(file_name: str) -> str:
+        return less_ending(file_name, suffixes) if wanted(file_name) else file_name  # a DICOM UID keeps its dots
+
     root = unpack(spec.path) if is_archive(spec.path) else spec.path
     sheets = sheets_of(spec.path, root, spec.sheet)
-    paths = {
-        path.relative_to(root).as_posix(): path
-        for path in walk(root)
-        if wanted(path.name) and not is_sheet(path) and path != spec.sheet and path.name != ANNOTATIONS_FILE
-    }
+    named = {value for _, value in spec if isinstance(value, Path)}  # such as its sheet
+    offered = (path for path in walk(root) if matches(path.name, spec.pattern) and not is_sheet(path))
+    taken, unread = sort_out(root, (path for path in offered if path not in named), suffixes)
+    paths = {path.relative_to(root).as_posix(): path for path in taken}
     if not paths:
         matching = f" and matches {spec.pattern!r}" if spec.pattern else ""
-        raise FusionError(f"modalities.{name}: no file in {spec.path} ends in {', '.join(suffixes)}{matching}.")
+        others = f" It holds {some_of(unread, 3)}." if unread else ""
+        raise FusionError(f"modalities.{name}: no file in {spec.path} ends in {', '.join(suffixes)}{matching}.{others}")
     described = set(map(sheets.key_for, paths))
     absent = [key for key in sorted(sheets) if key not in described and wanted(key.rpartition("/")[2])]
     found = described_files(name, paths, sheets)
     files = [
-        replace(file, source_id=file.source_id or file.patient_id or less_ending(file.path.name, suffixes))
-        for file in found.files
+        replace(file, source_id=file.source_id or file.patient_id or id_in(file.path.name)) for file in found.files
     ]
-    return Listing(
-        files, [Exclusion(name, key, "listed in a sheet, but not on disk") for key in absent] + found.left_out
-    )
+    reasons = unread | dict.fromkeys(absent, "listed in a sheet, but not on disk")
+    return Listing(files, [Exclusion(name, item, reason) for item, reason in reasons.items()] + found.left_out)
+
+
+def sort_out(root: Path, paths: Iterable[Path], suffixes: tuple[str, ...]) -> tuple[list[Path], dict[str, str]]:
+    """The files that end in one of `suffixes`, and why each other one is not read, by its path below `root`.
+
+    Where `.dcm` is among them, so is any DICOM file, whatever its name.
+    """
+    taken, others = [], []
+    for path in paths:
+        if any(matches(path.name, pattern) for pattern in _COMPANIONS):
+            continue
+        if path.name.lower().endswith(suffixes) or (".dcm" in suffixes and is_dicom(path)):
+            taken.append(path)
+        else:
+            others.append(path)
+    mirax_folders = {path.with_suffix("") for path in taken if path.suffix.lower() == ".mrxs"}
+    unread = {}
+    for ending, alike in lists_by_key((p.suffix.lower(), p) for p in others if p.parent not in mirax_folders).items():
+        names = [path.relative_to(root).as_posix() for path in alike]
+        if len(names) > MOST_NAMED:
+            names = [f"{names[0]} and {len(names) - 1:,} more"]
+        what = f"files that end in {ending}" if ending else "files with no ending"
+        unread |= dict.fromkeys(names, f"{what} are not read as this kind of data")
+    return taken, unread
 
 
 def described_files(modality: str | None, paths: dict[str, Path], sheets: "Sheets") -> Listing:

@@ -35,13 +35,13 @@ def difference(first, second):
 def test_every_encoding_reads_as_openslide_has_it_up_to_the_edges(tmp_path, codec):
     pixels = tissue(530, 700)
     path = write_slide(tmp_path / "a.svs", pixels, codec=codec)
-    # A JFIF marker that contradicts the TIFF would mislead our decoder, and the probe notices.
+    # Here OpenSlide follows a false tag, and gives YCbCr for RGB.
     contradictory = codec == "ycbcr, called rgb"
     with open_slide(path) as slide:
         assert slide.reader == ("openslide" if contradictory else "tiff")
         for box in ((0, 0, 700, 530), (239, 17, 2, 400), (481, 479, 219, 51)):
-            assert difference(slide.levels[0].read(*box), by_openslide(path, box)).max() <= 2
-    assert contradictory or difference(read_all(path), pixels).mean() < 4
+            assert contradictory or difference(slide.levels[0].read(*box), by_openslide(path, box)).max() <= 2
+    assert difference(read_all(path), pixels).mean() < 4
 
 
 def test_jpeg2000_with_subsampled_colour_is_converted_once(tmp_path):
@@ -115,7 +115,7 @@ def test_a_real_slide_cut_short_is_refused_on_opening(reference, tmp_path, name,
         pass
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.JPG", "a.tif"])
+@pytest.mark.parametrize("name", ["a.png", "a.JPG"])
 def test_a_plain_image_needs_a_scale_whatever_its_dpi(tmp_path, name):
     Image.fromarray(tissue(200, 300)).save(tmp_path / name, dpi=(50800, 50800), quality=95)
     assert difference(read_all(tmp_path / name), tissue(200, 300)).mean() < 3

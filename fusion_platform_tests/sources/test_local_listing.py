@@ -26,3 +26,17 @@ def test_a_link_back_to_the_folder_lists_nothing_twice(tmp_path):
     (tmp_path / "below" / "a.txt").touch()
     (tmp_path / "below" / "up").symlink_to(tmp_path)
     assert [file.name for file in listing(tmp_path).files] == ["below/a.txt"]
+
+
+def test_unread_files_are_named_and_many_alike_take_one_line(tmp_path):
+    for name in ("a.txt", "b.xlsx", "README", "desktop.ini", *(f"{number:02}.log" for number in range(30))):
+        (tmp_path / name).touch()
+    assert [left.item for left in listing(tmp_path).left_out] == ["00.log and 29 more", "README", "b.xlsx"]
+
+
+def test_the_parts_of_a_mirax_slide_are_not_called_unread(tmp_path):
+    (tmp_path / "scan").mkdir()
+    for name in ("scan.mrxs", "scan/Slidedat.ini", "scan/Data0000.dat"):
+        (tmp_path / name).touch()
+    found = list_files("slide", SourceSpec(kind="slides", path=tmp_path), (".mrxs",), unpack=None)
+    assert ([file.source_id for file in found.files], found.left_out) == (["scan"], [])

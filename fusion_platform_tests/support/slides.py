@@ -10,10 +10,12 @@ import pydicom
 import pytest
 import tifffile
 from PIL import Image
+from scipy import ndimage
 
 from fusion_platform.demo.tissue import draw_slide
+from fusion_platform.slides.embedding import embed_slide
 from fusion_platform.slides.encoder_preparation import prepare_encoder
-from fusion_platform.slides.encoders import EncoderRequest
+from fusion_platform.slides.encoders import Encoder, EncoderRequest, TileByTile
 
 GLASS = 243
 
@@ -25,6 +27,23 @@ def _tissue(seed):
 
 def tissue(height, width, seed=0):
     return np.tile(_tissue(seed), (-(-height // 1024), -(-width // 1024), 1))[:height, :width].copy()
+
+
+@cache
+def section(side=128, stroma=(228, 160, 200), nuclei=(95, 60, 150)):
+    """Glass of 4 x 4 tiles of `side` pixels, with tissue on exactly the middle four. Not to be changed."""
+    random = np.random.default_rng(0)
+    pixels = np.full((4 * side, 4 * side, 3), GLASS, float)
+    blobs = ndimage.gaussian_filter(random.normal(size=(2 * side, 2 * side)), 5)
+    pixels[side : 3 * side, side : 3 * side] = np.where((blobs > blobs.std())[..., None], nuclei, stroma)
+    return (pixels + random.normal(0, 1.5, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+def embed_colours(path, mpp=None, *, recipe, **options):
+    """The slide's embedding, with a tile's mean colour for its features."""
+    runner = TileByTile("fp32", lambda tile: tile.mean(axis=(0, 1)))
+    encoder = Encoder(path.parent, "colour", "", 3, recipe.tile_size)
+    return embed_slide(path, recipe, encoder, mpp, runners=(runner, runner), **options)
 
 
 def _jpeg(tile, **options):

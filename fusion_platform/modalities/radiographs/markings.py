@@ -65,7 +65,8 @@ class MarkFinder:
             for structure, ending in MASK_ENDINGS.items()
         )
         if tumour is None:
-            raise FusionError(f"it has no mask or seeds; put {path.stem}.mask.png or {path.stem}.seeds.csv beside it")
+            beside = image_stem(path)
+            raise FusionError(f"it has no mask or seeds; put {beside}.mask.png or {beside}.seeds.csv beside it")
         return Marks(tumour, bone)
 
     def _mask(self, structure: str, keys: list[str]) -> Path | None:
@@ -83,10 +84,15 @@ def key_of_image(name: str) -> str:
     return str(path.with_suffix("") if path.suffix in IMAGE_SUFFIXES else path)
 
 
+def image_stem(path: Path) -> str:
+    """The file's name without its image suffix, which a DICOM file may lack."""
+    return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
+
+
 def is_mask_beside_image(path: Path) -> bool:
     stem = _without_ending(path.stem)
-    suffixes = (*IMAGE_SUFFIXES, *map(str.upper, IMAGE_SUFFIXES))
-    return stem != path.stem and any(path.with_name(stem + suffix).exists() for suffix in suffixes)
+    suffixes = ("", *IMAGE_SUFFIXES, *map(str.upper, IMAGE_SUFFIXES))
+    return stem not in ("", path.stem) and any(path.with_name(stem + suffix).is_file() for suffix in suffixes)
 
 
 def read_seeds(path: Path) -> SeedTable:
@@ -130,7 +136,7 @@ def _read(mark: Path | Seeds) -> Marking:
 
 
 def _beside(path: Path, ending: str, suffixes: tuple[str, ...]) -> Path | None:
-    names = (f"{path.stem}{joint}{ending}{suffix}" for joint in "._-" for suffix in suffixes)
+    names = (f"{image_stem(path)}{joint}{ending}{suffix}" for joint in "._-" for suffix in suffixes)
     return next(filter(Path.is_file, map(path.with_name, names)), None)
 
 

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from fusion_platform.core.errors import FusionError, some_of
-from fusion_platform.modalities.radiographs.markings import MarkFinder, is_mask_beside_image, read_seeds
+from fusion_platform.modalities.radiographs.markings import MarkFinder, image_stem, is_mask_beside_image, read_seeds
 from fusion_platform.modalities.table.model import TableModel
 from fusion_platform.radiographs.images import Radiograph, decode_mask, decode_radiograph
 from fusion_platform.radiographs.outlines import Outlined, Seeds, outline
@@ -44,7 +45,7 @@ class RadiographModel(TableModel):
                 table = {"": {"tumour": _seeds({"foreground": foreground, "background": background})}}
             marks = MarkFinder([path.name], {}, table).find(path.name, path, {"tumour": mask, "bone": bone_mask})
             tumour, bone = marks.read()
-            return {path.stem: outline(decode_radiograph(path.read_bytes()), tumour, bone, *self._scale())}
+            return {image_stem(path): outline(decode_radiograph(path.read_bytes()), tumour, bone, *self._scale())}
         except FusionError as error:
             raise FusionError(f"{path}: {error}.") from None
 
@@ -75,7 +76,7 @@ class RadiographModel(TableModel):
         if (spacing := given.get("spacing")) is not None:
             if not isinstance(spacing, int | float) or not 0 < spacing < np.inf:
                 raise FusionError(f"`spacing` is the millimetres between pixels, not {spacing!r}")
-            radiograph = Radiograph(radiograph.pixels, (spacing, spacing))
+            radiograph = replace(radiograph, spacing=(spacing, spacing))
         mask = _mask(given, "mask")
         return outline(radiograph, _seeds(given) if mask is None else mask, _mask(given, "bone_mask"), *self._scale())
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from fusion_platform.modalities.tiles.stored_activations import ActivationStore
 from fusion_platform.modalities.tiles.stored_slides import StoredSlide
+from fusion_platform.slides.formats import slide_stem
 
 
 @dataclass(frozen=True)
@@ -28,4 +29,4 @@ class TileDetails:
 
 
 def slide_id(item: str) -> str:
-    return Path(item).stem
+    return slide_stem(item)

@@ -62,6 +62,7 @@ class Embeddings(BagModality):
             file.check_unchanged()
             metadata = {"dimensions": str(bag.features.shape[1]), "encoder": bag.encoder or ""}
             metadata["placed"] = str(bag.coords is not None)
+            metadata["origin"] = " ".join(map(str, bag.origin))
             if bag.in_microns and bag.coords is not None:
                 microns = {"x_um": bag.coords[:, 0], "y_um": bag.coords[:, 1], "size_um": bag.size}
                 write_bag(temporary, bag.features, None, microns, metadata)

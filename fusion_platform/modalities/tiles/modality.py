@@ -45,7 +45,8 @@ class BagModality(Modality):
         if tiles[f"x{unit}"].has_nulls():
             return None
         size = tiles[f"size{unit}"][0] if f"size{unit}" in tiles else None
-        return Layout(tiles.select(f"x{unit}", f"y{unit}").to_numpy(), size, in_microns=bool(unit))
+        origin = tuple(map(int, pq.read_metadata(features.details.bags[name]).metadata.get(b"origin", b"0 0").split()))
+        return Layout(tiles.select(f"x{unit}", f"y{unit}").to_numpy(), size, in_microns=bool(unit), origin=origin)
 
     def bag_files(self, features: FeatureSet[TileDetails]) -> dict[str, Path]:
         return features.details.bags

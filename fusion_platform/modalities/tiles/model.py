@@ -68,7 +68,7 @@ class BagModel(ModalityModel):
     def layout_of(self, raw: Any) -> Layout | None:
         """Where one slide's tiles are, if the input says."""
         if isinstance(raw, BagFile) and raw.coords is not None:
-            return Layout(raw.coords, raw.size, raw.in_microns)
+            return Layout(raw.coords, raw.size, raw.in_microns, origin=raw.origin)
         return None
 
     def predict(self, values: Sequence[Bag]) -> np.ndarray:

@@ -17,6 +17,7 @@ from fusion_platform.modalities.model import Unread
 from fusion_platform.modalities.tiles.model import BagModel
 from fusion_platform.slides.encoders import Encoder, encoder_cache
 from fusion_platform.slides.errors import UnusableSlide
+from fusion_platform.slides.formats import slide_stem
 from fusion_platform.slides.recipe import Recipe, check_scale
 from fusion_platform.sources.bags import BAG_SUFFIXES, BagFile
 
@@ -43,7 +44,9 @@ class SlideBag(ArrayBag):
     def layout(self) -> Layout:
         embedding, facts = self.embedding, self.embedding.facts
         thumbnail, extent = np.asarray(embedding.thumbnail), (facts["width"], facts["height"])
-        return Layout(embedding.coords, facts["tile_extent"], thumbnail=thumbnail, extent=extent)
+        return Layout(
+            embedding.coords, facts["tile_extent"], thumbnail=thumbnail, extent=extent, origin=facts["origin"]
+        )
 
 
 class SlideModel(BagModel):
@@ -82,7 +85,7 @@ class SlideModel(BagModel):
         """`mpp` serves if the slide has no plausible scale of its own."""
         if path.suffix.lower() in BAG_SUFFIXES:
             return super().read(path)
-        return {path.stem: Unread(partial(self._encode, path, check_scale(mpp)))}
+        return {slide_stem(path.name): Unread(partial(self._encode, path, check_scale(mpp)))}
 
     def read_embeddings(self, path: Path) -> BagFile:
         bag = super().read_embeddings(path)

@@ -1,9 +1,9 @@
 """Whole-slide images, which are tiled and encoded here."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,13 +11,15 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from fusion_platform.core.errors import Unavailable
+from fusion_platform.core.errors import FusionError, Unavailable
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
 from fusion_platform.execution import Lost, guarded, in_threads, largest_first
 from fusion_platform.heatmaps.heatmap import Layout
-from fusion_platform.modalities.data import FeatureSet, Fold, item_of
+from fusion_platform.modalities.data import FeatureSet, Fold, Samples, item_of
+from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.tiles import stored_slides
 from fusion_platform.modalities.tiles.details import TileDetails, slide_id
 from fusion_platform.modalities.tiles.modality import BagModality, scan_slides
@@ -29,7 +31,7 @@ from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
 from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
-from fusion_platform.slides.recipe import VERSION, Recipe
+from fusion_platform.slides.recipe import READING_VERSION, VERSION, Recipe
 from fusion_platform.slides.runners import may_use_gpu
 from fusion_platform.sources.source_files import SourceFile, fetched_ahead
 from fusion_platform.store.digests import digests
@@ -99,7 +101,9 @@ class Slides(BagModality):
         return FeatureSet("", [item_of(file) for file in slides if not faults[file]], 0, [], left_out, None)
 
     def extract(self, files: list[SourceFile]) -> FeatureSet:
-        tasks = self._tasks(files)
+        return self._features_of(self._tasks(files), files)
+
+    def _features_of(self, tasks: list[_Task], files: list[SourceFile]) -> FeatureSet:
         stored = {task: self._stored(task) for task in tasks}
         if todo := [task for task in tasks if not stored[task]]:
             self._warn_of_unused_scales(files)
@@ -128,20 +132,35 @@ class Slides(BagModality):
         with Image.open(slide.thumbnail) as picture:
             thumbnail = np.asarray(picture)
         extent = slide.facts["width"], slide.facts["height"]
-        return replace(layout, size=slide.facts["tile_extent"], thumbnail=thumbnail, extent=extent)
+        origin = tuple(slide.facts.get("origin", layout.origin))
+        return replace(layout, size=slide.facts["tile_extent"], thumbnail=thumbnail, extent=extent, origin=origin)
 
     def notes(self, features: FeatureSet[TileDetails]) -> list[dict[str, Any]]:
         """Slides and tiles by the scan's scale and the precision used."""
-        slides: Counter[tuple[float, str]] = Counter()
-        tiles: Counter[tuple[float, str]] = Counter()
-        for slide in features.details.slides.values():
-            group = round(slide.facts["scan_mpp"], 2), slide.facts["precision"]
-            slides[group] += 1
-            tiles[group] += slide.facts["tiles"]
-        return [
-            {"scan um/px": mpp, "precision": precision, "slides": count, "tiles": tiles[mpp, precision]}
-            for (mpp, precision), count in sorted(slides.items())
-        ]
+        facts = [slide.facts for slide in features.details.slides.values()]
+        groups = lists_by_key(((round(one["scan_mpp"], 2), one["precision"]), one) for one in facts)
+        rows = []
+        for (mpp, precision), group in sorted(groups.items()):
+            tiles = sum(one["tiles"] for one in group)
+            rows.append({"scan um/px": mpp, "precision": precision, "slides": len(group), "tiles": tiles})
+            if any(one.get("plane") for one in facts):
+                rows[-1]["read in the sharpest focal plane"] = sum(bool(one.get("plane")) for one in group)
+        return rows
+
+    def values_for(self, model: ModalityModel, features: FeatureSet, files: list[SourceFile], samples: Samples) -> Any:
+        """A model that learned under another `quality` is given the tiles that its own rule keeps."""
+        if not isinstance(model, SlideModel) or model.recipe_settings["quality"] == self.spec.quality:
+            return super().values_for(model, features, files, samples)
+        spec = self.spec.model_copy(update={"quality": model.recipe_settings["quality"]})
+        earlier, names = Slides(self.name, spec, self.store, self.seed), set(chain.from_iterable(samples.items))
+        needed = [task for task in earlier._tasks(files) if task.file.name in names]
+        # Nothing is downloaded for this, since the user agreed only to what the study needs.
+        if not earlier.encodes_like(model, features) or any(t.file.remote and not earlier._stored(t) for t in needed):
+            return super().values_for(model, features, files, samples)
+        theirs = earlier._features_of(needed, files)
+        if theirs.left_out:
+            raise FusionError(f"{theirs.left_out[0].item}: {theirs.left_out[0].reason}")
+        return type(self)(self.name, spec, self.store, self.seed).load(theirs, samples)
 
     def encodes_like(self, model: BagModel, features: FeatureSet[TileDetails]) -> bool:
         if not isinstance(model, SlideModel):
@@ -153,9 +172,18 @@ class Slides(BagModality):
         for file, parts in _parts(files).items():
             mpp, content = self._scale_by_name(file), [file.md5, *(digests(self.store, parts) if parts else [])]
             key = key_of("slides", VERSION, content, self.recipe, self.encoder.digest, mpp)
+            if not self._reads_as_it_always_has(file, key):
+                key = key_of(key, READING_VERSION)
             size = file.size + sum(part.stat().st_size for part in parts)
             tasks.append(_Task(file, size, mpp, key, key_of(key, self.default_mpp)))
         return tasks
+
+    def _reads_as_it_always_has(self, file: SourceFile, key: str) -> bool:
+        """Whether features under `key` still hold. That spares fetching the GDC's slides again for a fix to others."""
+        if Path(file.name).suffix.lower() not in (".svs", ".ndpi"):
+            return False
+        keys = key, key_of(key, self.default_mpp)
+        return not any(stored_slides.may_be_misread(self.store, key) for key in keys)
 
     def _scale_by_name(self, file: SourceFile) -> float | None:
         scales = self.spec.scales if isinstance(self.spec.scales, dict) else {}

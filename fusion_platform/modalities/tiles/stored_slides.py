@@ -54,6 +54,12 @@ def find(store: Store, key: str, file: SourceFile) -> StoredSlide | SetAside | N
     return slide if all(map(store.has, slide.outputs())) else None
 
 
+def may_be_misread(store: Store, key: str) -> bool:
+    """Whether the record is from before OpenSlide's colours and focal plane were checked, and relied on them."""
+    record = read_json(record_path(store, key)) or {}
+    return record.get("reader") == "openslide" and "plane" not in record
+
+
 def save(store: Store, key: str, file: SourceFile, embedding: "Embedding") -> StoredSlide:
     slide, facts = _places(store, key, file, embedding.facts), embedding.facts
     with atomic(slide.bag) as temporary:

@@ -77,8 +77,8 @@ class SlidesSpec(BagSpec):
     it by file name, slide id or pattern, and replaces what those slides record."""
 
     quality: Quality = Recipe.quality
-    """Which tiles are kept. `background`: all but those whose three channel means exceed 220. `tissue`: those with
-    over 50% tissue and under 10% fold."""
+    """Which tiles are kept. `glass`: those with over 25% tissue, judged against the slide's own glass. `background`:
+    all but those whose three channel means exceed 220. `tissue`: those with over 50% tissue and under 10% fold."""
 
     remove_pen: bool = Recipe.remove_pen
     """Drop the tiles that are over 10% pen. Turn it off for stains that are green or blue."""
