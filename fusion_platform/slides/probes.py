@@ -30,13 +30,13 @@ def changed(level: Level, change: Callable[[np.ndarray], np.ndarray]) -> Level:
 
 
 def bits_in(pixels: np.ndarray) -> int:
-    """How many of 16 bits the camera fills: 8, 10, 12, 14 or 16.
+    """How many of 16 bits the camera fills.
 
     Headers often say 16 whatever the camera. In brightfield, the lightest pixels are near the top of its range.
     """
     scanned = pixels[(pixels > 0) & (pixels < 65535)]
     lightest = np.percentile(scanned, 99.9) if scanned.size else 65535
-    return next(bits for bits in (8, 10, 12, 14, 16) if lightest < 2**bits)
+    return next(bits for bits in range(8, 17) if lightest < 1.05 * 2**bits)  # lossy compression overshoots
 
 
 def to_bytes(pixels: np.ndarray, bits: int) -> np.ndarray:

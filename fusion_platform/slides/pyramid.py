@@ -20,6 +20,8 @@ class Level:
     """From left, top, width and height, in this level's pixels, to an RGB array or image, as its decoder gives."""
     is_average: bool = False
     """Whether its pixels are plain means of level 0's. Never true of a stored level, which was compressed again."""
+    is_preview: bool = False
+    """Whether it is a reduced copy that OpenSlide does not see in a file that it reads: an OME-TIFF's pyramid."""
 
     def region(
         self, box: tuple[float, float, float, float], size: tuple[int, int], resample: Image.Resampling
@@ -61,9 +63,9 @@ class Slide:
     def height(self) -> int:
         return self.levels[0].height
 
-    def level_for_overview(self, factor: float) -> Level:
+    def level_for_overview(self, factor: float, previews: bool = True) -> Level:
         """The coarsest level, and so the fastest to read, that is fine enough for a reduction by `factor`."""
-        return self._coarsest(lambda level: level.downsample <= factor * 1.001)
+        return self._coarsest(lambda level: level.downsample <= factor * 1.001 and (previews or not level.is_preview))
 
     def level_for_tiles(self, factor: float) -> Level:
         """The coarsest level that is a plain average of level 0, or at least twice as fine as the tiles.
@@ -72,7 +74,10 @@ class Slide:
         which changes a tile's features more than int8 does.
         """
         return self._coarsest(
-            lambda level: level.downsample <= factor / 2 or (level.is_average and factor % level.downsample == 0)
+            lambda level: (
+                not level.is_preview
+                and (level.downsample <= factor / 2 or (level.is_average and factor % level.downsample == 0))
+            )
         )
 
     def _coarsest(self, suits: Callable[[Level], bool]) -> Level:

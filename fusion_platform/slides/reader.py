@@ -69,7 +69,7 @@ def _tiff(path: Path, vendor: str | None, fast: bool, stack: ExitStack) -> Slide
         raise RefusedByOpenSlide(_BROKEN_TIFF) from None
     if image is None:
         return open_with_openslide(path, stack, tiles)
-    if image.is_ordinary():
+    if image.is_ordinary() and not (image.page.subifds and image.page.is_tiled):  # OpenSlide sees no SubIFD levels
         with suppress(FalseColours):
             slide = open_with_openslide(path, stack, tiles) if vendor else open_plain_image(path)
             return slide if vendor == "aperio" else replace(slide, vendor=image.vendor, mpp=image.mpp or slide.mpp)

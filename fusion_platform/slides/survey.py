@@ -13,7 +13,7 @@ from fusion_platform.slides.colours import has_false_colours
 from fusion_platform.slides.errors import FalseColours, UnusableSlide
 from fusion_platform.slides.grid import Grid
 from fusion_platform.slides.masks import MASK_MPP, Masks, find_masks, is_fluorescence
-from fusion_platform.slides.reader import Slide
+from fusion_platform.slides.reader import Level, Slide
 from fusion_platform.slides.recipe import Recipe
 
 WHITE = 220
@@ -43,7 +43,9 @@ def survey(
     """Find the masks on a low-resolution overview, and from them which tiles of the grid to drop."""
     most = sqrt(MOST_OVERVIEW_PIXELS / (slide.width * slide.height)) * grid.extent
     cell = max(round(min(recipe.tile_size * recipe.mpp / MASK_MPP, recipe.tile_size, most)), 2)
-    overview = _overview(slide, grid.extent / cell, pool, on_piece)
+    # The papers' rules depend on the overview's grain, so their models must always get it from the same level.
+    level = slide.level_for_overview(grid.extent / cell, previews=recipe.quality == "glass")
+    overview = _overview(slide, level, grid.extent / cell, pool, on_piece)
     if is_fluorescence(overview):
         raise UnusableSlide("its background is black: it is a fluorescence or dark-field scan, not a brightfield one")
     if has_false_colours(overview):
@@ -82,10 +84,9 @@ def is_background(tile: np.ndarray, recipe: Recipe) -> bool:
     return bool(means.min() > (WHITE if recipe.quality == "background" else 254))
 
 
-def _overview(slide: Slide, factor: float, pool: Executor, on_piece: Callable[[], None]) -> Image.Image:
+def _overview(slide: Slide, level: Level, factor: float, pool: Executor, on_piece: Callable[[], None]) -> Image.Image:
     """The whole slide reduced by `factor`, read in pieces, since it may have no small level."""
     overview = Image.new("RGB", (int(slide.width / factor + 1e-6), int(slide.height / factor + 1e-6)))
-    level = slide.level_for_overview(factor)
     step = max(int(1024 * level.downsample / factor), 1)
 
     def piece(corner: tuple[int, int]) -> Image.Image:

@@ -65,7 +65,6 @@ class TiffImage:
             and page.photometric not in _GREY
             and page.axes in ("YXS", "YX")
             and page.compression in (*_COMMON_COMPRESSIONS, *aperios)
-            and not page.subifds
         )
 
     def slide(self, fast: bool, stack: ExitStack) -> Slide:
@@ -86,7 +85,9 @@ class TiffImage:
         tiles = stack.enter_context(closing(TiffTiles(self.path, chosen)))
         faster = [faster_levels(tiles, level) or [level] for level in map(in_true_colours, levels)]
         reader = "tiff" if len(faster[0]) > 1 else "tifffile"
-        return Slide([level for group in faster for level in group], self.vendor, reader, self.mpp, plane=plane)
+        previews = bool(self.page.subifds) and self.is_ordinary()
+        reduced = [replace(level, is_preview=previews) for group in faster[1:] for level in group]
+        return Slide([*faster[0], *reduced], self.vendor, reader, self.mpp, plane=plane)
 
     def _is_another_scan(self, other: tifffile.TiffPageSeries) -> bool:
         """Whether it is large and at the same scale, and no reduced copy."""

@@ -22,11 +22,9 @@ if TYPE_CHECKING:
 
 MOST_NAMED = 20
 """With more unread files of one ending than this, one line stands for them all."""
-_COMPANIONS = (
-    *("thumbs.db", "desktop.ini", "dicomdir", ANNOTATIONS_FILE, "*.parcel"),
-    *("*.masks.jpg", "*[._-]seeds.[ct]sv", "*.toml"),
-)
-"""Files that a system, a download client or this platform keeps beside the data."""
+_NEVER_DATA = (ANNOTATIONS_FILE, "dicomdir", "*.masks.jpg")
+"""The GDC, a PACS and `fusion embed` write these beside the data, in the data's own format."""
+_NOT_WORTH_NAMING = ("thumbs.db", "desktop.ini", "*.parcel", "*.toml", "*[._-]seeds.[ct]sv")
 
 
 def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
@@ -73,11 +71,11 @@ def sort_out(root: Path, paths: Iterable[Path], suffixes: tuple[str, ...]) -> tu
     """
     taken, others = [], []
     for path in paths:
-        if any(matches(path.name, pattern) for pattern in _COMPANIONS):
+        if any(matches(path.name, pattern) for pattern in _NEVER_DATA):
             continue
         if path.name.lower().endswith(suffixes) or (".dcm" in suffixes and is_dicom(path)):
             taken.append(path)
-        else:
+        elif not any(matches(path.name, pattern) for pattern in _NOT_WORTH_NAMING):
             others.append(path)
     mirax_folders = {path.with_suffix("") for path in taken if path.suffix.lower() == ".mrxs"}
     unread = {}

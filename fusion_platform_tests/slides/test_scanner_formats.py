@@ -22,7 +22,7 @@ from fusion_platform_tests.support.scanner_files import (
     write_ome,
     write_tiff,
 )
-from fusion_platform_tests.support.slides import embed_colours, section, write_slide
+from fusion_platform_tests.support.slides import embed_colours, section, tissue, write_slide
 
 RECIPE = Recipe(tile_size=128)
 MIDDLE = [[128, 128], [256, 128], [128, 256], [256, 256]]
@@ -125,6 +125,7 @@ FILES = {
     "12 bits in 16.tif": tiff(DEEP << 4),
     "12 bits in 16, untiled, big-endian.tif": tiff(DEEP << 4, tile=None, byteorder=">"),
     "14 bits in 16.ome.tif": ome(np.moveaxis(DEEP << 6, 2, 0), "CYX"),
+    "15 bits in 16.tif": tiff(DEEP << 7),
     "16 bits.tif": tiff(DEEP * 257),
     "scale in xml.ome.tif": ome(),
     "scale in nm beside a print size.ome.tif": ome(
@@ -165,7 +166,7 @@ def test_every_form_gives_the_four_true_tiles(tmp_path, name):
         for level in slide.levels:
             whole = level.region((0, 0, 512, 512), (4, 4), Image.Resampling.BOX)
             expected = RGB.reshape(4, 128, 4, 128, 3).mean(axis=(1, 3))
-            if "sparse" in name:
+            if name.endswith("sparse.dcm") and not name.startswith("planes"):  # there, only the first plane has a gap
                 expected[0, 0] = 255
             np.testing.assert_allclose(whole, expected, atol=4)
 
@@ -183,6 +184,15 @@ def test_every_form_gives_the_four_true_tiles(tmp_path, name):
 def test_a_files_own_levels_are_used(tmp_path, name, reader, downsamples):
     with open_slide(written(tmp_path, name)) as slide:
         assert (slide.reader, [level.downsample for level in slide.levels]) == (reader, downsamples)
+
+
+@pytest.mark.parametrize("quality", ["background", "tissue"])
+def test_an_ome_pyramid_changes_nothing_under_the_papers_rules(tmp_path, quality):
+    recipe, pixels = Recipe(tile_size=64, mpp=2, quality=quality), tissue(512, 768)
+    flat = embed_colours(write_ome(tmp_path / "flat.ome.tif", pixels), recipe=recipe)
+    stepped = embed_colours(write_ome(tmp_path / "pyramid.ome.tif", pixels, reductions=(2, 8)), recipe=recipe)
+    np.testing.assert_array_equal(stepped.features, flat.features)
+    assert stepped.thumbnail == flat.thumbnail
 
 
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.8])
