@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,7 @@ from fusion_platform.slides.mosaic import Mosaics
 from fusion_platform.slides.probes import in_bytes, sharpest
 from fusion_platform.slides.pyramid import Level, Slide, downsample_between
 
-_CODECS = {
+_CODECS: dict[str, Callable[[bytes], np.ndarray]] = {
     uid.JPEGBaseline8Bit: partial(simplejpeg.decode_jpeg, strict=True),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, imagecodecs.jpeg2k_decode),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),

@@ -80,6 +80,8 @@ def survey(
 
 def is_background(tile: np.ndarray, recipe: Recipe) -> bool:
     """Whether a tile that the survey kept is background after all, judged from its own pixels."""
+    if recipe.quality == "glass":  # only what the finest level lacks, and so is white
+        return bool(tile[::8, ::8].min() > 254)
     means = tile.sum(axis=0, dtype=np.uint32).sum(axis=0) / len(tile) ** 2
     return bool(means.min() > (WHITE if recipe.quality == "background" else 254))
 

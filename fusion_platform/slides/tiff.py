@@ -24,6 +24,7 @@ UNPARSABLE = (tifffile.TiffFileError, struct.error, ValueError, LookupError, Typ
 MOST_UNTILED_PIXELS = 178_956_970
 """As in Pillow."""
 _COMMON_COMPRESSIONS = (1, 5, 6, JPEG, 8, 32773, 32946)  # none, LZW, old JPEG, JPEG, deflate, PackBits, deflate
+_IN_PARTS = "it is truncated, or its OME-XML puts some planes in other files; save the image as one file"
 _GREY, _RGB, _YCBCR = (0, 1), 2, 6
 
 
@@ -104,7 +105,7 @@ class TiffImage:
         except UNPARSABLE as error:
             raise UnusableSlide(f"the file is truncated or damaged ({error})") from None
         if any(page is None for page in pages) or len(pages) * level.keyframe.size != level.size:
-            raise UnusableSlide("it lacks some of its planes: it is truncated, or they are in other files")
+            raise UnusableSlide(_IN_PARTS)
         for page in pages:
             _check_whole(page)
         if level.keyframe.samplesperpixel == 1 and level.sizes.get("channel") == 3 and len(pages) > 1:
@@ -116,12 +117,13 @@ class TiffImage:
         page = self.page
         colours = pages.shape[1] * page.samplesperpixel
         if colours != 3 and not (colours == 4 and page.photometric == _RGB):
-            raise UnusableSlide(NOT_IN_COLOUR)
+            is_part = self.file.is_ome and self.series.kind != "ome"
+            raise UnusableSlide(_IN_PARTS if is_part else NOT_IN_COLOUR)
         if page.dtype not in (np.uint8, np.uint16) or page.photometric not in (*_GREY, _RGB, _YCBCR):
             form = f"{getattr(page.photometric, 'name', page.photometric)} in {page.dtype}"
             raise UnusableSlide(f"its pixels are {form}, which is not supported; save it as RGB in 8 or 16 bits")
         if page.compression not in tifffile.TIFF.DECOMPRESSORS or page.imagedepth > 1:
-            form = "ImageDepth" if page.imagedepth > 1 else getattr(page.compression, "name", page.compression)
+            form = "ImageDepth" if page.imagedepth > 1 else getattr(page.compression, "name", str(page.compression))
             raise UnusableSlide(
                 f"it is stored with TIFF's {form} scheme, which is not supported; convert it to OME-TIFF"
             )

@@ -78,7 +78,7 @@ def sort_out(root: Path, paths: Iterable[Path], suffixes: tuple[str, ...]) -> tu
         elif not any(matches(path.name, pattern) for pattern in _NOT_WORTH_NAMING):
             others.append(path)
     mirax_folders = {path.with_suffix("") for path in taken if path.suffix.lower() == ".mrxs"}
-    unread = {}
+    unread: dict[str, str] = {}
     for ending, alike in lists_by_key((p.suffix.lower(), p) for p in others if p.parent not in mirax_folders).items():
         names = [path.relative_to(root).as_posix() for path in alike]
         if len(names) > MOST_NAMED:

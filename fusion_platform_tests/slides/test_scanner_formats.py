@@ -153,7 +153,7 @@ def written(tmp_path, name):
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_gives_the_four_true_tiles(tmp_path, name):
     path, mpp = written(tmp_path, name), 0.5 if name.endswith(".png") else None
-    made = embed_colours(path, mpp, recipe=RECIPE)
+    made = embed_colours(path, mpp, recipe=RECIPE, threads=3)
     assert made.coords.tolist() == MIDDLE
     assert made.facts["scan_mpp"] == pytest.approx(0.5)
     assert made.facts["plane"] == ("4 of 4" if name.startswith("planes") else None)
@@ -184,6 +184,17 @@ def test_every_form_gives_the_four_true_tiles(tmp_path, name):
 def test_a_files_own_levels_are_used(tmp_path, name, reader, downsamples):
     with open_slide(written(tmp_path, name)) as slide:
         assert (slide.reader, [level.downsample for level in slide.levels]) == (reader, downsamples)
+
+
+def test_each_level_of_a_dicom_series_has_its_own_colours_checked(tmp_path):
+    for step, photometric, encode in ((1, "YBR_FULL_422", RGB_JPEG), (2, "RGB", JFIF), (4, "YBR_FULL_422", JFIF)):
+        planes, path = [RGB[::step, ::step]], tmp_path / f"{step}.dcm"
+        write_dicom_slide(path, planes, uid.JPEGBaseline8Bit, photometric, encode, SeriesInstanceUID="1.2")
+    FILES["planes.dcm"](tmp_path / "another series.dcm")
+    with open_slide(tmp_path / "1.dcm") as slide:
+        assert [level.downsample for level in slide.levels] == [1, 2, 4]
+        for level, step in zip(slide.levels, (1, 2, 4), strict=True):
+            assert abs(level.read(0, 0, level.width, level.height) - RGB[::step, ::step].astype(int)).mean() < 3
 
 
 @pytest.mark.parametrize("quality", ["background", "tissue"])
@@ -219,6 +230,14 @@ def test_a_damaged_tile_is_never_filled_in(tmp_path, name):
         embed_colours(path, recipe=RECIPE)
 
 
+IN_THREE_FILES = (
+    '<OME UUID="0"><Image><Pixels DimensionOrder="XYCZT" Type="uint8" SizeX="512" SizeY="512" SizeC="3" SizeZ="1" '
+    'SizeT="1">'
+    + "".join(f'<TiffData FirstC="{c}" PlaneCount="1"><UUID FileName="{c}.tif">{c}</UUID></TiffData>' for c in "012")
+    + "</Pixels></Image></OME>"
+)
+
+
 def two_scans(path):
     with tifffile.TiffWriter(path, ome=True) as file:
         for pixels in (RGB, RGB[:400]):
@@ -236,6 +255,7 @@ def two_scans(path):
         (lambda path: write_czi(path, STACK, 1), "compression 1 is not supported"),
         (dicom(uid.RLELossless, "RGB", np.ndarray.tobytes), "RLE Lossless, is not supported"),
         (jpeg_tiff(partial(JFIF, colorspace="YCbCr", outcolorspace="YCbCr"), "ycbcr"), "false colours"),
+        (tiff(RGB[..., 0], photometric="minisblack", description=IN_THREE_FILES, metadata=None), "in other files"),
         (two_scans, "several scans"),
     ],
 )
