@@ -35,7 +35,7 @@ def test_a_far_sample_gets_a_warning_line_and_rules_no_class_out(served, counts,
     assert "Warning (odd): rna is far" in capsys.readouterr().err
 
 
-def test_a_batch_in_other_units_is_corrected_on_request_alike_in_every_interface(served, counts, tmp_path):
+def test_a_batch_in_other_units_is_corrected_on_request_alike_in_every_interface(served, counts, tmp_path, monkeypatch):
     expected, batch = served.model.predict_all(rna=counts), as_an_array(counts)
     with pytest.raises(FusionError, match="wrong units"):
         served.model.predict_all(rna=batch)
@@ -45,7 +45,7 @@ def test_a_batch_in_other_units_is_corrected_on_request_alike_in_every_interface
 
     batch.to_csv(tmp_path / "batch.csv", index_label="sample_id")
     printed = invoke("predict", "nsclc", "--input", f"rna={tmp_path / 'batch.csv'}", "--correct", "--csv")
-    mlflow.set_tracking_uri(tracking_uri())
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     records = [{"sample_id": name, "rna": row.to_dict()} for name, row in batch.iterrows()]
     for others in (
         pd.read_csv(io.StringIO(printed[printed.index("sample_id,") :].replace("This model was", "#")), comment="#"),

@@ -82,9 +82,7 @@ class ExternalCohort:
         """By modality, in the study's order. A preview has none for the files that it has not read."""
         found, probe_map = {}, self.spec.probe_map if self.spec else None
         for name in (name for name in self.run.trained if name in self.stage.modalities):
-            ours, theirs = (
-                Side(s.modalities[name], s.features(name), s.files[name].files) for s in (self.run, self.stage)
-            )
+            ours, theirs = (Side(s.modalities[name], s.features(name)) for s in (self.run, self.stage))
             if ours.features.key and theirs.features.key and (everyone := self._everyone(name)):
                 found[name] = pairing_type(ours.modality)(ours, theirs, everyone, probe_map)
                 with self.blamed(name):

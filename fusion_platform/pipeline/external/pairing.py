@@ -23,7 +23,6 @@ from fusion_platform.omics.units import UNIT_NAMES
 from fusion_platform.sources.clinical.amounts import in_unit
 from fusion_platform.sources.omics.gene_names import match_features
 from fusion_platform.sources.omics.mutation_table import MUTATIONS
-from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.sources.tabular.tables import find_column
 from fusion_platform.store.matrices import StoredMatrix
 
@@ -34,7 +33,6 @@ class Side:
 
     modality: Any
     features: FeatureSet
-    files: list[SourceFile]
 
     def load(self, samples: Samples) -> Any:
         return self.modality.load(self.features, samples)
@@ -50,7 +48,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Pairing:
-    """For a kind whose features are made alike in every cohort, as a slide's are."""
+    """For a kind whose features are made alike in every cohort."""
 
     ours: Side
     theirs: Side
@@ -86,7 +84,7 @@ class Pairing:
 
     def values(self, model: Any, samples: Samples) -> Any:
         """The cohort's samples in the form that the model takes, in `units`."""
-        return self.theirs.modality.values_for(model, self.theirs.features, self.theirs.files, samples)
+        return self.theirs.load(samples)
 
     def units(self, model: Any) -> str | None:
         return model.measured_units
@@ -97,9 +95,6 @@ class Pairing:
 
 
 class BagPairing(Pairing):
-    def values(self, model: Any, samples: Samples) -> Any:
-        return self.theirs.load(samples)
-
     def profiles(self, training: Samples) -> tuple[np.ndarray, np.ndarray]:
         sides = (self.ours, training), (self.theirs, self.everyone)
         ours, theirs = (side.modality.shareable(side.features, samples)[0] for side, samples in sides)
