@@ -57,7 +57,7 @@ def elsewhere(model, **design):
 def test_a_corrected_model_does_better_at_new_sites(outcome):
     gains = []
     for seed in range(4):
-        values, truth, sites = cohort(sites=16, size=25, effect=2, seed=seed)
+        values, truth, sites = cohort(sites=16, size=50, effect=2, seed=seed)
         robust, plain = fitted(outcome, values, truth, sites), fitted(outcome, values, truth)
         gains.append(elsewhere(robust, effect=2) - elsewhere(plain, effect=2))
     assert np.mean(gains) > 0.03 and min(gains) >= 0

@@ -46,7 +46,7 @@ class _Trial:
 
 
 def correct_for_sites(
-    designs: Designs, focused: bool, indicators: np.ndarray, context: Context, seed: int
+    designs: Designs, focused: bool, indicators: np.ndarray, context: Context, seed: int, clear: float = CLEAR
 ) -> Correction:
     """`indicators` is samples x columns that good scores rise with. A `focused` learner kept few features."""
     if not (names := _groupings(context)):
@@ -54,9 +54,9 @@ def correct_for_sites(
     search = _Search(designs, FOCUS * (focused and designs.values.shape[1] > FOCUS), indicators, names, seed)
     # To choose the features again in each fold is slow, so that is done only to confirm a gain.
     best = max((search.trial(by, replace(context, reselect=None)) for by in names), key=lambda trial: trial.gain)
-    if best.gain > CLEAR and context.reselect:
+    if best.gain > clear and context.reselect:
         best = search.trial(best.by, context)
-    if best.gain <= CLEAR:
+    if best.gain <= clear:
         return Correction({"tried": list(names), "by": None})
     choice = {"tried": list(names), "by": best.by, "strength": float(best.shares @ STRENGTH_OF)}
     return Correction(choice, search.weights(best), best.held_out)

@@ -31,6 +31,9 @@ FOCUS, CLEARLY_BETTER = 30, 4.0
 """The features of a focused fit, and the gain in held-out log likelihood for which it is preferred."""
 PRIOR_WEIGHT, PRIOR_PULL = 0.5, 16.0
 """Where the weight of other cohorts' score starts, and the precision with which it is held there."""
+CLEAR_SITE_GAIN = 2.5
+"""In standard errors. It is more than other outcomes ask: a correction for sites sees only each patient's residual, so
+one that is chosen by chance does worse than Cox regression."""
 SLOPE_PULL = 4.0
 """The precision with which the log hazard ratio per standard deviation of a site-robust score is held towards 0."""
 
@@ -132,7 +135,9 @@ class PenalisedCox(Learner):
             context = replace(context, reselect=lambda rows: self._rescaled(reselect(rows)).columns(sort))
         residuals = -PartialLikelihood(y[:, 0], y[:, 1]).loss(np.zeros((len(y), 1)))[1]
         designs = Designs(values, Unscaled().fit(values), fits[0].space)
-        self.site_choice_, robust, held_out = correct_for_sites(designs, self.focused_, residuals, context, self.seed)
+        self.site_choice_, robust, held_out = correct_for_sites(
+            designs, self.focused_, residuals, context, self.seed, CLEAR_SITE_GAIN
+        )
         if robust is None:
             return fits[0]
         slope = weigh_risks(held_out, y, 0, SLOPE_PULL, sum(fit.out_of_fold for fit in fits[1:]))[0]
