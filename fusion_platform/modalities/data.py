@@ -54,6 +54,13 @@ class Samples:
     """Empty text where the site is not known."""
     batches: np.ndarray | None = None
 
+    @classmethod
+    def unlabelled(cls, items: dict[str, list[str]]) -> "Samples":
+        """From each sample's item names, for scoring."""
+        return cls(
+            list(items), list(items.values()), np.full(len(items), -1), np.array(list(items)), np.full(len(items), "")
+        )
+
     def __len__(self) -> int:
         return len(self.ids)
 

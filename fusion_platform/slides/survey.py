@@ -9,10 +9,11 @@ from math import sqrt
 import numpy as np
 from PIL import Image
 
-from fusion_platform.slides.errors import UnusableSlide
+from fusion_platform.slides.colours import has_false_colours
+from fusion_platform.slides.errors import FalseColours, UnusableSlide
 from fusion_platform.slides.grid import Grid
 from fusion_platform.slides.masks import MASK_MPP, Masks, find_masks, is_fluorescence
-from fusion_platform.slides.reader import Slide
+from fusion_platform.slides.reader import Level, Slide
 from fusion_platform.slides.recipe import Recipe
 
 WHITE = 220
@@ -20,6 +21,8 @@ WHITE = 220
 OVERVIEW_MARGIN = 5
 """Nearer than this to `WHITE`, an overview's mean is not trusted, and the tile's own pixels decide."""
 MOST_PEN, MOST_FOLD, LEAST_TISSUE, TRACE_OF_TISSUE = 0.1, 0.1, 0.5, 0.02
+SOME_TISSUE = 0.25
+"""About the share of H&E that brings a tile of clear glass down to `WHITE`."""
 MOST_OVERVIEW_PIXELS = 32_000_000
 KEPT = ""
 
@@ -40,10 +43,14 @@ def survey(
     """Find the masks on a low-resolution overview, and from them which tiles of the grid to drop."""
     most = sqrt(MOST_OVERVIEW_PIXELS / (slide.width * slide.height)) * grid.extent
     cell = max(round(min(recipe.tile_size * recipe.mpp / MASK_MPP, recipe.tile_size, most)), 2)
-    overview = _overview(slide, grid.extent / cell, pool, on_piece)
+    # The papers' rules depend on the overview's grain, so their models must always get it from the same level.
+    level = slide.level_for_overview(grid.extent / cell, previews=recipe.quality == "glass")
+    overview = _overview(slide, level, grid.extent / cell, pool, on_piece)
     if is_fluorescence(overview):
         raise UnusableSlide("its background is black: it is a fluorescence or dark-field scan, not a brightfield one")
-    masks = find_masks(overview, recipe.remove_pen, pool.map)
+    if has_false_colours(overview):
+        raise FalseColours
+    masks = find_masks(overview, recipe.remove_pen, pool.map, by_glass=recipe.quality == "glass")
     rows, columns = grid.cells().T
 
     def per_tile(image: np.ndarray) -> np.ndarray:
@@ -52,7 +59,9 @@ def survey(
 
     tissue, pen, fold = per_tile(masks.tissue), per_tile(masks.pen), per_tile(masks.fold)
     rules = {"pen": (pen > MOST_PEN) & recipe.remove_pen}
-    if recipe.quality == "background":
+    if recipe.quality == "glass":
+        rules["background"] = tissue <= SOME_TISSUE
+    elif recipe.quality == "background":
         darkest = np.min([per_tile(np.asarray(band)) for band in overview.split()], axis=0)
         # The second clause is for scanners whose glass is greyer than the rule expects.
         rules["background"] = (darkest > WHITE + OVERVIEW_MARGIN) | (tissue < TRACE_OF_TISSUE)
@@ -71,14 +80,15 @@ def survey(
 
 def is_background(tile: np.ndarray, recipe: Recipe) -> bool:
     """Whether a tile that the survey kept is background after all, judged from its own pixels."""
+    if recipe.quality == "glass":  # only what the finest level lacks, and so is white
+        return bool(tile[::8, ::8].min() > 254)
     means = tile.sum(axis=0, dtype=np.uint32).sum(axis=0) / len(tile) ** 2
     return bool(means.min() > (WHITE if recipe.quality == "background" else 254))
 
 
-def _overview(slide: Slide, factor: float, pool: Executor, on_piece: Callable[[], None]) -> Image.Image:
+def _overview(slide: Slide, level: Level, factor: float, pool: Executor, on_piece: Callable[[], None]) -> Image.Image:
     """The whole slide reduced by `factor`, read in pieces, since it may have no small level."""
     overview = Image.new("RGB", (int(slide.width / factor + 1e-6), int(slide.height / factor + 1e-6)))
-    level = slide.level_for_overview(factor)
     step = max(int(1024 * level.downsample / factor), 1)
 
     def piece(corner: tuple[int, int]) -> Image.Image:
