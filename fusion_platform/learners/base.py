@@ -38,7 +38,7 @@ class Context:
         return self.reselect(rows) if self.reselect else values
 
     def of(self, rows: np.ndarray) -> Self:
-        """The context of a fit on these rows, given as numbers or as a mask."""
+        """The context of a fit on these rows."""
         sites, batches = (None if names is None else names[rows] for names in (self.sites, self.batches))
         patients, groups = self.patients[rows], self.groups[rows]
         return replace(self, patients=patients, groups=groups, sites=sites, batches=batches, reselect=None)

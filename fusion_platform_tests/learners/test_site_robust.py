@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
-from fusion_platform.learners.bags.attention import GatedAttention
 from fusion_platform.learners.bags.pooling import ArrayBag, MeanPooling
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.selection.rankings import FTest
@@ -188,13 +187,13 @@ def test_a_prior_from_other_cohorts_is_added_to_the_corrected_fit():
     assert_allclose(model.weights_[:, 0], alone.weights_[:, 0] + model.prior_weight_ * prior)
 
 
-@pytest.mark.parametrize("learner", [MeanPooling(), GatedAttention(hidden=16, epochs=12, learning_rate=0.01)])
-def test_bags_and_the_evidence_of_their_tiles_are_corrected(learner):
+def test_bags_and_the_evidence_of_their_tiles_are_corrected():
     def bags_of(values):
         tiles = np.random.default_rng(0).normal(0, 0.3, (len(values), 3, values.shape[1]))
         return [ArrayBag(bag.astype(np.float32)) for bag in values[:, None] + tiles]
 
     (values, truth, sites), (new, new_truth, _) = cohort(sites=20, seed=1), cohort(sites=600, size=1, seed=99)
+    learner = MeanPooling()
     context, bags = Context(np.arange(len(truth)).astype(str), truth, sites), bags_of(new)
     plain = roc_auc_score(
         new_truth, learner.fit(bags_of(values), truth, replace(context, sites=None)).predict(bags)[:, 1]

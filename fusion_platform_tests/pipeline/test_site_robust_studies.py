@@ -55,4 +55,4 @@ def test_a_papers_study_has_no_learner_that_corrects():
             learner = modality.get("learner", "logistic")
             while isinstance(learner, dict):
                 learner = learner.get("learner", "logistic" if learner["method"] == "histograms" else learner["method"])
-            assert modality["kind"] == "scores" or learner not in ("logistic", "mean", "attention"), path
+            assert modality["kind"] == "scores" or learner not in ("logistic", "mean", "pairs"), path

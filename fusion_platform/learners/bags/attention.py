@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.special import expit, softmax
 
-from fusion_platform.learners.bags.pooling import Bag, EarlyStopped, TileScores, means, sample_tiles, spread_of
+from fusion_platform.learners.bags.pooling import Bag, EarlyStopped, TileScores, sample_tiles, spread_of
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.heads import HEADS
-from fusion_platform.learners.sites.correction import site_whitening
 
 TILES_FOR_SCALING = 32
 
@@ -52,10 +51,7 @@ class GatedAttention(EarlyStopped):
         self.classes_ = HEADS[self.head].columns(y)
         tiles, _ = sample_tiles(list(compress(bags, ~checked)), TILES_FOR_SCALING, self.seed)
         self.centre_, self.spread_ = tiles.mean(axis=0), spread_of(tiles)
-        whitening = self._whitening(list(compress(bags, ~checked)), y[~checked], context.of(~checked))
-        if whitening is not None:
-            whitening = whitening / spread_of(self.scale(tiles) @ whitening)
-        self.weights_, self.losses_ = train(self, bags, HEADS[self.head].targets(y), checked, whitening)
+        self.weights_, self.losses_ = train(self, bags, HEADS[self.head].targets(y), checked)
         return self
 
     def predict(self, bags: Sequence[Bag]) -> np.ndarray:
@@ -68,12 +64,6 @@ class GatedAttention(EarlyStopped):
 
     def scale(self, tiles: np.ndarray) -> np.ndarray:
         return (tiles - self.centre_) / self.spread_
-
-    def _whitening(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> np.ndarray | None:
-        """A map of the scaled tiles that shrinks what differs between sites, if the bags' means show a need."""
-        indicators = HEADS[self.head].indicators(y)
-        self.site_choice_, whitening = site_whitening(self.scale(means(bags)), indicators, context, self.seed)
-        return whitening
 
     def _pooled(self, bags: Sequence[Bag]) -> np.ndarray:
         return np.stack([attention @ logits for logits, attention in map(self._forward, bags)])

@@ -22,11 +22,8 @@ TILE_LOSS = 0.5
 
 
 class Network(nn.Module):
-    def __init__(
-        self, dimensions: int, hidden: int, classes: int, dropout: float, whitening: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, dimensions: int, hidden: int, classes: int, dropout: float) -> None:
         super().__init__()
-        self.whitening = None if whitening is None else torch.as_tensor(whitening, dtype=torch.float32)
         self.embed = nn.Linear(dimensions, hidden)
         self.dropout = nn.Dropout(dropout)
         self.content = nn.Linear(hidden, hidden // 2)
@@ -34,24 +31,17 @@ class Network(nn.Module):
         self.interest = nn.Linear(hidden // 2, 1)
         self.classify = nn.Linear(hidden, classes)
 
-    def embedding(self) -> torch.Tensor:
-        """The first layer's weights on the tiles as they come. To whiten these is far quicker than to whiten tiles."""
-        return self.embed.weight if self.whitening is None else self.embed.weight @ self.whitening.T
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return as_arrays(self) | {"embed.weight": self.embedding().detach().numpy().copy()}
-
     def forward(self, bags: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         """Each tile's attention and logits, as bags x tiles x 1 and x classes, padded with tiles of no attention."""
         sizes = [len(tiles) for tiles in bags]
-        hidden = self.dropout(nn.functional.linear(torch.cat(bags), self.embedding(), self.embed.bias).relu())
+        hidden = self.dropout(self.embed(torch.cat(bags)).relu())
         interest = self.interest(self.content(hidden).tanh() * self.gate(hidden).sigmoid())
         attention = pad_sequence(list(interest.split(sizes)), batch_first=True, padding_value=-torch.inf).softmax(1)
         return attention, pad_sequence(list(self.classify(hidden).split(sizes)), batch_first=True)
 
 
 def train(
-    learner: Any, bags: Sequence[Bag], y: np.ndarray, checked: np.ndarray, whitening: np.ndarray | None = None
+    learner: Any, bags: Sequence[Bag], y: np.ndarray, checked: np.ndarray
 ) -> tuple[dict[str, np.ndarray], list[float]]:
     """For a `GatedAttention`: the best epoch's weights, and every epoch's loss on the bags in the mask `checked`."""
     random = np.random.default_rng(learner.seed)
@@ -66,11 +56,11 @@ def train(
         return torch.as_tensor(learner.scale(tiles), dtype=torch.float32)
 
     with reproducible(learner.seed):
-        network = Network(len(learner.centre_), learner.hidden, len(learner.classes_), learner.dropout, whitening)
+        network = Network(len(learner.centre_), learner.hidden, len(learner.classes_), learner.dropout)
         optimizer = torch.optim.AdamW(
             network.parameters(), learner.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
         )
-        best, losses = network.arrays(), []
+        best, losses = as_arrays(network), []
         for epoch in range(learner.epochs):
             network.train()
             for rows in np.array_split(random.permutation(fitted), steps):
@@ -86,7 +76,7 @@ def train(
                 losses.append(loss(logits, targets[checked]).item())
             since_best = epoch - int(np.argmin(np.nan_to_num(losses, nan=np.inf)))
             if since_best == 0:
-                best = network.arrays()
+                best = as_arrays(network)
             elif since_best >= learner.patience:
                 break
     return best, losses

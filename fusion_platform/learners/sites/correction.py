@@ -9,8 +9,7 @@ from scipy.stats import rankdata
 
 from fusion_platform.evaluation.splits import assign_folds, site_folds
 from fusion_platform.learners.base import Context
-from fusion_platform.learners.scaling import Scaling
-from fusion_platform.learners.sites.discriminant import STRENGTH_OF, UNCORRECTED, candidates, whitening
+from fusion_platform.learners.sites.discriminant import STRENGTH_OF, UNCORRECTED, candidates
 from fusion_platform.learners.tabular.designs import Designs
 
 FEWEST_SITES = 5
@@ -60,16 +59,6 @@ def correct_for_sites(
         return Correction({"tried": list(names), "by": None})
     choice = {"tried": list(names), "by": best.by, "strength": float(best.shares @ STRENGTH_OF)}
     return Correction(choice, search.weights(best), best.held_out)
-
-
-def site_whitening(
-    values: np.ndarray, indicators: np.ndarray, context: Context, seed: int
-) -> tuple[dict[str, Any] | None, np.ndarray | None]:
-    """For a learner too slow to try on inner folds: what a linear one chooses, and that as a map of the features."""
-    choice = correct_for_sites(Designs(values, Scaling("robust").fit(values)), False, indicators, context, seed).choice
-    if not choice or not choice["by"]:
-        return choice, None
-    return choice, whitening(values, indicators, _members(_groupings(context), choice["by"]), choice["strength"])
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ CORRELATIONS = np.array([0.0, 0.3])
 so that comparisons within a site count for more than comparisons between sites."""
 RIDGES = np.logspace(-5, 0, 9)
 """As shares of the features' total variance."""
-WHITENING_RIDGE = 1e-3
 
 _GRID = np.meshgrid(RIDGES, STRENGTHS, CORRELATIONS, indexing="ij")
 STRENGTH_OF, CORRELATION_OF = _GRID[1].ravel(), _GRID[2].ravel()
@@ -46,13 +45,6 @@ def candidates(values: np.ndarray, indicators: np.ndarray, members: list[np.ndar
     weights = axes @ np.hstack(weights.reshape(-1, *weights.shape[-2:]))
     lengths = (weights * (products @ weights)).sum(axis=0).reshape(-1, len(spread)).sum(axis=1).clip(1e-30) ** 0.5
     return weights.reshape(len(axes), len(lengths), -1) / lengths[:, None]
-
-
-def whitening(values: np.ndarray, indicators: np.ndarray, members: list[np.ndarray], strength: float) -> np.ndarray:
-    """Features x features: a map after which plain distances are the discriminant's, at that strength."""
-    within, offsets = _covariances(values, indicators, members)
-    variances, axes = np.linalg.eigh(within + strength * offsets.T @ offsets)
-    return axes / np.sqrt(variances.clip(0) + WHITENING_RIDGE * values.var(axis=0).sum()) @ axes.T
 
 
 def _covariances(
