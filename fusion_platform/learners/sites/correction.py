@@ -9,8 +9,7 @@ from scipy.stats import rankdata
 
 from fusion_platform.evaluation.splits import assign_folds, site_folds
 from fusion_platform.learners.base import Context
-from fusion_platform.learners.scaling import Scaling
-from fusion_platform.learners.sites.discriminant import STRENGTH_OF, UNCORRECTED, candidates, whitening
+from fusion_platform.learners.sites.discriminant import STRENGTH_OF, UNCORRECTED, candidates
 from fusion_platform.learners.tabular.designs import Designs
 
 FEWEST_SITES = 5
@@ -46,7 +45,7 @@ class _Trial:
 
 
 def correct_for_sites(
-    designs: Designs, focused: bool, indicators: np.ndarray, context: Context, seed: int
+    designs: Designs, focused: bool, indicators: np.ndarray, context: Context, seed: int, clear: float = CLEAR
 ) -> Correction:
     """`indicators` is samples x columns that good scores rise with. A `focused` learner kept few features."""
     if not (names := _groupings(context)):
@@ -54,22 +53,12 @@ def correct_for_sites(
     search = _Search(designs, FOCUS * (focused and designs.values.shape[1] > FOCUS), indicators, names, seed)
     # To choose the features again in each fold is slow, so that is done only to confirm a gain.
     best = max((search.trial(by, replace(context, reselect=None)) for by in names), key=lambda trial: trial.gain)
-    if best.gain > CLEAR and context.reselect:
+    if best.gain > clear and context.reselect:
         best = search.trial(best.by, context)
-    if best.gain <= CLEAR:
+    if best.gain <= clear:
         return Correction({"tried": list(names), "by": None})
     choice = {"tried": list(names), "by": best.by, "strength": float(best.shares @ STRENGTH_OF)}
     return Correction(choice, search.weights(best), best.held_out)
-
-
-def site_whitening(
-    values: np.ndarray, indicators: np.ndarray, context: Context, seed: int
-) -> tuple[dict[str, Any] | None, np.ndarray | None]:
-    """For a learner too slow to try on inner folds: what a linear one chooses, and that as a map of the features."""
-    choice = correct_for_sites(Designs(values, Scaling("robust").fit(values)), False, indicators, context, seed).choice
-    if not choice or not choice["by"]:
-        return choice, None
-    return choice, whitening(values, indicators, _members(_groupings(context), choice["by"]), choice["strength"])
 
 
 @dataclass(frozen=True)
