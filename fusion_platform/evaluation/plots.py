@@ -26,6 +26,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "text.parse_math": False,  # a class named "$a$" stays text
+    "text.hinting": "none",  # so that text is as wide when it is laid out as in the SVG and the PDF
     "svg.fonttype": "none",
     "svg.hashsalt": "fusion",
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
@@ -42,7 +43,7 @@ def draw(plot: Callable[..., Figure], *arguments: Any) -> Drawing:
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
         boxes = [axes.get_tightbbox() for axes in figure.axes if axes.get_label() == _PANEL]
-        boxes = [box.transformed(figure.dpi_scale_trans.inverted()).padded(0.03) for box in boxes if box]
+        boxes = [box.transformed(figure.dpi_scale_trans.inverted()).padded(0.05) for box in boxes if box]
         whole = (Bbox.union(boxes) if boxes else figure.get_tightbbox()).padded(0.03)
         svg, pdf = (_saved(figure, kind, whole) for kind in ("svg", "pdf"))
     places = [(box.x0 - whole.x0, whole.y1 - box.y1, box.width, box.height) for box in boxes]

@@ -59,16 +59,18 @@ def cohort(results: Results) -> list[Block]:
 def exclusions(results: Results) -> list[Block]:
     """They come after the results, since a label table of many projects leaves thousands out."""
     run, rows = results.run, results.tables["exclusions"].collect()
+    without_ids = pl.col("reason").str.replace_all(r"[\w.-]*\d[\w.-]*", "#")
     reasons = (
-        rows.group_by(Modality="modality", Reason="reason", maintain_order=True)
-        .agg(pl.len().alias("How many"), pl.col("item").head(2).str.join(", ").alias("Such as"))
+        rows.group_by(Modality="modality", kind=without_ids, maintain_order=True)
+        .agg(pl.len().alias("How many"), pl.first("item").alias("Such as"), pl.first("reason").alias("Why"))
+        .drop("kind")
         .sort("How many", descending=True, maintain_order=True)
     )
     alike = run.cohort.table.filter(pl.col("patient_id").is_in(list(run.cohort.same_person)))
     alike = alike.select("person", "patient_id", "sample_id", "label").sort("person", "sample_id")
     blocks: list[Block] = [
-        Table("exclusion_reasons", "What was left out, by reason.", reasons, on_paper=15),
-        Table("exclusions", "Everything that was left out, and why.", rows, most=2000, folded=True),
+        Table("exclusion_reasons", "What was left out, by reason.", reasons, on_paper=10),
+        Table("exclusions", "Everything that was left out, and why.", rows, most=2000, folded=True, on_paper=5),
         Table("same_person", "Samples that are kept in one fold because they are so alike.", alike, folded=True),
     ]
     for name, modality in run.modalities.items():

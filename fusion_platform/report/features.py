@@ -25,8 +25,9 @@ def weights(results: Results) -> list[Block]:
     if any(isinstance(block, Table) for block in blocks):
         blocks.insert(
             0,
-            "A weight is how far the score moves when a feature rises by one standard deviation. Importance is not "
-            "causation. The folds share most of their patients, so even weights of noise tend to keep their sign: "
+            "A weight is how far the score (of a linear classifier, the log odds) moves when a feature rises by one "
+            "standard deviation. Importance is not causation. "
+            "The folds share most of their patients, so even weights of noise tend to keep their sign: "
             "read them only if the model is above chance.",
         )
     return blocks

@@ -43,7 +43,7 @@ class Workings:
         start = f"{self._number(self.start)} plus " * bool(self.start)
         adding = f"The fused {word} is {start}the sum of each modality's times its weight."
         weighed = self._table(self.weighed, {"Fused": self.fused}, self.weights)
-        if all(np.allclose(self.own[name], values) for name, values in self.weighed.items()):
+        if self._table(self.own, {}).data.equals(self._table(self.weighed, {}).data):
             return [adding, weighed]
         steps = ["Each is moved to a common starting point, so that having a modality is no evidence."]
         if any(np.isnan(own).any() for own in self.own.values()):

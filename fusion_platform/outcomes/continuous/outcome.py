@@ -124,7 +124,7 @@ class Continuous(Outcome):
         if not pd.isna(answer["low"]):
             return [
                 f"The interval is the estimate give or take {answer['high'] - answer['estimate']:.4g}: the error "
-                f"within which {100 * (decision.coverage or 0):g}% of held-out training estimates from these modalities fell."
+                f"within which {100 * (decision.coverage or 0):g}% of held-out estimates from these modalities fell."
             ]
         if not decision.coverage:
             return ["The study set no coverage, so there is no interval."]
