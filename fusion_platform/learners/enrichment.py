@@ -35,11 +35,18 @@ def enrichment(
     of_weights = (means.T @ ranks)[:-1] / np.sqrt(ranks.var(axis=0) * (genes - sizes) / (sizes * (genes - 1)) + 1e-12)
 
     scores = set_scores(Scaling("robust").fit(values), values, means)
-    levels = _centred_ranks(scores[:, :-1] - scores[:, -1:])
-    of_patients = np.column_stack([_association(levels, column - column.mean(), patients) for column in indicators.T])
+    # Alone, a set's level may only share a shift of all genes. Against the rest, it may only mirror another set's.
+    alone, against_the_rest = (
+        np.column_stack([_association(levels, column - column.mean(), patients) for column in indicators.T])
+        for levels in map(_centred_ranks, (scores[:, :-1], scores[:, :-1] - scores[:, -1:]))
+    )
+    of_patients = _weaker(alone, against_the_rest)
+    return Enrichment(of_weights, of_patients, 2 * ndtr(-np.abs(_weaker(of_weights, of_patients))))
 
-    weaker = np.minimum(np.abs(of_weights), np.abs(of_patients)) * (of_weights * of_patients > 0)
-    return Enrichment(of_weights, of_patients, 2 * ndtr(-weaker))
+
+def _weaker(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The z-score that is nearer to 0, or 0 where their signs differ."""
+    return np.median([one, other, 0 * one], axis=0)
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:

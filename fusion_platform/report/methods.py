@@ -94,8 +94,8 @@ def _explanations(results: Results) -> list[str]:
         return []
     return [
         "A gene set's p-value was the larger of two: a rank-sum test of its genes' weights in the final model, and a "
-        "score test across patients of its mean z-score against the label. False discovery rates are Benjamini and "
-        "Hochberg's."
+        "score test across patients of its mean z-score against the label, both alone and less that of all genes. "
+        "False discovery rates are Benjamini and Hochberg's."
     ]
 
 

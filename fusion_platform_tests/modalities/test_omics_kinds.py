@@ -50,7 +50,7 @@ def accuracies(results):
 
 def tables(results):
     run = results.run
-    found = run.trainers["x"].tables(run.features("x"), run.folds("x", run.splits))
+    found = run.trainers["x"].tables(run.features("x"), run.folds("x", run.splits)) | results.explanations.tables("x")
     return {name: rows.collect() for name, rows in found.items()}
 
 
@@ -71,7 +71,9 @@ def test_by_default_all_features_are_used_and_a_signature_stands_beside_them(tmp
     found = tables(results)
     assert found["signatures"].filter(fold="final")["rank"].to_list() == list(range(1, 11))
     assert set(found["signatures"].filter(pl.col("rank") <= 6)["feature"]) == PLANTED
-    assert len(found["importances"].filter(fold="final")) == 30
+    assert len(found["importances"].filter(fold="final")) == np.count_nonzero(
+        model(results, split=-1).learner.importances_
+    )
     assert set(found["importances"].filter(pl.col("rank") <= 3)["feature"]) <= PLANTED
     assert len(found["training_times"].filter(pl.col("seconds") > 0)) == 3 * 2
 

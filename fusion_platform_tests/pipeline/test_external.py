@@ -55,6 +55,12 @@ def test_cohorts_that_lack_genes_a_modality_or_a_class_are_each_scored_and_repor
     assert [(len(rows), wrong(rows)) for rows in found] == [(24, 0), (24, 0), (12, 0)]
     assert [about(results, name, "one")["correction"] for name in ("shifted", "fewer")] == ["each feature", "no shift"]
     assert results.figures.filter(fold="fewer", model="fused", metric="accuracy")["low"].item() > 0.8
+    totals = results.tables["contributions"].filter(scheme="external", modality="one", **{"class": "a"})
+    totals = totals.group_by("fold", "sample_id").agg(pl.sum("contribution")).collect()
+    both = results.predictions.filter(scheme="external", model="one").join(totals, on=["fold", "sample_id"], how="left")
+    assert 1 / (1 + np.exp(-both["contribution"].to_numpy())) == pytest.approx(
+        both["scores"].to_numpy()[:, 0], abs=1e-5
+    )
 
     text = report(results).read_text(encoding="utf-8")
     assert all(words in text for words in ("estimated without labels", "refitted on those", "external_baseline.csv"))

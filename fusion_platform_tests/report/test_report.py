@@ -1,4 +1,5 @@
 import csv
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -38,10 +39,11 @@ def test_the_page_opens_offline_with_every_part_and_keeps_text_as_text(page_path
         assert [url for url in requests if not url.startswith("data:")] == [page_path.as_uri()]
         assert page.inner_text("h1") == MARKUP
         assert page.locator("script, b, img:not([src^='data:'])").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
         assert page.locator("h2").all_inner_texts() == [
             *("Audit", "Cohort", "Results", "Other sites and new patients", "Fusion", "Calibration", "Subgroups"),
-            *("Signatures and features", "Doubtful samples", "Methods", "Provenance"),
+            *("Signatures and features", "Wrong calls", "Doubtful samples", "Methods", "Reporting checklist"),
+            "Provenance",
         ]
         assert "Synthetic data" in page.inner_text("body")
         assert page.inner_text("#verdict").startswith("The model is right on")
@@ -51,8 +53,19 @@ def test_the_page_opens_offline_with_every_part_and_keeps_text_as_text(page_path
         assert set(page.evaluate(shown)) == {False}
         page.emulate_media(media="print")
         assert set(page.evaluate(shown)) == {True}
-        links = page.eval_on_selector_all("a[href$='.csv']", "links => links.map(a => a.getAttribute('href'))")
-    assert len(links) > 15 and all(page_path.with_name(link).exists() for link in links)
+        links = page.eval_on_selector_all("a:not([href^='#'])", "links => links.map(a => a.getAttribute('href'))")
+    assert len(links) > 15 and all((page_path.parent / link).exists() for link in links)
+
+
+def test_every_figure_is_a_file_in_both_formats(page_path):
+    stems = ["01-roc", "02-confusion", "03-intervals", "04-calibration"]
+    figures = page_path.with_name("figures")
+    assert sorted(path.name for path in figures.iterdir()) == [f"{s}.{kind}" for s in stems for kind in ("pdf", "svg")]
+    assert page_path.read_text(encoding="utf-8").count("<figure") == len(stems)
+    for stem in stems:
+        assert ElementTree.parse(figures / f"{stem}.svg").getroot().tag.endswith("svg")
+        pdf = (figures / f"{stem}.pdf").read_bytes()
+        assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf
 
 
 def test_no_cell_of_a_table_is_a_formula(page_path):

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import json
+import math
 import re
 import shutil
 import subprocess
@@ -86,13 +88,44 @@ def test_a_folder_with_a_bad_file_is_scored_but_for_that_sample_and_the_command_
     (new / "rna").mkdir()
     shutil.copy("counts a.tsv", "rna/scan_a.tsv")
     (new / "rna" / "scan_b.tsv").write_text("")
+    predict("--input", "slide=scan_b.h5", "--report", "out")
+    assert "scan_b: LUAD" in (new / "out" / "scan_b.html").read_text()
     arguments = ["--input", "rna=rna", "slide=scan_a.h5", "slide=scan_b.h5", "--report", "out", "--csv"]
     result = CliRunner().invoke(app, ["predict", "nsclc", "--version", "1", *arguments])
     assert result.exit_code and "1 of 2 samples could not be scored" in str(result.exception)
     assert "Not scored: rna of sample scan_b" in result.stderr
     answers = pd.read_csv(io.StringIO(result.stdout), index_col="sample_id")
     assert answers["predicted"].fillna("").to_dict() == {"scan_a": "LUSC", "scan_b": ""}
-    assert [path.name for path in (new / "out").iterdir()] == ["scan_a.html"]
+    assert "scan_a: LUSC" in (new / "out" / "scan_a.html").read_text()
+    page = (new / "out" / "scan_b.html").read_text()
+    assert "scan_b: not scored" in page and "LUAD" not in page
+
+
+def test_a_page_is_not_left_standing_when_the_whole_command_fails(new):
+    (new / "notes.html").write_text("mine")
+    (new / "few.tsv").write_text("gene\tx\nTP53\t5\n")
+    for target, page, more in (("case.html", "case.html", []), ("out", "out/x.html", ["--sample-id", "x"])):
+        for bad in ("gone.tsv", "few.tsv"):
+            predict("--input", "rna=counts a.tsv", "--report", target, *more)
+            assert "LUSC" in (new / page).read_text()
+            with pytest.raises(FusionError):
+                predict("--input", f"rna={bad}", "--report", target, *more)
+            assert "not scored" in (new / page).read_text() and "LUSC" not in (new / page).read_text()
+    with pytest.raises(FusionError):
+        predict("--input", "rna=gone.tsv", "--report", "notes.html")
+    assert (new / "notes.html").read_text() == "mine"
+
+
+def test_explain_adds_contributions_and_changes_no_other_column(new):
+    inputs = "--input", "rna=counts a.tsv", "slide=scan_a.h5", "--sample-id", ONE
+    plain, explained = table(*inputs), table(*inputs, "--explain")
+    assert plain.equals(table(*inputs, "--report", "out")) and plain.equals(explained.iloc[:, :-1])
+    total = sum(row["contribution"] for row in json.loads(explained["contributions"].item()) if row["class"] == "LUSC")
+    logs = plain.filter(like="score_rna_").iloc[0].map(math.log)
+    assert total == pytest.approx(logs["score_rna_LUSC"] - logs.drop("score_rna_LUSC").mean(), abs=1e-5)
+    assert re.search(r"rna +LUSC +\(intercept\)", predict(*inputs, "--explain").stdout)
+    page = (new / "out" / f"{ONE}.html").read_text()
+    assert "counts a.tsv" in page and "slide: scan_a.h5" in page and f"{total:+.3f}" in page
 
 
 def test_a_batch_sheet_scores_as_at_training_time(served, new, monkeypatch):

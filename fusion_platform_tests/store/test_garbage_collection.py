@@ -3,6 +3,7 @@
 import gc
 import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -104,3 +105,15 @@ def test_features_that_were_materialized_singly_are_kept(registry_home, tmp_path
     assert matrix.exists()
     collect("--yes", "--unfinished")
     assert not matrix.exists()
+
+
+def test_mlflow_keeps_the_slide_pages_of_the_latest_run_only(registry_home, tmp_path):
+    published(write_panel(tmp_path))
+    [earlier] = registry_home.glob("mlflow/artifacts/*/artifacts/report.html")
+    published(write_panel(tmp_path, 50))
+    [latest] = set(registry_home.glob("mlflow/artifacts/*/artifacts/report.html")) - {earlier}
+    again = Path(shutil.copytree(earlier.parent, latest.with_name("0123456789ab"))) / "report.html"
+    pages = [put(report.with_name("slides-1.html")) for report in (earlier, again, latest)]
+    assert "MLflow's slide pages" in collect("--yes")
+    assert [page.exists() for page in pages] == [False, False, True] and earlier.exists()
+    assert len(load_model("panel", 1).predict_all(rna=tmp_path / "genes.csv")) == 50

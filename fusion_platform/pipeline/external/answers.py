@@ -1,5 +1,6 @@
 """The final models' scores and calls for an external cohort's samples. It is given no label of theirs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import polars as pl
 from fusion_platform.core import persistence
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.fusion.rule import is_scored
+from fusion_platform.modalities.contributions import contributions
 from fusion_platform.modalities.data import Samples
 from fusion_platform.omics.cohort_shift import Correction
 from fusion_platform.pipeline.external.pairing import Pairing
@@ -40,6 +42,15 @@ class Answering:
             before = scores | self._scores({name: as_given[name] for name in moved})
             tables.append(self._rows(FUSED, as_given, before).with_columns(model=pl.lit(UNCORRECTED)))
         return pl.concat(tables)
+
+    def contributions(self, names: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
+        """By modality, those behind the scores in `table`."""
+        for name in (name for name in names if self.members.get(name)):
+            (rows, values), found = self._given(name), self.corrections.get(name)
+            values = self._moved(name, rows, values)[1] if found and found.moves else values
+            ids = [self.sample_ids[row] for row in rows]
+            if (table := contributions(self._models[name], values, ids, self.fusing.run.outcome)) is not None:
+                yield name, table
 
     @cached_property
     def _models(self) -> dict[str, Any]:

@@ -100,10 +100,14 @@ class Validation:
             run.store, run.store.path("predictions", key, ".parquet"), self._write_answers, needs, self.external.place
         )
 
-    def _write_answers(self, path: Path) -> None:
+    @property
+    def answering(self) -> Answering:
         cohort, corrections = self.external.cohort, {name: shift.correction for name, shift in self.shifts.items()}
         ids = cohort.table["sample_id"].to_list()
-        Answering(self.fusing, ids, cohort.members, self.external.pairings, corrections).table().write_parquet(path)
+        return Answering(self.fusing, ids, cohort.members, self.external.pairings, corrections)
+
+    def _write_answers(self, path: Path) -> None:
+        self.answering.table().write_parquet(path)
 
     def _far_samples(self) -> list[str]:
         found = []

@@ -119,6 +119,9 @@ class Results:
             parts["exclusions"].append(pl.LazyFrame(left_out, schema=tables.SCHEMAS["exclusions"]))
             patients = theirs.table["patient_id"].unique().sort()
             parts["folds"].append(pl.LazyFrame({"scheme": EXTERNAL, "fold": one.name, "patient_id": patients}))
+            for name, found in one.validation.answering.contributions(list(self.explanations.trainers)):
+                where = {"scheme": pl.lit(EXTERNAL), "fold": pl.lit(one.name), "modality": pl.lit(name)}
+                parts["contributions"].append(self.explanations.named(name, found.lazy().with_columns(**where)))
             parts["external_cohorts"].append(pl.LazyFrame(one.rows(), schema=tables.SCHEMAS["external_cohorts"]))
         parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
         parts["predictions"] = [run.outcome.long_form(self.predictions).lazy()]
