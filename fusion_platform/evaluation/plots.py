@@ -40,10 +40,11 @@ def draw(plot: Callable[..., Figure], *arguments: Any) -> Drawing:
     """It is laid out once for both formats, since that takes most of the time."""
     with _styled():
         figure = plot(*arguments)
-        figure.draw_without_rendering()
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
         figure.set_layout_engine("none")
-        boxes = [axes.get_tightbbox() for axes in figure.axes if axes.get_label() == _PANEL]
-        boxes = [box.transformed(figure.dpi_scale_trans.inverted()).padded(0.05) for box in boxes if box]
+        in_pixels = (axes.get_tightbbox() for axes in figure.axes if axes.get_label() == _PANEL)
+        boxes = [box.transformed(figure.dpi_scale_trans.inverted()).padded(0.05) for box in in_pixels if box]
         whole = (Bbox.union(boxes) if boxes else figure.get_tightbbox()).padded(0.03)
         svg, pdf = (_saved(figure, kind, whole) for kind in ("svg", "pdf"))
     places = [(box.x0 - whole.x0, whole.y1 - box.y1, box.width, box.height) for box in boxes]

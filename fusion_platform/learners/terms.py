@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     def placed(self, features: np.ndarray, width: int) -> "Terms":
         """Among `width` features, where ours have these numbers. Parts with the same number are added."""
         parts = np.zeros((*self.parts.shape[:2], width))
-        np.add.at(parts, (..., features), self.parts)
+        np.add.at(parts.T, features, self.parts.T)
         return self._replace(parts=parts)
 
 

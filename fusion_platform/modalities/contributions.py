@@ -24,13 +24,13 @@ def contributions(model: ModalityModel, values: Any, ids: Sequence[Any], outcome
     if not batches:
         return None
     features, sizes = (np.concatenate([batch[part] for batch in batches]) for part in (0, 1))
-    samples, columns, _ = np.indices(sizes.shape)
     kept = (sizes != 0) | (features == features.max() - 1)  # the intercept is always given
+    samples, columns, _ = np.nonzero(kept)
     rest = pl.DataFrame({"feature": [OTHERS, INTERCEPT, LIMIT]}).with_columns(symbol="feature")
     scale = batches[0][2]
     return pl.concat([model.term_names(), rest])[features[kept]].select(
-        pl.Series("sample_id", ids).gather(samples[kept]),
-        pl.Series("class", outcome.columns).gather(model.classes_[columns[kept]]),
+        pl.Series("sample_id", ids).gather(samples),
+        pl.Series("class", outcome.columns).gather(model.classes_[columns]),
         pl.all(),
         contribution=sizes[kept],
         scale=pl.lit(outcome.score_word if scale == "score" else scale),

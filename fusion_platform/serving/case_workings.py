@@ -18,8 +18,8 @@ class Workings:
         self.model, self.answer, self.outcome = model, answer, model.outcome
         self.brief, self.sentence, self.column = self.outcome.in_words(answer)
         self.subject = model.classes[self.column] if len(model.classes) > 1 else f"the {model.classes[0]}"
-        scores = [[answer[f"score_{name}_{column}"] for column in model.classes] for name in model.modalities]
-        scores = np.array(scores, float)[:, None]
+        listed = [[answer[f"score_{name}_{column}"] for column in model.classes] for name in model.modalities]
+        scores = np.array(listed, float)[:, None]
         has = is_scored(scores)
         self.decision = self.outcome.decision_for(model.decision, has)
         self.fused = np.array([answer[self.outcome.answer_column(column)] for column in model.classes])
