@@ -7,6 +7,7 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.modalities.model import ModalityModel
+from fusion_platform.sources.formats.annotated import open_annotated, patients_in
 from fusion_platform.sources.identity.barcodes import id_key
 from fusion_platform.sources.identity.patient_cells import named_patients
 from fusion_platform.sources.tabular.cells import plain
@@ -30,6 +31,8 @@ def table_ids(path: Path, kind: str, model: ModalityModel) -> TableIds:
     if kind not in _TABLE_KINDS:
         return TableIds()
     try:
+        if annotated := open_annotated(path):
+            return TableIds(patients={id_key(name): owner for name, owner in patients_in(annotated, path).items()})
         grid = None if is_parquet(path) else open_grid(path)
         header = grid.header if grid else pl.scan_parquet(path, glob=False).collect_schema().names()
     except (FusionError, pl.exceptions.PolarsError, OSError):  # no table; the model's own reader deals with it

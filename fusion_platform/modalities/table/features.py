@@ -19,6 +19,7 @@ from fusion_platform.modalities.table.modality import TableModality
 from fusion_platform.modalities.table.omics import note
 from fusion_platform.modalities.table.training import TableTrainer
 from fusion_platform.omics.normalizer import FilledValues, Normalizer
+from fusion_platform.sources.formats.annotated import open_annotated
 from fusion_platform.sources.identity.sheets import read_sheets
 from fusion_platform.sources.omics.assay_files import COPY_NUMBER, NUMBERS, PROTEINS, SUFFIXES, read_assays
 from fusion_platform.sources.omics.feature_rows import has_samples_in_columns, header_of, read_rows
@@ -147,6 +148,8 @@ class Features(TableModality):
 
     def _has_samples_in_columns(self, path: Path) -> bool:
         spec = self.spec
+        if open_annotated(path, spec.worksheet):
+            return True
         if spec.samples_in or spec.sample_column or spec.patient_column or spec.worksheet:
             return spec.samples_in == "columns"
         return has_samples_in_columns(header_of(path))

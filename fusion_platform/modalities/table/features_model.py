@@ -12,6 +12,7 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.matrix import Matrix
 from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.modalities.table.model import TableModel
+from fusion_platform.sources.formats.annotated import open_annotated
 from fusion_platform.sources.omics.assay_files import COPY_NUMBER, NUMBERS, UNLISTED, read_assays
 from fusion_platform.sources.omics.feature_rows import header_of, read_rows
 from fusion_platform.sources.omics.matrices import read_columns
@@ -87,6 +88,8 @@ class FeaturesModel(TableModel):
 
     def _read_table(self, path: Path) -> Matrix:
         """Only the model's own columns are parsed. Which way the table lies is told by where those are."""
+        if open_annotated(path):
+            return read_columns(path)
         worksheet = self._worksheet_in(path)
         header = header_of(path, worksheet)
         if not self.finder.count_found(header):

@@ -12,6 +12,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.clinical.diagnoses import FOLLOW_UP, diagnosis_rows, one_diagnosis_each
+from fusion_platform.sources.formats.annotated import open_annotated
 from fusion_platform.sources.identity.patient_cells import refuse_unknown_patients
 from fusion_platform.sources.identity.row_ids import id_columns, row_ids
 from fusion_platform.sources.tabular.cells import plain, without_missing
@@ -66,8 +67,11 @@ def clinical_rows(
         return _read_folder(path, path, keep)
     if path.suffix.lower() == ".json":
         return clinical_from_cases(_cases_in(path), keep, path)
-    place = partial(place_of_row, path, worksheet) if for_splitting else None
-    return _normalize(read_table(path, worksheet), path, sample_column, patient_column, keep, place=place)
+    if annotated := open_annotated(path, worksheet):
+        table, place = annotated.samples(), partial(_place_of_sample, path)
+    else:
+        table, place = read_table(path, worksheet), partial(place_of_row, path, worksheet)
+    return _normalize(table, path, sample_column, patient_column, keep, place=place if for_splitting else None)
 
 
 def clinical_from_cases(
@@ -88,6 +92,10 @@ def bare_name(column: str) -> str:
     """A column's name without its GDC or Xena group: `diagnoses.tumor_grade` gives `tumor_grade`."""
     match = _QUALIFIED.fullmatch(column.lower())
     return (match[1] or match[2]) if match else _RENAMED.get(column.lower(), column)
+
+
+def _place_of_sample(path: Path, row: int) -> str:
+    return f"{path}, sample number {row + 1}"
 
 
 def _cases_in(path: Path) -> Any:

@@ -12,6 +12,7 @@ from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
 from fusion_platform.core.matrix import Matrix, as_names
 from fusion_platform.execution import in_threads
+from fusion_platform.sources.formats.h5ad import is_h5ad
 from fusion_platform.sources.labels.mutations import MAF_NAME
 from fusion_platform.sources.listing import less_ending
 from fusion_platform.sources.omics.feature_ids import Features, find_features
@@ -60,7 +61,7 @@ class _Reader:
     def read(self, file: SourceFile) -> _Profile | Mutated | Exclusion:
         try:
             with file.on_disk() as path:
-                grid = None if is_parquet(path) else open_grid(path)
+                grid = None if is_parquet(path) or is_h5ad(path) else open_grid(path)
                 if grid is None or not (assay := _assay_in(grid)):
                     return Exclusion(None, file.name, "it is no MAF, copy number file or protein array file")
                 self.examples.setdefault(assay, file.name)

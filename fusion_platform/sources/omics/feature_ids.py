@@ -14,6 +14,8 @@ ENSEMBL_VERSION = r"(?i)^(ENS[A-Z]+\d+)\.\d+"
 """Matches an Ensembl id with its version. Its group is the id alone."""
 FEATURE_ID = re.compile(r"ENS[A-Z]+\d{6}|cg\d{8}|hsa-|chr\w+:\d|uc\d{3}[a-z]{3}|[\w?-]+\|\d+$|\d+(_[a-z])?_at$")
 """Ids that no sample or heading would have."""
+GEO_TABLE_END = "!series_matrix_table_end"
+"""The last line of a GEO series matrix. It is often still there after the header was cut off by hand."""
 
 # Rows that count the reads which STAR, HTSeq and QoRTs gave to no gene.
 _SUMMARY = (
@@ -69,7 +71,7 @@ def find_features(ids: pl.Series, symbols: pl.Series | None, path: Path) -> Feat
         is_replicate=given.str.contains(_REPLICATE),
     )
     summaries = dict(table.filter("is_summary").select("id", "index").iter_rows())
-    table = table.filter(~pl.col("is_summary"), pl.col("id") != "")
+    table = table.filter(~pl.col("is_summary"), ~pl.col("id").str.to_lowercase().is_in(["", GEO_TABLE_END]))
     if table.is_empty():
         raise FusionError(f"{path} lists no features.")
     _refuse_dates(table["id"], path)

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -11,11 +11,12 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.matrix import Matrix, as_names
+from fusion_platform.sources.formats.annotated import AnnotatedMatrix, open_annotated, patients_in
 from fusion_platform.sources.identity.barcodes import patient_in
 from fusion_platform.sources.omics.count_files import read_count_files
 from fusion_platform.sources.omics.count_formats import BETA_FILE_SUFFIXES, COUNT_FILE_SUFFIXES, find_layout
 from fusion_platform.sources.omics.feature_ids import FEATURE_ID, find_features
-from fusion_platform.sources.omics.matrix_parsing import ParsedMatrix, parse_grid, parse_parquet
+from fusion_platform.sources.omics.matrix_parsing import Axis, ParsedMatrix, parse_grid, parse_parquet
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.sources.tabular.headings import (
     DESCRIPTION_COLUMNS,
@@ -31,10 +32,8 @@ from fusion_platform.sources.tabular.tables import is_parquet
 
 __all__ = ["BETA_FILE_SUFFIXES", "COUNT_FILE_SUFFIXES", "READER_VERSION", "Matrix", "read_columns", "read_omics"]
 
-READER_VERSION = 5
+READER_VERSION = 6
 """Raise it when a file that was read before would now give other values."""
-
-Axis = Literal["rows", "columns"]
 
 _BAM_ENDING = re.compile(
     r"[._-]?(Aligned)?(\.sortedByCoord|[._]sorted|\.dedup)*(\.out)?\.(bam|sam|cram)$", re.IGNORECASE
@@ -44,12 +43,14 @@ _BAM_ENDING = re.compile(
 def read_omics(files: list[SourceFile], column: str | None = None, samples_in: Axis | None = None) -> Matrix:
     """Read a samples x features matrix, from one matrix file or from files that hold one sample each.
 
-    `column` chooses among a count file's columns. `samples_in` gives a matrix's orientation, which is otherwise
-    guessed.
+    `column` chooses among a count file's columns, or an h5ad file's layers. `samples_in` gives a plain matrix's
+    orientation, which is otherwise guessed.
     """
     path = files[0].path
     if len(files) > 1:
         return read_count_files(files, column)
+    if annotated := open_annotated(path):
+        return _read_annotated(annotated, path, column)
     if is_parquet(path):
         return _arrange(parse_parquet(path), path, samples_in)
     grid = open_grid(path)
@@ -59,9 +60,17 @@ def read_omics(files: list[SourceFile], column: str | None = None, samples_in: A
 
 
 def read_columns(path: Path) -> Matrix:
-    """Read a matrix that has a column per sample. A sample may have several."""
+    """Read a matrix that has a column per sample, or whose format says how it lies. A sample may have several."""
+    if annotated := open_annotated(path):
+        return _read_annotated(annotated, path, may_repeat=True)
     table = parse_parquet(path) if is_parquet(path) else parse_grid(open_grid(path))
     return _arrange(table, path, "columns", may_repeat=True)
+
+
+def _read_annotated(file: AnnotatedMatrix, path: Path, layer: str | None = None, may_repeat: bool = False) -> Matrix:
+    table = file.values(layer)
+    matrix, patients = _arrange(table, path, table.samples_in, may_repeat), patients_in(file, path)
+    return replace(matrix, items=[replace(item, patient_id=patients.get(item.name)) for item in matrix.items])
 
 
 def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None, may_repeat: bool = False) -> Matrix:
@@ -69,7 +78,7 @@ def _arrange(table: ParsedMatrix, path: Path, samples_in: Axis | None, may_repea
         raise FusionError(f"{path} has no values below its header.")
     text, headings = table.text, pl.Series(table.headings)
     in_rows = (samples_in or _samples_axis(table)) == "rows"
-    symbols = None if in_rows else _first(text, SYMBOL_COLUMNS)
+    symbols = table.symbols if in_rows or table.symbols is not None else _first(text, SYMBOL_COLUMNS)
     row_names = _sample_names(text) if in_rows else _feature_names(text)
     sample_names, feature_names = (row_names, headings) if in_rows else (headings, row_names)
     values = _gather(table.blocks, transpose=not in_rows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ from fusion_platform.sources.tabular.number_formats import as_numbers, holds_no_
 from fusion_platform.sources.tabular.table_finder import FoundTable
 from fusion_platform.sources.tabular.tables import as_text, numbered, read_parquet
 from fusion_platform.sources.tabular.text_files import JOINT, joined_from
+
+Axis = Literal["rows", "columns"]
 
 _CELLS_PER_BLOCK = 1_000_000
 
@@ -33,6 +36,9 @@ class ParsedMatrix:
     """The values under `headings`, some rows at a time."""
     wordy: tuple[str, ...] = ()
     """The columns and rows that were passed over because they hold words, as a stage or a vital status does."""
+    samples_in: Axis | None = None
+    symbols: pl.Series | None = None
+    """Each feature's. These two are set where the format states them."""
 
 
 def _text_headings(header: list[str], first_is_text: bool) -> dict[int, str]:
@@ -88,8 +94,14 @@ def _parquet_place(path: Path, column: str, index: int) -> str:
     return f"{path}, column {column!r}, row {index + 1}"
 
 
-def parse_grid(grid: FoundTable) -> ParsedMatrix:
-    """Parse a text or worksheet matrix. If that fails, try again without the rows and columns that hold words."""
+def parse_grid(grid: FoundTable, text_columns: int | None = None) -> ParsedMatrix:
+    """Parse a text or worksheet matrix. If that fails, try again without the rows and columns that hold words.
+
+    Where a format states how many `text_columns` come first, all else must be numbers.
+    """
+    if text_columns:
+        names = numbered((plain(name) or "first" for name in grid.header[:text_columns]), "#")
+        return _parse_values(grid, dict(enumerate(names)))
     first_cell = next(grid.rows(1), (0, [""]))[1][0]
     described = _text_headings(grid.header, not is_number(first_cell) and first_cell.strip() not in ("", "NA"))
     try:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
+from fusion_platform.sources.omics.feature_ids import GEO_TABLE_END
 from fusion_platform.sources.tabular.table_finder import FoundTable, holds_other_rows
 from fusion_platform.sources.tabular.text_files import blocks_of, is_compressed
 
@@ -27,9 +28,11 @@ def read_regular(grid: FoundTable, text_columns: dict[int, str]) -> tuple[pl.Dat
     values = table.select(pl.col(pl.Float32)).to_numpy(writable=True)
     if table.is_empty() or holds_other_rows(text.to_series(0)) or any(np.isinf(column).any() for column in values.T):
         return None
-    # Polars fills a line that is cut short with nulls.
-    if table[:, -1].has_nulls() and _cell_count(grid, grid.separator, table) != len(table) * width:
-        return None
+    # Polars fills a line that is cut short with nulls. Only a last line of one cell, as GEO writes it, may be.
+    if table[:, -1].has_nulls():
+        absent = len(table) * width - _cell_count(grid, grid.separator, table)
+        if absent and not (absent == width - 1 and text.item(-1, 0) == GEO_TABLE_END):
+            return None
     return text, values
 
 
@@ -51,7 +54,7 @@ def _read(grid: FoundTable, separator: str, text_columns: dict[int, str]) -> pl.
             n_rows=MAX_MATRIX_VALUES // per_row + 1,
             separator=separator,
             schema=schema,
-            null_values="NA",
+            null_values=["NA", "null"],
             glob=False,
         )
         count += len(part) * per_row

@@ -45,12 +45,20 @@ class FoundTable:
     header_line: int
     separator: str | None
     """None for a worksheet."""
-    _rows: Callable[[int], Iterator[Row]]
+    all_rows: Callable[[int], Iterator[Row]]
+    """Every row that is not empty, also those above the header. It takes the `cut` of `rows`."""
+
+    def headed_by(self, row: Row) -> "FoundTable":
+        """The table below this row, for a format that says where its header is."""
+        header = [" ".join(name.split()) for name in row[1]]
+        while not header[-1]:  # a spreadsheet pads every row to the longest
+            header.pop()
+        return replace(self, header=header, header_line=row[0])
 
     def rows(self, cut: int = -1, with_header: bool = False) -> Iterator[Row]:
         """The rows below the header, with the cells from index `cut` on left in one string."""
         start = self.header_line - with_header
-        for line, cells in self._rows(cut):
+        for line, cells in self.all_rows(cut):
             is_comment = cells[0].startswith("#") and not "".join(cells[1:]).strip(JOINT)
             if line > start and not is_comment and not self._is_footer(cells):
                 yield line, cells
@@ -106,7 +114,7 @@ def _open_workbook(path: Path, worksheet: str | None) -> FoundTable:
             return None
         grid = _locate(path, None, partial(_rows_of_cells, cells))
         cells = filled_down(cells, sheet.selected_columns[0].absolute_index, grid.header_line, path, name)
-        return replace(grid, _rows=partial(_rows_of_cells, cells))
+        return replace(grid, all_rows=partial(_rows_of_cells, cells))
 
     try:
         with reading(path):

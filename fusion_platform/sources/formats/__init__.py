@@ -1,0 +1,1 @@
+"""One small reader for each format that is more than a plain table."""
