@@ -1,6 +1,8 @@
 import gc
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from fusion_platform.pipeline.external.cohort import ExternalCohort
     from fusion_platform.pipeline.preview import Preview
 
-_EXAMPLES = 20
+_EXAMPLES, _EXAMPLES_WITHOUT_DATA = 20, 5
 _BARCODE = re.compile(r"\b(TCGA|TARGET|C3[LN])-[\w-]+")
 
 
@@ -61,6 +63,8 @@ def _print_cohort(preview: "Preview", everything: bool) -> None:
     except FusionError:
         # What was left out is usually why there is too little.
         _print_left_out(preview.left_out_so_far(), everything)
+        with suppress(FusionError):
+            _print_warnings(preview.labels.warnings)
         raise
     patients = {row.patient_id for row in cohort.rows}
     synthetic = " (synthetic data)" if preview.study.synthetic else ""
@@ -79,8 +83,7 @@ def _print_cohort(preview: "Preview", everything: bool) -> None:
     if preview.unread:
         print(f"The files of {', '.join(sorted(preview.unread))} are not read in full, so a run may leave more out.")
     _print_left_out(preview.exclusions, everything)
-    for warning in cohort.warnings:
-        print(f"\nWarning: {warning}")
+    _print_warnings(cohort.warnings)
     for one in external_cohorts(preview):
         _print_external(one, everything)
 
@@ -94,20 +97,30 @@ def _print_external(one: "ExternalCohort", everything: bool) -> None:
     for name, pairing in one.pairings.items():
         print(f"{name}:", one.overlap_in_words(name), *pairing.remarks)
     _print_left_out(cohort.left_out, everything)
-    for warning in cohort.warnings:
+    _print_warnings(cohort.warnings)
+
+
+def _print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
         print(f"\nWarning: {warning}")
 
 
 def _print_left_out(exclusions: "list[Exclusion]", everything: bool) -> None:
-    """Reasons that differ only in the ids they name are shown together."""
+    only_listed = [one for one in exclusions if one.never_had_data]
+    _print_grouped("Left out", [one for one in exclusions if not one.never_had_data], None if everything else _EXAMPLES)
+    _print_grouped("Listed, but without data", only_listed, None if everything else _EXAMPLES_WITHOUT_DATA)
+
+
+def _print_grouped(heading: str, exclusions: "list[Exclusion]", most: int | None) -> None:
+    """Reasons that differ only in the ids they name are shown together, up to `most` of each."""
     groups: dict[tuple[str, str], list[Exclusion]] = defaultdict(list)
     for exclusion in exclusions:
-        pattern = _BARCODE.sub("", exclusion.reason).replace(exclusion.item, "")
+        pattern = "" if exclusion.never_had_data else _BARCODE.sub("", exclusion.reason).replace(exclusion.item, "")
         groups[exclusion.modality or "labels", re.sub(r"\S*\d\S*", "", pattern)].append(exclusion)
     if groups:
-        print(f"\nLeft out: {len(exclusions):,}")
+        print(f"\n{heading}: {len(exclusions):,}")
     for (where, _), members in groups.items():
-        for exclusion in members if everything else members[:_EXAMPLES]:
+        for exclusion in members[:most]:
             print(f"  {where}: {exclusion.item}: {exclusion.reason}")
-        if not everything and len(members) > _EXAMPLES:
-            print(f"  {where}: and {len(members) - _EXAMPLES:,} more like these; --all names them")
+        if most and len(members) > most:
+            print(f"  {where}: and {len(members) - most:,} more like these; --all names them")

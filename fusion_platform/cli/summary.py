@@ -2,6 +2,7 @@
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.items import NO_DATA, NOT_ON_DISK
 from fusion_platform.evaluation.audit import RESULT_QUESTIONS
 from fusion_platform.store.catalogue import connect
 from fusion_platform.store.objects import Store
@@ -21,7 +22,15 @@ _STUDY = (
     "SELECT synthetic, model_version, promotion, promotion_reason, report, headline FROM studies WHERE cancer_type = $1"
 )
 _FAILED = "SELECT name, blocking, finding FROM checks WHERE cancer_type = $1 AND NOT passed"
-_LEFT_OUT = "SELECT count(*) FROM exclusions WHERE cancer_type = $1"
+_LEFT_OUT = """
+SELECT count(*), count(*) FILTER (starts_with(reason, $2) OR starts_with(reason, $3))
+FROM exclusions WHERE cancer_type = $1
+"""
+# The accuracy of always naming the commonest class, among the samples that this model scored.
+_BASELINE = """(
+    SELECT list_max(map_values(histogram(label))) / count(*) FROM predictions
+    WHERE cancer_type = $1 AND scheme = $2 AND predictions.model = metrics.model AND $4 IN ('pooled', fold) AND scored
+) AS baseline"""
 _SCHEMES = {"cv": "Held-out results", "site": "With whole sites held out"}
 _EXTERNAL = """
 SELECT cohort,
@@ -53,14 +62,16 @@ def print_summary(key: str, note: str | None) -> None:
                 print_table([column for column, *_ in catalogue.description], rows)
                 print(*(f"{note}\n" for note in notes), sep="", end="")
         failed = catalogue.execute(_FAILED, [key]).fetchall()
-        [(left_out,)] = catalogue.execute(_LEFT_OUT, [key]).fetchall()
+        [(excluded, without_data)] = catalogue.execute(_LEFT_OUT, [key, NO_DATA, NOT_ON_DISK]).fetchall()
     remarks = [note.strip()] if note else []
     remarks += [f"Warning: {finding}" for _, blocking, finding in failed if not blocking]
     negative = [finding for name, blocking, finding in failed if blocking and name in RESULT_QUESTIONS]
     if negative:
         remarks.append("A negative result, so this model is not promoted. " + " ".join(negative))
-    if left_out:
+    if left_out := excluded - without_data:
         remarks.append(f"Files, samples or columns left out: {left_out}. The report and the `exclusions` view say why.")
+    if without_data:
+        remarks.append(f"Listed in the labels or a sheet, but without data: {without_data}.")
     if remarks:
         print("", *remarks, sep="\n")
     print(f"\nModel:  models:/{model_name(key)}/{version} ({promotion}). {reason}\nReport: {report}", flush=True)
@@ -70,4 +81,5 @@ def print_summary(key: str, note: str | None) -> None:
 
 def _figure(metric: str) -> str:
     whole = "::INTEGER" * (metric in ("samples", "errors"))
-    return f"any_value(value) FILTER (metric = '{metric}'){whole} AS {metric}"
+    beside = f", {_BASELINE}" * (metric == "accuracy")
+    return f"any_value(value) FILTER (metric = '{metric}'){whole} AS {metric}{beside}"

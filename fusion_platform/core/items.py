@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+NO_DATA, NOT_ON_DISK = "no data in any modality", "listed in a sheet, but not on disk"
+"""How the reasons begin for what a table only lists. One that covers a larger cohort gives thousands of these."""
+
 
 @dataclass(frozen=True)
 class Item:
@@ -19,3 +22,7 @@ class Exclusion:
     modality: str | None
     item: str
     reason: str
+
+    @property
+    def never_had_data(self) -> bool:
+        return self.reason.startswith((NO_DATA, NOT_ON_DISK))

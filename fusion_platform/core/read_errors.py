@@ -15,7 +15,9 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
-        raise FusionError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.') from None
+        raise FusionError(
+            f'{path} mixes encodings, or has a rare one. Save it as UTF-8 (in Excel, "CSV UTF-8") or as .xlsx.'
+        ) from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise FusionError(f"{path} is not a whole gzip file ({error}). Download or copy it again.") from None
     except OSError as error:

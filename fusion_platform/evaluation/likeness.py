@@ -35,7 +35,7 @@ def informative_features(values: np.ndarray, is_abundance: bool = False) -> np.n
     def prepared(columns: slice | np.ndarray) -> np.ndarray:
         block = values[:, columns].astype(np.float32)
         if is_abundance:  # the division keeps the counting noise of rare features from being the largest variance
-            block = np.log1p(block * (np.median(totals) / totals / 5).astype(np.float32))
+            block = np.log1p(block.clip(0) * (np.median(totals) / totals / 5).astype(np.float32))
         known = np.isfinite(block)
         means = np.where(known, block, 0).sum(axis=0) / known.sum(axis=0).clip(1).astype(np.float32)
         return np.where(known, block, means)

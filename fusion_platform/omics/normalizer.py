@@ -79,12 +79,16 @@ class FilledValues(Normalizer):
 
 
 class LogValues(FilledValues):
-    """log2(x + 1), for values such as TPM that are comparable between samples already."""
+    """log2(x + 1), for values such as TPM that are comparable between samples already.
+
+    A negative value is an intensity below the background, and counts as 0.
+    """
 
     units = ("counts", "linear")
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         filled = super().transform(values)
+        filled.clip(0, out=filled)
         filled += 1
         return np.log2(filled, out=filled)
 

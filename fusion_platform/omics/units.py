@@ -28,17 +28,20 @@ def settle_units(values: np.ndarray, declared: str | None, where: str, of_format
     if np.isinf([lowest, highest]).any():
         raise FusionError(f"{where} has infinite values, as from the logarithm of 0. Use log2(x + 1), or raw values.")
     whole = all(np.array_equal(row, np.round(row), equal_nan=True) for row in values)
-    if stated in ("counts", "linear") and lowest < 0:
-        raise FusionError(
-            f"{where} has negative values, so its units are not {stated}. "
-            f"Try {'discrete' if whole else 'log2 or zscore'}."
-        )
+    is_intensity = lowest < 0 and is_background_subtracted(values)
+    # What values with negatives can be. Every message offers only these, so that no advice leads to another refusal.
+    may_be = (
+        ["linear"] if is_intensity else ["discrete"] * whole + ["log2"] * bool(highest <= LARGEST_LOG2) + ["zscore"]
+    )
+    advice = " or ".join(f'units = "{units}"' for units in may_be) if lowest < 0 else "counts or linear"
+    if lowest < 0 and (stated == "counts" or (stated == "linear" and not is_intensity)):
+        raise FusionError(f"{where} has negative values, so its units are not {stated}. Try {advice}.")
     if stated == "counts" and not whole and highest <= LARGEST_LOG2:
         raise FusionError(f'{where} has fractions and nothing above {highest:.3g}: not counts. Set units = "log2".')
     if stated == "log2" and highest > LARGEST_LOG2:
-        raise FusionError(f"{where} has values up to {highest:.3g}, too large for log2. Try counts or linear.")
+        raise FusionError(f"{where} has values up to {highest:.3g}, too large for log2. Try {advice}.")
     if stated == "discrete" and not whole:
-        raise FusionError(f"{where} has fractions, so its units are not discrete. Try log2 or linear.")
+        raise FusionError(f"{where} has fractions, so its units are not discrete. Remove `units`.")
     if declared == "counts" and not of_format and whole and _is_discrete(values, may_be_shallow=True):
         raise FusionError(
             f"{where} holds small whole numbers, from {lowest:g} to {highest:g}, like mutation calls, copy numbers or "
@@ -48,11 +51,19 @@ def settle_units(values: np.ndarray, declared: str | None, where: str, of_format
         return stated
     if whole and lowest >= -LARGEST_SCORE and _is_discrete(values, may_be_shallow=values.shape[1] > LARGEST_PANEL):
         return "discrete"
+    if is_intensity:
+        return "linear"
     if lowest < 0:
-        raise FusionError(f'{where} has negative values. Say which they are: units = "log2" or units = "zscore".')
+        raise FusionError(f"{where} has negative values. Say which they are: {advice}.")
     if not whole and highest <= LARGEST_LOG2:
         return "log2"
     return "counts" if whole or _is_estimated_counts(values) else "linear"
+
+
+def is_background_subtracted(values: np.ndarray) -> bool:
+    """Whether negatives are only the noise below large linear values. Z-scores and log ratios are balanced about 0."""
+    low, high = np.nanquantile(some_columns(values), [0.1, 0.9])
+    return bool(np.nanmax(values) > LARGEST_LOG2 and high > max(5, -3 * low))
 
 
 def _is_discrete(values: np.ndarray, may_be_shallow: bool) -> bool:

@@ -37,14 +37,16 @@ def cohort(results: Results) -> list[Block]:
         for name in run.modalities
     )
     external, unscored = samples["external"].sum(), (~samples["scored"]).sum()
-    dropped = own["modality"].null_count()
+    without_data = sum(one.never_had_data for one in run.exclusions if not one.modality)
+    dropped = own["modality"].null_count() - without_data
     unanswered = len(samples.filter(run.cohort.pattern(run.trained) == ""))
     units = {name: modality.units(run.features(name)) for name, modality in run.modalities.items()}
     alike = samples.filter(pl.col("patient_id").is_in(list(run.cohort.same_person)))
     alike = alike.select("person", "patient_id", "sample_id", "label").sort("person", "sample_id")
     blocks: list[Block] = [
         f"The labels name {len(run.labels.rows) + len(run.labels.left_out)} samples or patients. "
-        f"{dropped} {'was' if dropped == 1 else 'were'} left out, and {len(samples)} samples of "
+        + f"{without_data} never had data, " * bool(without_data)
+        + f"{dropped} {'was' if dropped == 1 else 'were'} left out, and {len(samples)} samples of "
         f"{samples['patient_id'].n_unique()} patients have a label and data."
         + f" {external} are an external cohort, on which nothing is trained." * bool(external)
         + f" {unscored} take part in training but are not scored." * bool(unscored)

@@ -11,7 +11,7 @@ from fusion_platform.core.dicom_files import is_dicom
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.home import fusion_home
-from fusion_platform.core.items import Exclusion
+from fusion_platform.core.items import NOT_ON_DISK, Exclusion
 from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.gdc.annotations import ANNOTATIONS_FILE, objection_beside
 from fusion_platform.sources.source_files import Listing, SourceFile
@@ -60,7 +60,7 @@ def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: C
     files = [
         replace(file, source_id=file.source_id or file.patient_id or id_in(file.path.name)) for file in found.files
     ]
-    reasons = unread | dict.fromkeys(absent, "listed in a sheet, but not on disk")
+    reasons = unread | dict.fromkeys(absent, NOT_ON_DISK)
     return Listing(files, [Exclusion(name, item, reason) for item, reason in reasons.items()] + found.left_out)
 
 

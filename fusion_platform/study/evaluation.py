@@ -63,8 +63,8 @@ Shares = Annotated[
 
 class EvaluationSpec(Section):
     folds: Folds = 10
-    """A number of patient-wise stratified folds, `"leave-one-out"`, `"site"` to hold whole sites out, or a table of
-    `patient_id` and `fold`."""
+    """A number of patient-wise stratified folds, `"leave-one-out"`, `"site"` to hold whole sites out, a table of
+    `patient_id` and `fold`, or a table or folder of splits into `train` and `val`."""
 
     holdout: Share | None = None
     """Hold this share of the patients out, instead of using folds."""

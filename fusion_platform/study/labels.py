@@ -63,7 +63,8 @@ class External(Section):
 
 class LabelsSpec(Section):
     path: StudyPath | None = None
-    """A table keyed by sample or patient, a GDC clinical download or a cBioPortal folder. Default: ask the GDC."""
+    """A table keyed by sample or patient, a GEO series matrix, a GCT or h5ad file, a GDC clinical download or a
+    cBioPortal folder. Default: ask the GDC."""
 
     worksheet: Word | None = None
     """The worksheet of a workbook. Default: the first that has an id column."""

@@ -90,8 +90,8 @@ def test_a_worksheet_is_chosen_by_name(tmp_path):
     ("name", "content", "message"),
     [
         ("t.csv", b"", "is empty"),
-        ("t.csv", "id,site\na,Süd\n".encode("cp1252"), "not UTF-8"),
-        ("t.csv", "id,site\na,b\n".encode("utf-16"), "not UTF-8"),
+        ("t.csv", b"id,site\na,S\xfcd\nb,\x81\n", "mixes encodings"),
+        ("t.csv", "id,site\na,b\n".encode("utf-16")[:-1], "mixes encodings"),
         ("t.csv", b"id,site\na,b\nc,Leeds, UK\n", "line 3 has 3 cells, but the header has 2"),
         ("t.csv", b'id,site\na,"b\nc,d\n', "line 2: a quotation mark is never closed"),
         ("t.csv.gz", gzip.compress(b"id,site\na,b\n")[:-6], "not a whole gzip file"),

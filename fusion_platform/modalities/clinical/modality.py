@@ -36,7 +36,8 @@ class Clinical(TableModality):
 
     def extract(self, files: list[SourceFile]) -> FeatureSet:
         spec, path = self.spec, self.spec.path or files[0].path
-        table = read_clinical(path, spec.worksheet, spec.sample_column, spec.patient_column)
+        ids_at = spec.worksheet, spec.sample_column, spec.patient_column
+        table = read_clinical(path, *ids_at, needed=spec.columns, unwanted=() if spec.columns else spec.exclude)
         chosen, unused = choose_variables(table, spec, path)
         recorded = pl.DataFrame(variable.values for variable in chosen)
         dash_is_negative = self._where_dash_is_negative(recorded, path)

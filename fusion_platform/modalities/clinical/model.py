@@ -99,9 +99,9 @@ class ClinicalModel(TableModel):
     def read(self, path: Path) -> dict[str, Any]:
         keep = [word for name in self.variables for word in self._words_of(name)]
         try:
-            table = read_clinical(path, None, *self.id_columns, keep=keep)
+            table = read_clinical(path, None, *self.id_columns, keep=keep, needed=self.used)
         except FusionError:
-            table = read_clinical(path, keep=keep)  # a new file may have the usual id columns instead
+            table = read_clinical(path, keep=keep, needed=self.used)  # a new file may have the usual id columns
         if absent := [name for name in self.used if not find_column(table, name)]:
             raise FusionError(f"{path} lacks the columns {some_of(absent)}, which the model needs.")
         rows = table.to_dicts()

@@ -63,7 +63,7 @@ class Expression(OmicsModality):
         values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
         if not values.size:
             return None
-        return apparent_depths(np.log2(values + 1) if units in ("counts", "linear") else values)
+        return apparent_depths(np.log2(values.clip(0) + 1) if units in ("counts", "linear") else values)
 
     def notes(self, features: FeatureSet) -> list[dict[str, Any]]:
         notes, stored = super().notes(features), self.stored(features)

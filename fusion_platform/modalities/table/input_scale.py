@@ -7,7 +7,7 @@ import numpy as np
 from fusion_platform.core.column_blocks import some_columns
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.part import Part
-from fusion_platform.omics.units import LARGEST_LOG2, LARGEST_SCORE, UNIT_NAMES
+from fusion_platform.omics.units import LARGEST_LOG2, LARGEST_SCORE, UNIT_NAMES, is_background_subtracted
 
 
 class InputScale(Part):
@@ -46,7 +46,7 @@ class InputScale(Part):
         if self.units not in UNIT_NAMES:
             return None
         lowest, highest = np.nanmin(values), np.nanmax(values)
-        if self.units in ("counts", "linear", "beta") and lowest < 0:
+        if self.units in ("counts", "linear", "beta") and lowest < 0 and not self._may_be_negative(values):
             return "the input has negative values"
         if highest > {"beta": 1, "log2": LARGEST_LOG2}.get(self.units, np.inf):
             return f"the input has values up to {highest:.6g}"
@@ -73,6 +73,10 @@ class InputScale(Part):
         if self.units == "zscore" and np.median(values, axis=1).max() > max(4, 2 * self.highest_median_):
             return "the input is not centred on zero"
         return None
+
+    def _may_be_negative(self, values: np.ndarray) -> bool:
+        """Linear intensities are, where the background has been subtracted."""
+        return self.units == "linear" and (self.most_negative_ > 0 or is_background_subtracted(values))
 
 
 def _some_columns(values: np.ndarray) -> np.ndarray:

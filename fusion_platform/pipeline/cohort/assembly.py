@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
-from fusion_platform.core.items import Exclusion
+from fusion_platform.core.items import NO_DATA, Exclusion
 from fusion_platform.modalities.data import Samples
 from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome, find_outcome
-from fusion_platform.sources.identity.barcodes import id_key
+from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.joining import Joined, Offer, join
 from fusion_platform.sources.labels.folds import read_folds
 from fusion_platform.sources.labels.reading import Labelled, Labels
@@ -152,9 +152,9 @@ class Cohort:
 
 def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
     by_patient = study.labels.join == "patient"
-    joined = join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal)
+    joined = join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal, labels.ids)
     refuse_strangers(joined, offers, labels)
-    rows, left_out = joined.samples, labels.left_out + joined.left_out
+    rows, left_out = joined.samples, label_exclusions(study, labels, joined) + joined.left_out
     if isinstance(study.evaluation.folds, Path):
         given = read_folds(study.evaluation.folds, rows)
         unplaced = [row for row in rows if id_key(row.patient_id) not in given and not row.external]
@@ -168,6 +168,19 @@ def assemble(study: Study, labels: Labels, offers: dict[str, Offer]) -> Cohort:
     warnings = [*labels.warnings, *joined.warnings]
     cohort = Cohort(outcome, rows, members, left_out, warnings, joined.owners, joined.ids_look_alike)
     return cohort.without_unknown_labels()
+
+
+def label_exclusions(study: Study, labels: Labels, joined: Joined) -> list[Exclusion]:
+    """The label table's rows that give no label. Of those who have no data either, that is said first."""
+    if any(spec.gdc for spec in study.modalities.values()):  # only the labelled patients' files were asked for
+        return labels.left_out
+
+    def lacks_data(name: str) -> bool:
+        patient = patient_in(name) or labels.patients.get(id_key(name), name)
+        return id_key(name) in listed and joined.measured.isdisjoint(map(id_key, (name, patient)))
+
+    listed = set(labels.ids)
+    return [replace(one, reason=f"{NO_DATA}; {one.reason}") if lacks_data(one.item) else one for one in labels.left_out]
 
 
 def refuse_strangers(joined: Joined, offers: dict[str, Offer], labels: Labels) -> None:

@@ -108,7 +108,7 @@ class CohortStage:
             for name in self.modalities
             for exclusion in self.files[name].left_out + self.features(name).left_out
         ]
-        return self.cohort.shortfalls() + unusable + self.cohort.left_out
+        return sorted(self.cohort.shortfalls() + unusable + self.cohort.left_out, key=lambda one: one.never_had_data)
 
     @cached_property
     def trained(self) -> dict[str, Trainer]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.items import Exclusion
 from fusion_platform.modalities.clinical.columns import without_marks
-from fusion_platform.pipeline.cohort.assembly import Cohort, refuse_strangers
+from fusion_platform.pipeline.cohort.assembly import Cohort, label_exclusions, refuse_strangers
 from fusion_platform.pipeline.cohort.stage import CohortStage
 from fusion_platform.sources.clinical.reading import read_clinical
 from fusion_platform.sources.identity.joining import join
@@ -78,11 +78,12 @@ def labels_of(run: CohortStage, spec: LabelsSpec) -> Labels:
 def cohort_of(run: CohortStage, stage: CohortStage, labels: Labels) -> Cohort:
     # Joining asks whether a patient's samples agree in their labels. With numbers in their place it cannot tell.
     numbered = [replace(row, label=str(number), number=None) for number, row in enumerate(labels.rows)]
-    joined = join(numbered, stage.offers, stage.study.labels.join == "patient", labels.patients, labels.tumours_only)
+    by_patient = stage.study.labels.join == "patient"
+    joined = join(numbered, stage.offers, by_patient, labels.patients, labels.tumours_only, ids=labels.ids)
     refuse_strangers(joined, stage.offers, labels)
     rows = [replace(row, label=labels.rows[int(row.label)].label) for row in joined.samples]
     unusable = [one for name in stage.modalities for one in stage.files[name].left_out + stage.features(name).left_out]
-    left_out: list[Exclusion] = labels.left_out + unusable + joined.left_out
+    left_out: list[Exclusion] = label_exclusions(stage.study, labels, joined) + unusable + joined.left_out
     cohort = Cohort(run.outcome, rows, joined.members, left_out, list(labels.warnings), joined.owners)
     return cohort.without_unknown_labels()
 
@@ -99,7 +100,7 @@ def _with_variables(spec: ClinicalSpec, ours: dict[str, list[str] | None]) -> Cl
     """Reading those of the study's variables that the table has."""
     assert spec.path
     table = without_marks(
-        read_clinical(spec.path, spec.worksheet, spec.sample_column, spec.patient_column), spec.missing
+        read_clinical(spec.path, spec.worksheet, spec.sample_column, spec.patient_column, needed=ours), spec.missing
     )
     if not (names := [name for name in ours if (column := find_column(table, name)) and table[column].count()]):
         raise FusionError(f"{spec.path} has none of the study's variables: {some_of(ours, 10)}")

@@ -174,7 +174,8 @@ def _shortcut(run: StudyRun, check: str, what: str, facts: pl.Series) -> Check:
     area, name = np.nanmax(found), outcome.columns[int(np.nanargmax(found))]
     target = name if name in outcome.groups else "the outcome"
     finding = f"The {what} alone predicts {target} with {outcome.headings[outcome.primary]} {area:.2f}."
-    if check == "site_alone" and run.labels.sites_are_codes and name in run.labels.classes:
+    projects = {run.labels.projects[patient] for patient in samples["patient_id"] if patient in run.labels.projects}
+    if check == "site_alone" and run.labels.sites_are_codes and len(projects) > 1:
         finding += " A TCGA site code is one hospital within one project, so it always gives the project away."
     return judge(check, area, finding, line)
 

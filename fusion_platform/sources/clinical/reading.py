@@ -13,16 +13,19 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.clinical.diagnoses import FOLLOW_UP, diagnosis_rows, one_diagnosis_each
 from fusion_platform.sources.formats.annotated import open_annotated
+from fusion_platform.sources.formats.redcap import is_redcap, whole_records
+from fusion_platform.sources.identity.barcodes import patient_in
 from fusion_platform.sources.identity.patient_cells import refuse_unknown_patients
 from fusion_platform.sources.identity.row_ids import id_columns, row_ids
+from fusion_platform.sources.identity.sheets import read_metadata
 from fusion_platform.sources.tabular.cells import plain, without_missing
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
-from fusion_platform.sources.tabular.tables import REPEAT_MARK, as_text, place_of_row, read_table
+from fusion_platform.sources.tabular.tables import REPEAT_MARK, as_text, find_columns, place_of_row, read_table
 from fusion_platform.sources.tabular.text_files import read_json_file
 
 _GROUPS = "cases|project|demographic|diagnoses|exposures|follow_ups|samples"
-# The GDC puts a field's group before its name, and Xena after.
-_QUALIFIED = re.compile(rf"(?:{_GROUPS})\.(\w+)|(\w+)\.(?:{_GROUPS})")
+# The GDC puts a field's group before its name, and Xena after. `Project.ID` is R's spelling of `Project ID`.
+_QUALIFIED = re.compile(rf"(?:{_GROUPS})\.(?!id$)(\w+)|(\w+)\.(?:{_GROUPS})")
 _RENAMED = {"name.tissue_source_site": "tissue_source_site", "tissue_source_site.name": "tissue_source_site"}
 _GDC_IDS = ("submitter_id", "case_submitter_id")
 
@@ -33,18 +36,25 @@ def read_clinical(
     sample_column: str | None = None,
     patient_column: str | None = None,
     keep: Collection[str] = (),
+    needed: Collection[str] | None = None,
+    unwanted: Collection[str] = (),
 ) -> pl.DataFrame:
     """One row per sample, or per patient where `sample_id` is null.
 
-    Missing values are null; `keep` lists words that look like those but are values.
+    Missing values are null; `keep` lists words that look like those but are values. The rows of one id must agree in
+    the columns that are `needed` (by default, all) and not `unwanted`. Of the other columns the first row is kept.
     """
-    table = clinical_rows(path, worksheet, sample_column, patient_column, keep)
-    table = table.drop_nulls("patient_id").unique(maintain_order=True)
-    key = pl.coalesce(ID_COLUMNS)
+    table = clinical_rows(path, worksheet, sample_column, patient_column, keep).drop_nulls("patient_id")
+    used = table.columns if needed is None else find_columns(table, map(bare_name, needed))
+    used = list({*ID_COLUMNS, *used} - {*find_columns(table, map(bare_name, unwanted))})
+    table, key = table.unique(used, keep="first", maintain_order=True), pl.coalesce(ID_COLUMNS)
     if len(repeated := table.filter(key.is_duplicated())):
         name = repeated.select(key).item(0, 0)
-        differing = [column.name for column in repeated.filter(key == name) if column.n_unique() > 1]
-        raise FusionError(f"{path} has rows for {name} that disagree on {some_of(differing)}. Keep one.")
+        differing = [column.name for column in repeated.filter(key == name)[:, used] if column.n_unique() > 1]
+        raise FusionError(
+            f"{path} has rows for {name} that disagree on {some_of(differing)}. Keep one row, such as the first "
+            "visit's, or do without those columns."
+        )
     return table
 
 
@@ -66,11 +76,17 @@ def clinical_rows(
     if path.is_dir():
         return _read_folder(path, path, keep)
     if path.suffix.lower() == ".json":
-        return clinical_from_cases(_cases_in(path), keep, path)
+        records = _records_in(path)
+        if isinstance(records, list) and any(isinstance(one, dict) and "file_name" in one for one in records):
+            return _samples_of_cart(path, records, keep)
+        return clinical_from_cases(records, keep, path)
+    place: Callable[[int], str]
     if annotated := open_annotated(path, worksheet):
-        table, place = annotated.samples(), partial(_place_of_sample, path)
+        table, place = annotated.samples(), lambda row: f"{path}, sample number {row + 1}"
     else:
         table, place = read_table(path, worksheet), partial(place_of_row, path, worksheet)
+    if is_redcap(table):
+        table, place = whole_records(table, sample_column), lambda _: str(path)
     return _normalize(table, path, sample_column, patient_column, keep, place=place if for_splitting else None)
 
 
@@ -94,11 +110,24 @@ def bare_name(column: str) -> str:
     return (match[1] or match[2]) if match else _RENAMED.get(column.lower(), column)
 
 
-def _place_of_sample(path: Path, row: int) -> str:
-    return f"{path}, sample number {row + 1}"
+def _samples_of_cart(path: Path, files: list[dict[str, Any]], keep: Collection[str]) -> pl.DataFrame:
+    """A row for the sample of each file in a cart's metadata, with its case's record where the cart has those."""
+    rows, cases = [], {}
+    for file, (_, facts) in zip(files, read_metadata(path), strict=True):
+        sample = facts.get("source_id") or facts.get("aliquot")
+        case_id = next((entity.get("case_id") for entity in file.get("associated_entities") or []), None)
+        patient = facts.get("patient_id") or patient_in(sample or "") or case_id
+        rows.append((sample, patient))
+        if patient and file.get("cases"):
+            cases[patient] = file["cases"][0] | {"submitter_id": patient}
+    table = _normalize(pl.DataFrame(rows, dict.fromkeys(ID_COLUMNS, pl.String), orient="row"), path, None, None, keep)
+    if cases:
+        clinical = clinical_from_cases(list(cases.values()), keep, path).drop("sample_id")
+        table = table.join(clinical, on="patient_id", how="left", maintain_order="left")
+    return table
 
 
-def _cases_in(path: Path) -> Any:
+def _records_in(path: Path) -> Any:
     document = read_json_file(path)
     reply = document.get("data") if isinstance(document, dict) else None
     return reply.get("hits") if isinstance(reply, dict) else document

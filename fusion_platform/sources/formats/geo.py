@@ -17,7 +17,6 @@ _TABLE_BEGIN = "!series_matrix_table_begin"
 _OWN_LINES = ("!series_", "!sample_")
 _DESCRIBING = re.compile(r"!sample_(geo_accession|title|source_name|description|characteristics)(?:_ch1|(_ch\d))?")
 """The other lines are about protocols and the submitter. One of them is `label`, which is the dye."""
-_KEYED = re.compile(r"\s*([^:=]+?)\s*[:=]\s*(.*?)\s*", re.DOTALL)
 
 
 def recognised(grid: FoundTable) -> "SeriesMatrix | None":
@@ -73,13 +72,12 @@ def _characteristics(cell: str) -> list[tuple[str, str]]:
 
     Each cell is read by its own key: where a sample lacks a fact, GEO moves its later ones up a line.
     """
-    parts = [_KEYED.fullmatch(part) for part in re.split(r"[;,](?=[^:;,=]*[A-Za-z][^:;,=]*[:=])", cell)]
-    # In `death (0=no, 1=yes): 1`, the marks within the brackets are part of the key.
-    if bracketed := re.fullmatch(r"([^:(]*\([^)]*\)[^:]*):\s*([^:]*)", cell):
-        return [(bracketed[1].strip().lower(), bracketed[2])]
-    if not all(parts):
+    mark = ":" if ":" in cell else "="
+    if mark not in cell:
         return [("characteristics", cell)]
-    return [(part[1].lower(), part[2]) for part in parts if part]
+    parts = re.split(rf"[;,](?=[^;,]*[A-Za-z][^;,]*{mark})", cell)
+    pairs = (part.partition(mark) for part in (parts if all(mark in part for part in parts) else [cell]))
+    return [(key.strip().lower(), value.strip()) for key, _, value in pairs]
 
 
 def _by_key(pairs: list[tuple[str, str]]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -30,21 +30,21 @@ class H5ad:
     path: Path
 
     def values(self, layer: str | None = None) -> ParsedMatrix:
-        with self._opened() as data:
+        with self._opened(backed=None) as data:
             layers = f"Its layers, which `column` can name: {some_of(data.layers) or 'none'}."
             if layer and layer not in data.layers:
                 raise FusionError(f"{self.path} has no layer {layer!r}. {layers}")
-            if not layer and "X" not in data.file:
+            if not layer and data.X is None:
                 raise FusionError(f"{self.path} has no matrix `X`. {layers}")
             ids, var = self._described(data.obs)["sample_id"], _as_table(data.var)
-            stored = data.layers[layer] if layer else data.X[:]
+            stored = data.layers[layer] if layer else data.X
             values = stored.astype(np.float32).toarray() if hasattr(stored, "toarray") else stored.astype(np.float32)
             names = list(map(str, data.var_names))
         symbols = var[column] if (column := find_column(var, *_SYMBOLS)) else None
         return ParsedMatrix(ids.fill_null("").to_frame(), names, [values], samples_in="rows", symbols=symbols)
 
     def samples(self) -> pl.DataFrame:
-        with self._opened() as data:
+        with self._opened(backed="r") as data:
             return self._described(data.obs)
 
     def _described(self, obs: Any) -> pl.DataFrame:
@@ -60,18 +60,18 @@ class H5ad:
         return pl.DataFrame([ids.alias("sample_id"), *(other for other in table if other.name != column)])
 
     @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        """Yield the AnnData, with `X` still on disk."""
+    def _opened(self, backed: Literal["r"] | None) -> Iterator[Any]:
+        """Yield the AnnData, with `X` left on disk if it is `backed`."""
         import anndata  # slow to import
         import h5py
 
         try:
-            with h5py.File(self.path) as file:  # anndata loads every layer as it opens a file
+            with h5py.File(self.path) as file:  # before anndata loads anything
                 for matrix in filter(None, [file.get("X"), *file.get("layers", {}).values()]):
                     shape = matrix.attrs.get("shape", matrix.attrs.get("h5sparse_shape", getattr(matrix, "shape", 0)))
                     check_count(self.path, int(np.prod(shape, dtype=float)), MAX_MATRIX_VALUES, "values")
             with warnings.catch_warnings(action="ignore"):  # about older layouts and repeated names
-                data = anndata.read_h5ad(self.path, backed="r")
+                data = anndata.read_h5ad(self.path, backed=backed)
             try:
                 yield data
             finally:

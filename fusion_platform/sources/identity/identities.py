@@ -9,6 +9,7 @@ from fusion_platform.core.items import Item
 from fusion_platform.sources.identity.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.identity.numbering import look_alike, what_ids_name
 from fusion_platform.sources.identity.patient_cells import named_patients, without_fillers
+from fusion_platform.sources.identity.r_names import as_in_r, respelled
 from fusion_platform.sources.identity.sheets import Facts, read_sheets
 from fusion_platform.sources.source_files import SourceFile
 
@@ -67,11 +68,12 @@ def stated_by(offer: Offer) -> dict[str, Stated]:
     sheets = read_sheets([offer.sheet] if offer.sheet else [])
     has_both = any(item.patient_id not in (None, item.source_id) for item in offer.items)
     owners = named_patients([item.patient_id for item in offer.items])
+    in_sheet = respelled((item.name for item in offer.items), sheets)
     found = {}
     for item, owner in zip(offer.items, without_fillers(owners) if has_both else owners, strict=True):
-        file = files.get(item.name)
+        file, name_in_sheet = files.get(item.name), in_sheet.get(id_key(item.name), item.name)
         listed = {name: value for name in ("sample_type", "project") if (value := getattr(file, name, None))}
-        facts: Facts = listed | (sheets.facts_for(item.name) or sheets.facts_for(item.source_id))
+        facts: Facts = listed | (sheets.facts_for(name_in_sheet) or sheets.facts_for(item.source_id))
         source_id = facts.get("source_id") or facts.get("patient_id") or item.source_id
         if id_key(source_id) == id_key(item.source_id):  # keep the item's own, which may include the aliquot
             source_id = item.source_id
@@ -83,6 +85,25 @@ def stated_by(offer: Offer) -> dict[str, Stated]:
             is_patient = "source_id" not in facts
         patient_id = facts.get("patient_id", owner)
         found[item.name] = Stated(source_id, patient_id, is_patient, facts.get("sample_type"), facts.get("project"))
+    return found
+
+
+def in_one_spelling(stated: dict[str, dict[str, Stated]], ids: Collection[str]) -> dict[str, dict[str, Stated]]:
+    """Each modality's items, with R's changes to their ids undone as the labels' `ids` or another modality show."""
+
+    def has_no_sign_of_r(modality: str) -> bool:
+        return any(as_in_r(id_key(one.source_id)) != id_key(one.source_id) for one in stated[modality].values())
+
+    known, found = list(ids), dict(stated)
+    for modality in sorted(stated, key=has_no_sign_of_r, reverse=True):
+        new = respelled((one.source_id for one in stated[modality].values()), known)
+        found[modality] = {
+            name: replace(one, source_id=other, patient_id=other if one.patient_id == one.source_id else one.patient_id)
+            if (other := new.get(id_key(one.source_id)))
+            else one
+            for name, one in stated[modality].items()
+        }
+        known += [one.source_id for one in found[modality].values()]
     return found
 
 

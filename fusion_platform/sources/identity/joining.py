@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.grouping import sets_by_key
-from fusion_platform.core.items import Exclusion
+from fusion_platform.core.items import NO_DATA, Exclusion
 from fusion_platform.sources.identity.barcodes import (
     SOLID_NORMAL,
     aliquot_rank,
@@ -22,6 +22,7 @@ from fusion_platform.sources.identity.identities import (
     Offer,
     Roster,
     Stated,
+    in_one_spelling,
     patients_by_sample,
     shown,
     stated_by,
@@ -58,6 +59,8 @@ class Joined:
     """`id_key` of the patient by modality and item name, also of the items that are not used."""
     ids_look_alike: bool = False
     """A sample's id may also be another patient's."""
+    measured: frozenset[str] = frozenset()
+    """The `id_key` of every sample and patient that some modality has."""
 
 
 def join(
@@ -67,9 +70,10 @@ def join(
     known: Mapping[str, str] | None = None,
     tumours_only: bool = False,
     normal: str | None = None,
+    ids: Collection[str] = (),
 ) -> Joined:
-    """Match each modality's items to the labelled samples. The last three are as in `Labels`."""
-    labels, stated, roster = _who_is_who(labels, offers, known)
+    """Match each modality's items to the labelled samples. The last four are as in `Labels`."""
+    labels, stated, roster = _who_is_who(labels, offers, known, ids)
     stated = {name: roster.settled(name, stated[name], ask=not offers[name].describes_patient) for name in offers}
     owners = {
         name: {item: id_key(roster.patient_of(one) or roster.alone(one.source_id)) for item, one in by_item.items()}
@@ -94,12 +98,14 @@ def join(
     for name in offers:
         if roster.apart and not joined.members[name]:
             _refuse_crossed_ids(name, stated[name], labels)
-    return replace(joined, owners=owners, ids_look_alike=roster.apart)
+    measured = {id_key(one.source_id) for by_item in stated.values() for one in by_item.values()}
+    measured |= {owner for by_item in owners.values() for owner in by_item.values()}
+    return replace(joined, owners=owners, ids_look_alike=roster.apart, measured=frozenset(measured))
 
 
 def join_unlabelled(labels: Labels, offers: dict[str, Offer], normals: bool, by_patient: bool) -> Joined:
     """Like `join`, for the patients who have no label. Their `label` is empty. Only tumours, unless `normals`."""
-    labelled, stated, roster = _who_is_who(labels.rows, offers, labels.patients)
+    labelled, stated, roster = _who_is_who(labels.rows, offers, labels.patients, labels.ids)
     for name in offers:
         by_item = roster.settled(name, stated[name], ask=False)
         stated[name] = {item: replace(one, patient_id=roster.patient_of(one)) for item, one in by_item.items()}
@@ -124,10 +130,11 @@ def join_unlabelled(labels: Labels, offers: dict[str, Offer], normals: bool, by_
 
 
 def _who_is_who(
-    labels: list[Labelled], offers: dict[str, Offer], known: Mapping[str, str] | None
+    labels: list[Labelled], offers: dict[str, Offer], known: Mapping[str, str] | None, ids: Collection[str]
 ) -> tuple[list[Labelled], dict[str, ByItem], Roster]:
     """The labels with their patients filled in, each modality's stated ids, and the roster built from both."""
-    stated = {name: stated_by(offer) for name, offer in offers.items()}
+    ids = [*ids, *(name for row in labels for name in (row.sample_id, row.patient_id) if name)]
+    stated = in_one_spelling({name: stated_by(offer) for name, offer in offers.items()}, ids)
     everything = [one for by_item in stated.values() for one in by_item.values()]
     patients = dict(known or patients_named((row.sample_id, row.patient_id) for row in labels))
     # Where the labels name samples only, other sources must tell who the patients are.
@@ -173,9 +180,7 @@ def _join(
     kept = sorted((row for row in samples if row.sample_id in with_data), key=lambda row: str(row.sample_id))
     patients = {row.patient_id for row in kept}
     empty = [row.sample_id or row.patient_id for row in labels if row.sample_id or row.patient_id not in patients]
-    left_out += [
-        Exclusion(None, name, "no data in any modality") for name in dict.fromkeys(empty) if name not in with_data
-    ]
+    left_out += [Exclusion(None, name, NO_DATA) for name in dict.fromkeys(empty) if name not in with_data]
     projects = {found.patient: found.project for found in everything if found.project}
     rows = [(row.sample_id, row.patient_id, row.label) for row in kept]
     return Joined(kept, members, left_out, contradicted(rows, projects, "the GDC project of their files"))

@@ -104,13 +104,22 @@ def _refuse_swallowed_rows(table: pl.DataFrame, source: Path | str, patients: st
 
 
 def _usual(table: pl.DataFrame, names: Sequence[str]) -> str | None:
-    """The first of `names` that is mostly filled. A column of UUIDs comes last, as files are named by barcode."""
+    """The first of `names` that is mostly filled. Files are named by barcode, so UUIDs and barcodes' ends come last."""
+    columns = find_columns(table, names)
 
     def rank(column: str) -> tuple[bool, bool]:
         cells = without_missing(table[column].to_frame()).to_series()
-        return cells.str.contains(_UUID).any(), cells.count() <= len(cells) / 2
+        is_end = any(_are_ends_of(cells, table[other]) for other in columns if other != column)
+        return is_end or cells.str.contains(_UUID).any(), cells.count() <= len(cells) / 2
 
-    return min(find_columns(table, names), key=rank, default=None)
+    return min(columns, key=rank, default=None)
+
+
+def _are_ends_of(cells: pl.Series, barcodes: pl.Series) -> bool:
+    """Whether most cells are the last part of their row's barcode, as TCGA's own `patient_id` is."""
+    pairs = zip(cells.head(20), barcodes.head(20), strict=True)
+    ends = [(patient_in(whole or "") or "").endswith(f"-{cell.upper():0>4}") for cell, whole in pairs if cell]
+    return sum(ends) > len(ends) / 2
 
 
 def _by_content(table: pl.DataFrame) -> str | None:

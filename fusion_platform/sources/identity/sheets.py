@@ -82,7 +82,7 @@ def sheets_of(cart: Path, root: Path, named: Path | None = None) -> Sheets:
 
 def read_sheets(paths: list[Path]) -> Sheets:
     """Merge what the sheets say. A later sheet's facts replace an earlier one's."""
-    entries = [(path, _read_metadata(path) if path.suffix.lower() == ".json" else _read_sheet(path)) for path in paths]
+    entries = [(path, read_metadata(path) if path.suffix.lower() == ".json" else _read_sheet(path)) for path in paths]
     shared = set()
     for _, rows in entries:
         places = sets_by_key((file.name.casefold(), file.parent) for file, _ in rows)
@@ -109,7 +109,9 @@ def _entry(file: str, folder: str | None, **facts: str | None) -> tuple[PurePosi
     return path, {name: value.lower() if name == "md5" else value for name, value in facts.items() if value}
 
 
-def _read_metadata(path: Path) -> list[tuple[PurePosixPath, Facts]]:
+def read_metadata(path: Path) -> list[tuple[PurePosixPath, Facts]]:
+    """Each file in a cart's metadata JSON, with its facts. An id that is no barcode is under `aliquot`."""
+
     def entry(record: dict[str, Any]) -> tuple[PurePosixPath, Facts]:
         ids = sorted(entity["entity_submitter_id"] for entity in record.get("associated_entities") or [])
         case = (record.get("cases") or [{}])[0]

@@ -1,11 +1,13 @@
 """Warns of labels that can be read, but are probably wrong."""
 
+import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 import polars as pl
 
 from fusion_platform.core.errors import some_of
-from fusion_platform.core.grouping import lists_by_key
+from fusion_platform.core.grouping import lists_by_key, sets_by_key
 from fusion_platform.sources.identity.barcodes import is_tumour, parse_barcode, sample_type_in
 from fusion_platform.sources.labels.rules import PROJECT_COLUMNS, project_name
 from fusion_platform.sources.tabular.tables import find_column
@@ -19,10 +21,12 @@ ACC BLCA BRCA CESC CHOL COAD DLBC ESCA GBM HNSC KICH KIRC KIRP LAML LGG LIHC LUA
 LUSC MESO OV PAAD PCPG PRAD READ SARC SKCM STAD TGCT THCA THYM UCEC UCS UVM
 """
 TCGA_PROJECTS = frozenset(_PROJECTS.split())
+_RANK = r"(?<![a-z])\d+$|(?<=\b[a-z])\d+|\b[iv]+[abc]?\b|[-+]$"
+"""What tells a grade, a stage or a sign from its neighbour."""
 
 
 def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> list[str]:
-    """Warnings about a label column that contradicts the TCGA project, or puts normals in a tumour class."""
+    """Warnings about a label column that has a typo, contradicts the TCGA project, or puts normals with tumours."""
     if spec.rule_in_force == "amount":
         return _normals_with_tumours_amounts(rows)
     if spec.rule_in_force != "column":
@@ -32,7 +36,34 @@ def doubts_about(table: pl.DataFrame, rows: Sequence[Row], spec: LabelsSpec) -> 
         witness = "their project"
     else:
         projects, witness = _projects_by_site(rows), "the others of their TCGA site code"
-    return contradicted(rows, projects, witness) + _normals_like_tumours(rows)
+    return _likely_typos(rows) + contradicted(rows, projects, witness) + _normals_like_tumours(rows)
+
+
+def tcga_projects(table: pl.DataFrame, rows: Sequence[Row]) -> dict[str, str]:
+    """By patient, the TCGA project that the table states, or else that their label names."""
+    named = [(patient, label) for _, patient, label in rows]
+    if column := find_column(table, *PROJECT_COLUMNS):
+        named += table.select("patient_id", column).drop_nulls().rows()
+    return {patient: project_name(name) for patient, name in named if project_name(name) in TCGA_PROJECTS}
+
+
+def _likely_typos(rows: Sequence[Row]) -> list[str]:
+    patients = sets_by_key((label, patient) for _, patient, label in rows)
+    return [
+        f"Only {min(patients[rare])} has the label {rare!r}, which is a letter away from {usual!r}. It may be a typo."
+        for rare in sorted(label for label in patients if len(patients[label]) == 1)
+        for usual in sorted(label for label in patients if len(patients[label]) > 1)
+        if _is_a_slip(rare.casefold(), usual.casefold())
+    ]
+
+
+def _is_a_slip(one: str, other: str) -> bool:
+    """Whether one letter is added, lost or changed, or two are swapped. `G1` and `G2`, or `A` and `B`, are no slips."""
+    if len(other) < 3 or re.findall(_RANK, one) != re.findall(_RANK, other):
+        return False
+    same = len(list(takewhile(bool, map(str.__eq__, one, other))))
+    one, other = one[same:], other[same:]
+    return one[1:] in (other, other[1:]) or other[1:] == one or one[1::-1] + one[2:] == other
 
 
 def contradicted(rows: Sequence[Row], projects: Mapping[str, str], witness: str) -> list[str]:

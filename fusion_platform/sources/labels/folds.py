@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.clinical.reading import clinical_rows
-from fusion_platform.sources.identity.barcodes import id_key
+from fusion_platform.sources.formats.split_files import folds_in_splits
+from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.numbering import look_alike
 from fusion_platform.sources.labels.reading import Labelled, patients_named
 from fusion_platform.sources.labels.rules import cells_of, value_key
@@ -47,6 +48,9 @@ def _one_fold_each(path: Path, placed: Sequence[tuple[str | None, int]]) -> dict
 
 
 def _entries(path: Path) -> list[Entry]:
+    if folds := folds_in_splits(path):
+        # Lists of ids have no heading to say whose they are. `read_folds` tries them as patients', then as samples'.
+        return [(None, patient_in(name) or name, fold) for name, fold in folds.items()]
     table, entries = clinical_rows(path), []
     rows = zip(table["sample_id"], table["patient_id"], cells_of(table, "fold", str(path)), strict=True)
     for row, (sample, patient, cell) in enumerate(rows):

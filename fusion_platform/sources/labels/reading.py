@@ -22,7 +22,7 @@ from fusion_platform.sources.labels.covariates import (
     read_covariates,
     sample_types_of,
 )
-from fusion_platform.sources.labels.doubts import doubts_about
+from fusion_platform.sources.labels.doubts import doubts_about, tcga_projects
 from fusion_platform.sources.labels.mutations import Calls, by_mutation, call_mutations
 from fusion_platform.sources.labels.rules import Unlabelled, Verdict, Verdicts
 from fusion_platform.sources.source_files import SourceFile
@@ -106,6 +106,8 @@ class Labels:
     """The `id_key` of every sample and patient in the table, with a label or not."""
     external_ids: tuple[str, ...] = ()
     """Those that `labels.external` marks."""
+    projects: dict[str, str] = field(default_factory=dict)
+    """TCGA projects by patient, where the table or the label tells."""
 
 
 def read_labels(
@@ -119,6 +121,11 @@ def read_labels(
     source = str(spec.path or spec.mafs or "The GDC's clinical data")
     calls = call_mutations(spec, mafs) if spec.rule == "mutation" else None
     table = _clinical_table(spec, cases, calls, source)
+    if not calls and spec.rule != "sample_type" and table.width == len(ID_COLUMNS) and not spec.column:
+        raise FusionError(
+            f"{source} holds only ids, which serve rule = \"sample_type\" alone. It has no column 'label'. Of a GDC "
+            "cart, the sample sheet has the projects, and the clinical download the rest."
+        )
     if calls:
         table, verdicts = by_mutation(table, calls)
     elif spec.rule == "sample_type":
@@ -145,12 +152,13 @@ def read_labels(
         raise FusionError(f"{source} labels nobody: {reasons}.")
     used = {row.sample_id or row.patient_id for row in labelled if row.sample_id or row.label != spec.normal}
     left_out = [exclusion for exclusion in dict.fromkeys(left_out) if exclusion.item not in used]
-    doubts = doubts_about(table, [(row.sample_id, row.patient_id, row.label) for row in labelled], spec)
-    warnings = (*verdicts.warnings, *doubts)
+    rows = [(row.sample_id, row.patient_id, row.label) for row in labelled]
+    warnings = (*verdicts.warnings, *doubts_about(table, rows, spec))
     patients = patients_named(table.select(ID_COLUMNS).iter_rows())
     tissues = spec.rule_in_force not in _OF_ANY_TISSUE, classes.get(rules.value_key(spec.normal or ""))
     ids = _ids_in(table), _ids_in(table.filter(pl.Series(covariates["external"], dtype=pl.Boolean)))
-    return Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients, *tissues, *ids)
+    found = Labels(labelled, list(classes.values()), left_out, sites_are_codes, warnings, patients, *tissues, *ids)
+    return replace(found, projects=tcga_projects(table, rows))
 
 
 def _ids_in(table: pl.DataFrame) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
+from fusion_platform.sources.omics.annotations import words_at_the_ends
 from fusion_platform.sources.omics.regular_matrix import read_regular
 from fusion_platform.sources.tabular.cells import is_number, plain
 from fusion_platform.sources.tabular.headings import DESCRIPTION_COLUMNS, NAME_COLUMNS
@@ -130,7 +131,11 @@ def _find_words(grid: FoundTable, described: Collection[int]) -> tuple[list[int]
         wordy = _is_wordy(kinds.sum(axis=2)) & (kinds[1].sum(axis=1) > 1)
         rows |= {block[row][0]: block[row][1][min(described)] for row in np.flatnonzero(wordy)}
         by_column += kinds[:, ~wordy].sum(axis=1)
-    found = [columns[index] for index in np.flatnonzero(_is_wordy(by_column))]
+    is_text = _is_wordy(by_column)
+    # Under a heading such as `chromosome_name`, a few words among the numbers are no slips.
+    ends = words_at_the_ends([grid.header[index] for index in columns])
+    is_text[ends] |= by_column[1, ends] > 1
+    found = [columns[index] for index in np.flatnonzero(is_text)]
     return ([], {}) if len(found) == len(columns) or len(rows) == count else (found, rows)
 
 
@@ -147,8 +152,7 @@ def _parse_values(grid: FoundTable, described: dict[int, str], lines_passed_over
                 raise FusionError(f"{grid.place(line)} has fewer cells than the header. The file may be cut short.")
             if count != width:
                 cells = joined_from(cut, grid.fit(line, JOINT.join(cells).split(JOINT)))
-            is_header = cells[0] in ("gene_id", "Composite Element REF")  # Firehose's second one
-            if not is_header and line not in lines_passed_over:
+            if line not in lines_passed_over:
                 text.append([cells[index].strip() for index in described])
                 check_count(grid.path, len(text) * len(headings), MAX_MATRIX_VALUES, "values")
                 yield line, JOINT.join([cells[index] for index in among_text] + cells[cut:])

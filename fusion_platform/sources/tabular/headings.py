@@ -45,6 +45,7 @@ NAME_COLUMNS = (*SAMPLE_COLUMNS, *PATIENT_COLUMNS, *FEATURE_COLUMNS, *SYMBOL_COL
 # Columns that describe a row of numbers. Were `label` or `batch` read as a gene, a model would learn from it.
 DESCRIPTION_COLUMNS = (
     *("chr", "chrom", "chromosome", "start", "end", "strand", "length", "description", "gene_type", "gene_biotype"),
+    *("chromosome_name", "seqnames", "start_position", "end_position", "gene_length", "entrezgene", "entrezgene_id"),
     *("label", "class", "target", "group", "condition", "batch", "site", "fold", "sample_type", "total"),
     *("note", "notes", "remark", "remarks", "comment", "comments"),
 )

@@ -21,12 +21,14 @@ from fusion_platform.sources.tabular.headings import (
     USUAL_PATIENT_COLUMNS,
 )
 from fusion_platform.sources.tabular.merged_cells import filled_down
+from fusion_platform.sources.tabular.other_formats import refuse_other_format
 from fusion_platform.sources.tabular.text_files import JOINT, Row, find_separator, joined_from, lines_of, rows_of
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 _HEADER_WORDS = {*SAMPLE_COLUMNS, *USUAL_PATIENT_COLUMNS, *FEATURE_COLUMNS, "hugo_symbol", "file", "file_name", "id"}
 _FOOTERS = ("total", "total:", "totals", "grand total", "```")
+_SECOND_HEADERS = ("gene_id", "Composite Element REF")
 
 _HEAD_ROWS = 30
 _MOST_CLASSES = 5
@@ -97,6 +99,7 @@ def open_grid(path: Path, worksheet: str | None = None) -> FoundTable:
         return _open_workbook(path, worksheet)
     if worksheet:
         raise FusionError(f"{path} is not a workbook, so it has no worksheet {worksheet!r}.")
+    refuse_other_format(path)
     head = "".join(_head((line for line in lines_of(path) if line[0] != "#" and not line.isspace()), len))
     if "\0" in head:
         raise FusionError(f"{path} holds NUL characters, which no table has. Save it as UTF-8 text, or copy it again.")
@@ -166,10 +169,21 @@ def _locate(path: Path, separator: str | None, rows: Callable[[int], Iterator[Ro
         if above and _is_commented_header(above[-1][1], header):
             line, (first, *rest) = above[-1]
             header = [first.lstrip("# "), *rest]
+    line, header = _with_further_headers(line, header, [row for row in head if row[0] > line])
     below = [cells for number, cells in head if number > line]
     if below and all(len(cells) == len(header) + 1 for cells in below) and any(cells[-1].strip() for cells in below):
         header = ["", *header]  # R leaves out the heading of its row names
     return FoundTable(path, [" ".join(name.split()) for name in header], line, separator, rows)
+
+
+def _with_further_headers(line: int, header: list[str], below: list[Row]) -> Row:
+    """The header's last line, and its headings. Firehose's has two rows, and TCGA's biotab files have up to three."""
+    for position, (last, cells) in enumerate(below[:2]):
+        if (cells[0] in _SECOND_HEADERS and not position) or any(cell.startswith("CDE_ID:") for cell in cells[:3]):
+            if position and len(others := below[0][1]) == len(header):  # these tell repeated headings apart
+                header = [other if header.count(name) > 1 else name for name, other in zip(header, others, strict=True)]
+            return last, header
+    return line, header
 
 
 def _naming_row(head: list[Row], filled: dict[int, int]) -> Row | None:

@@ -8,14 +8,19 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
+
+from fusion_platform.core.checksums import stamp
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, check_count, check_expansion
 from fusion_platform.core.read_errors import cause_of, reading
 from fusion_platform.sources.archives import zipped_table
+from fusion_platform.sources.tabular.other_formats import refuse_other_format
 
 Row = tuple[int, list[str]]
 """A row's line number, and its cells."""
@@ -26,6 +31,9 @@ JOINT = "\x1f"
 _SEPARATORS = "\t;,|"
 """In order of preference, for ties: the later ones also occur within cells, as in `1,5` and `TP53|7157`."""
 _BLOCK_BYTES = 16 * 2**20
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+"""What Excel writes in Western languages. Among more, a table's few accents would often be guessed wrongly."""
+_SAMPLE_BYTES = 8 * 2**20
 
 
 def is_gzip(path: Path) -> bool:
@@ -50,10 +58,31 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes] | gzip.GzipFile, IO[bytes]]]
             yield gzip.GzipFile(fileobj=raw) if is_gzip(path) else raw, raw
 
 
+@lru_cache(maxsize=64)  # a file is opened several times, to find its table and then to read it
+def _encoding_of(path: Path, *version: int) -> str:
+    with _opened(path) as (stream, _):
+        start = stream.read(_SAMPLE_BYTES)
+    refuse_other_format(path, start[:100])
+    name = chardet.detect(start, max_bytes=_SAMPLE_BYTES - 1, include_encodings=_ENCODINGS, compat_names=False)[
+        "encoding"
+    ]
+    if name is None:
+        raise FusionError(
+            f"{path} holds NUL characters or other bytes that no text has. Save it as CSV, or copy it again."
+        )
+    return name.replace("ascii", "utf-8")  # which covers ASCII, and whatever follows the sample
+
+
+def encoding_of(path: Path) -> str:
+    """The encoding of a text file. Raises, naming the format where it can, if the file is no text."""
+    with reading(path):
+        return _encoding_of(path, *stamp(path))
+
+
 def lines_of(path: Path) -> Iterator[str]:
-    """Yield the lines of a UTF-8 file, within the limits on line length and gzip expansion."""
+    """Yield the lines of a text file, within the limits on line length and gzip expansion."""
     with _opened(path) as (stream, raw):
-        text, read, checked = io.TextIOWrapper(stream, encoding="utf-8-sig"), 0, 0
+        text, read, checked = io.TextIOWrapper(stream, encoding_of(path)), 0, 0
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
             read += len(line)
             if read - checked > 2**20:
@@ -87,7 +116,7 @@ def bytes_of(path: Path) -> bytes:
 def read_json_file(path: Path) -> Any:
     with reading(path):
         check_count(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding_of(path))
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

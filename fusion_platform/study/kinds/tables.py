@@ -76,7 +76,8 @@ class ExpressionSpec(OmicsSpec):
     """Needed only where the file cannot tell."""
 
     column: str | None = None
-    """The column to read from per-sample files, such as `stranded_second`. Default: the unstranded counts."""
+    """The column to read from per-sample files, such as `stranded_second`, or an h5ad file's layer. Default: the
+    unstranded counts, or `X`."""
 
 
 class MethylationSpec(OmicsSpec):
