@@ -26,7 +26,7 @@ modalities.rna = "GSE1_series_matrix.txt.gz"
 
 def intensities(ids, labels, seed):
     """Less their background, so that a fifth are negative."""
-    levels = np.random.default_rng(0).normal(5, 1.5, 80) + np.outer(labels == "LUSC", 2 * (np.arange(80) < 10))
+    levels = np.random.default_rng(0).normal(5, 1.5, 80) + np.outer(labels == "LUSC", 0.8 * (np.arange(80) < 20))
     values = np.random.default_rng(seed).lognormal(levels, 0.3) - 40
     return pd.DataFrame(values.round(1), ids, [f"{1000 + number}_at" for number in range(80)])
 

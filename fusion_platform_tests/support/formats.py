@@ -1,6 +1,7 @@
 """Writes one small synthetic matrix, and facts about its samples, in each format that holds both."""
 
 import gzip
+import warnings
 
 import anndata
 import numpy as np
@@ -56,7 +57,8 @@ def write_h5ad(path, values, facts, storage=np.asarray, **more):
 
     obs = pd.DataFrame({key: pd.Categorical(cells, plain(cells.dropna().unique())) for key, cells in facts.items()})
     obs = obs.reindex(range(len(values))).set_axis(plain(values.index))
-    with pd.option_context("future.infer_string", False):  # anndata 0.12 cannot write pandas' new strings
+    # anndata 0.12 cannot write pandas' new strings.
+    with warnings.catch_warnings(action="ignore"), pd.option_context("future.infer_string", False):
         var = pd.DataFrame({"gene_symbols": [f"S{name}" for name in values]}, plain(values.columns))
         anndata.AnnData(storage(values.to_numpy()), obs, var, **more).write_h5ad(path)
     return path

@@ -10,6 +10,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.omics.feature_ids import GEO_TABLE_END
 from fusion_platform.sources.omics.matrix_parsing import ParsedMatrix, parse_grid
+from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.table_finder import FoundTable
 from fusion_platform.sources.tabular.tables import REPEAT_MARK, numbered
 
@@ -64,7 +65,7 @@ class SeriesMatrix:
 
 
 def _first(cells: list[str]) -> str:
-    return cells[0].strip().lower()
+    return plain(cells[0])
 
 
 def _characteristics(cell: str) -> list[tuple[str, str]]:

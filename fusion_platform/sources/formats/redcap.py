@@ -12,7 +12,7 @@ _LABELLED_ROW_KINDS = ("event_name", "repeat_instrument", "repeat_instance")
 
 
 def is_redcap(table: pl.DataFrame) -> bool:
-    return bool(_row_kinds(table))
+    return 0 < len(_row_kinds(table)) < table.width - 1
 
 
 def whole_records(table: pl.DataFrame, sample_column: str | None) -> pl.DataFrame:
@@ -21,9 +21,11 @@ def whole_records(table: pl.DataFrame, sample_column: str | None) -> pl.DataFram
     Where a record has specimens, each gets what is said of the whole record, and nothing of another specimen.
     """
     table = pl.DataFrame(map(as_text, table))
-    record = next(name for name in table.columns if name != "column 1")  # R and pandas put row numbers first
     statuses = [name for name in table.columns if _is_form_status(table[name])]
-    table = table.drop(*_row_kinds(table), *statuses).filter(~is_missing(pl.col(record)))
+    table = table.drop(*_row_kinds(table), *statuses)
+    # REDCap writes the record's id first, and in every row. R and pandas put row numbers before it.
+    record = max((column for column in table if column.name != "column 1"), key=_stated_count).name
+    table = table.filter(~is_missing(pl.col(record)))
     keys = [record]
     if (sample := find_column(table, *([sample_column] if sample_column else SAMPLE_COLUMNS))) not in (None, record):
         keys.append(sample)
@@ -44,6 +46,10 @@ def whole_records(table: pl.DataFrame, sample_column: str | None) -> pl.DataFram
 def _row_kinds(table: pl.DataFrame) -> list[str]:
     labelled = find_columns(table[:, 1:4], _LABELLED_ROW_KINDS)
     return find_columns(table, _ROW_KINDS) or (labelled if table.columns[1:2] == labelled[:1] else [])
+
+
+def _stated_count(column: pl.Series) -> int:
+    return pl.select((~is_missing(pl.lit(column))).sum()).item()
 
 
 def _is_form_status(column: pl.Series) -> bool:

@@ -13,6 +13,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
 from fusion_platform.sources.omics.annotations import words_at_the_ends
+from fusion_platform.sources.omics.feature_ids import GEO_TABLE_END
 from fusion_platform.sources.omics.regular_matrix import read_regular
 from fusion_platform.sources.tabular.cells import is_number, plain
 from fusion_platform.sources.tabular.headings import DESCRIPTION_COLUMNS, NAME_COLUMNS
@@ -148,7 +149,7 @@ def _parse_values(grid: FoundTable, described: dict[int, str], lines_passed_over
     def rows() -> Iterator[tuple[int, str]]:
         for line, cells in grid.rows(cut):
             count = len(cells) + cells[-1].count(JOINT)
-            if 1 < count < width:
+            if 1 < count < width and cells[0] != GEO_TABLE_END:
                 raise FusionError(f"{grid.place(line)} has fewer cells than the header. The file may be cut short.")
             if count != width:
                 cells = joined_from(cut, grid.fit(line, JOINT.join(cells).split(JOINT)))

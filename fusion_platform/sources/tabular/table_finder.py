@@ -3,13 +3,14 @@
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
 
+from fusion_platform.core.checksums import stamp
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.read_errors import cause_of, reading
 from fusion_platform.sources.archives import check_zip
@@ -96,7 +97,8 @@ def holds_other_rows(first_cells: pl.Series) -> bool:
 def open_grid(path: Path, worksheet: str | None = None) -> FoundTable:
     """Find the table in a file. In a workbook, prefer the first worksheet that has an id column."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _open_workbook(path, worksheet)
+        with reading(path):
+            return _open_workbook(path, worksheet, *stamp(path))
     if worksheet:
         raise FusionError(f"{path} is not a workbook, so it has no worksheet {worksheet!r}.")
     refuse_other_format(path)
@@ -107,7 +109,8 @@ def open_grid(path: Path, worksheet: str | None = None) -> FoundTable:
     return _locate(path, separator, partial(rows_of, path, separator))
 
 
-def _open_workbook(path: Path, worksheet: str | None) -> FoundTable:
+@lru_cache(maxsize=1)  # a file is opened to tell its format, and again to read it
+def _open_workbook(path: Path, worksheet: str | None, *version: int) -> FoundTable:
     import fastexcel
 
     def grid_of(name: str) -> FoundTable | None:
@@ -120,9 +123,8 @@ def _open_workbook(path: Path, worksheet: str | None) -> FoundTable:
         return replace(grid, all_rows=partial(_rows_of_cells, cells))
 
     try:
-        with reading(path):
-            if zipfile.is_zipfile(path):
-                check_zip(path)
+        if zipfile.is_zipfile(path):
+            check_zip(path)
         workbook = fastexcel.read_excel(path)
         names = [name for name in workbook.sheet_names if not worksheet or plain(name) == plain(worksheet)]
         if not names:
