@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import (
     Field,
+    StrictBool,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -43,6 +44,10 @@ class Study(Section):
 
     seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the folds and everything that is fitted."""
+
+    site_robust: StrictBool = True
+    """Where five or more sites or batches are known, the default learners may discount the features that differ
+    between them. Inner folds of whole sites decide. `false` turns it off."""
 
     gdc: GdcSpec | None = None
     """The GDC projects from which labels and modalities may come."""
