@@ -1,14 +1,14 @@
 """A study of files as labs have them, through check, run and predict. The data is synthetic."""
 
-import io
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from fusion_platform.pipeline.results.cohort_checks import _shortcut
 from fusion_platform_tests.support.formats import WRITERS
-from fusion_platform_tests.support.running import invoke
+from fusion_platform_tests.support.running import invoke, results_of
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -56,4 +56,25 @@ def test_arrays_with_a_geo_cohort_and_a_label_table_that_covers_far_more(tmp_pat
 
     for file in files:
         answers = invoke("predict", "arrays", "--input", f"rna={file}", "--csv")
-        assert pd.read_csv(io.StringIO(answers), index_col=0)["predicted"].to_dict() == facts["histology"].to_dict()
+        assert re.findall(r"^(GSM\d+),(\w+)", answers, re.MULTILINE) == list(facts["histology"].items())
+
+
+@pytest.mark.parametrize("name", ["geo", "gct", "h5ad"])
+def test_one_file_is_a_table_and_its_labels(tmp_path, name):
+    ids, labels = [f"GSM{number}" for number in range(24)], np.array(["LUAD", "LUSC"] * 12)
+    path = WRITERS[name](tmp_path, intensities(ids, labels, 1), pd.DataFrame({"label": labels}, ids))
+    study = f'cancer_type = "t"\nlabels.path = "{path.name}"\nmodalities.m = {{kind = "table", path = "{path.name}"}}'
+    (tmp_path / "study.toml").write_text(study)
+    run = results_of(tmp_path / "study.toml").run
+    assert (len(run.cohort.rows), run.features("m").dimensions) == (24, 80)
+
+
+@pytest.mark.parametrize(("classes", "speaks_of_projects"), [(["LUAD", "LUSC"], True), (["low", "high"], False)])
+def test_the_site_warning_speaks_of_projects_only_where_there_are_several(tmp_path, classes, speaks_of_projects):
+    ids, labels = [f"TCGA-Z{number % 2}-{number:04}-01A" for number in range(24)], np.array(classes * 12)
+    WRITERS["gct"](tmp_path, intensities(ids, labels, 1), pd.DataFrame({"label": labels}, ids))
+    study = 'cancer_type = "t"\nlabels.path = "m.gct"\nmodalities.m = {kind = "expression", path = "m.gct"}'
+    (tmp_path / "study.toml").write_text(study)
+    run = results_of(tmp_path / "study.toml").run
+    finding = _shortcut(run, "site_alone", "site", run.cohort.table["site"]).finding
+    assert "alone predicts" in finding and ("project" in finding) == speaks_of_projects

@@ -19,6 +19,7 @@ from fusion_platform.sources.identity.joining import Offer, join
 from fusion_platform.sources.labels.folds import read_folds
 from fusion_platform.sources.labels.reading import Labelled, read_labels
 from fusion_platform.sources.omics import matrix_parsing
+from fusion_platform.sources.omics.annotations import without_false_features
 from fusion_platform.sources.omics.matrices import read_omics
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.sources.tabular import text_files
@@ -137,7 +138,7 @@ def test_numbers_that_describe_samples_are_no_genes(tmp_path, turned):
     values = counts().T
     table = pd.DataFrame({"purity": 0.5, "age": 60}, values.index).join(values).assign(responder=[0, 1] * 4)
     (table.T if turned else table).to_csv(tmp_path / "m.csv")
-    matrix = read(tmp_path / "m.csv")
+    matrix = without_false_features(read(tmp_path / "m.csv"))
     assert list(matrix.features) == list(values)
     assert [one.item for one in matrix.left_out] == ["purity", "age", "responder"]
 
@@ -148,7 +149,7 @@ def test_mouse_genes_and_samples_named_by_words_are_kept(tmp_path):
     )
     for table in (values, values.sub(values.mean(axis=1), axis=0).div(values.std(axis=1) + 1, axis=0)):
         table.to_csv(tmp_path / "m.csv")
-        assert read(tmp_path / "m.csv").values.shape == (8, 200)
+        assert without_false_features(read(tmp_path / "m.csv")).values.shape == (8, 200)
 
 
 def test_intensities_with_negatives_are_linear_and_no_advice_leads_to_a_refusal():

@@ -21,6 +21,7 @@ from fusion_platform.omics.counts import ReferenceTmm
 from fusion_platform.omics.methods import NORMALIZATIONS
 from fusion_platform.omics.normalizer import FilledValues, Normalizer, naming_samples
 from fusion_platform.outcomes.base import Outcome
+from fusion_platform.sources.omics.annotations import without_false_features
 from fusion_platform.sources.omics.matrices import READER_VERSION, read_omics
 from fusion_platform.sources.omics.panels import Panel, read_panel
 from fusion_platform.sources.source_files import SourceFile
@@ -112,8 +113,9 @@ class OmicsModality(TableModality):
         """The files' `measurements`, with their units settled."""
 
     def measurements(self, files: list[SourceFile], column: str | None = None) -> Matrix:
-        """The files' values, less any labels and outcomes among them."""
-        return LabelColumns.of(self.spec).taken_from(read_omics(files, column, self.spec.samples_in))
+        """The files' values, less any labels and outcomes among them, and other facts about the samples."""
+        matrix = read_omics(files, column, self.spec.samples_in)
+        return without_false_features(LabelColumns.of(self.spec).taken_from(matrix))
 
     def _store_matrix(self, files: list[SourceFile]) -> StoredMatrix:
         """Studies share a stored matrix, unless it has columns that a study's labels read."""

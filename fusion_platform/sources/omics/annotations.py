@@ -16,8 +16,8 @@ from fusion_platform.core.matrix import Matrix
 from fusion_platform.omics.units import LARGEST_PANEL
 
 _NO_SAMPLE = re.compile(r"\D+")
-_NO_FEATURE = re.compile(r"\D*[a-z]{3}\D*")
-"""Many genes have no digit, but those are in capitals."""
+_NO_FEATURE = re.compile(r"\D*[a-z]{3}\D*(?<!_at)")
+"""Many genes have no digit, but those are in capitals. Some of Affymetrix's probes have none either."""
 _FEWEST_SAMPLES = 3
 
 
@@ -31,25 +31,35 @@ def words_at_the_ends(names: Sequence[str], word: re.Pattern[str] = _NO_SAMPLE) 
     return sorted(found) if between <= 0.01 * len(names) else []
 
 
-def without_annotations(matrix: Matrix) -> Matrix:
-    """The matrix less the features that describe samples, and the samples that describe features."""
-    notes = []
-    features = words_at_the_ends(matrix.features.tolist(), _NO_FEATURE) if len(matrix.features) > LARGEST_PANEL else []
-    if features:
-        notes += [
-            Exclusion(None, str(matrix.features[i]), "it describes the samples, and is no feature") for i in features
-        ]
-        symbols = None if matrix.symbols is None else np.delete(matrix.symbols, features)
-        values = np.delete(matrix.values, features, axis=1)
-        matrix = replace(matrix, features=np.delete(matrix.features, features), symbols=symbols, values=values)
-    if rows := _unlike_the_samples(matrix.values, words_at_the_ends([item.name for item in matrix.items])):
-        notes += [Exclusion(None, matrix.items[i].name, "it describes the features, and is no sample") for i in rows]
-        kept = np.delete(np.arange(len(matrix.items)), rows)
-        summaries = matrix.summaries and [matrix.summaries[row] for row in kept]
-        matrix = replace(
-            matrix, items=[matrix.items[row] for row in kept], values=matrix.values[kept], summaries=summaries
-        )
-    return replace(matrix, left_out=matrix.left_out + notes)
+def without_false_features(matrix: Matrix) -> Matrix:
+    """The matrix less the features that describe its samples. In a small panel, any may have been chosen."""
+    names = matrix.features.tolist()
+    if len(names) <= LARGEST_PANEL or not (found := words_at_the_ends(names, _NO_FEATURE)):
+        return matrix
+    notes = [Exclusion(None, names[index], "it describes the samples, and is no feature") for index in found]
+    return replace(
+        matrix,
+        features=np.delete(matrix.features, found),
+        symbols=None if matrix.symbols is None else np.delete(matrix.symbols, found),
+        values=np.delete(matrix.values, found, axis=1),
+        left_out=matrix.left_out + notes,
+    )
+
+
+def without_false_samples(matrix: Matrix) -> Matrix:
+    """The matrix less the samples that describe its features."""
+    names = [item.name for item in matrix.items]
+    if not (found := _unlike_the_samples(matrix.values, words_at_the_ends(names))):
+        return matrix
+    notes = [Exclusion(None, names[row], "it describes the features, and is no sample") for row in found]
+    kept = np.delete(np.arange(len(names)), found)
+    return replace(
+        matrix,
+        items=[matrix.items[row] for row in kept],
+        values=matrix.values[kept],
+        summaries=matrix.summaries and [matrix.summaries[row] for row in kept],
+        left_out=matrix.left_out + notes,
+    )
 
 
 def _unlike_the_samples(values: np.ndarray, suspects: list[int]) -> list[int]:

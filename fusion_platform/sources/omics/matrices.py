@@ -13,7 +13,7 @@ from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.matrix import Matrix, as_names
 from fusion_platform.sources.formats.annotated import AnnotatedMatrix, open_annotated, patients_in
 from fusion_platform.sources.identity.barcodes import patient_in
-from fusion_platform.sources.omics.annotations import without_annotations
+from fusion_platform.sources.omics.annotations import without_false_samples
 from fusion_platform.sources.omics.count_files import read_count_files
 from fusion_platform.sources.omics.count_formats import BETA_FILE_SUFFIXES, COUNT_FILE_SUFFIXES, find_layout
 from fusion_platform.sources.omics.feature_ids import FEATURE_ID, find_features
@@ -53,11 +53,11 @@ def read_omics(files: list[SourceFile], column: str | None = None, samples_in: A
     if annotated := open_annotated(path):
         return _read_annotated(annotated, path, column)
     if is_parquet(path):
-        return without_annotations(_arrange(parse_parquet(path), path, samples_in))
+        return without_false_samples(_arrange(parse_parquet(path), path, samples_in))
     grid = open_grid(path)
     if not samples_in and find_layout(grid, column, may_be_matrix=files[0].source_id is None):
         return read_count_files(files, column)
-    return without_annotations(_arrange(parse_grid(grid), path, samples_in))
+    return without_false_samples(_arrange(parse_grid(grid), path, samples_in))
 
 
 def read_columns(path: Path) -> Matrix:
