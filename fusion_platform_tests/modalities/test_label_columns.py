@@ -92,7 +92,8 @@ def test_a_label_named_after_a_gene_costs_the_gene_only_where_it_is_the_label(ru
 
 def test_studies_share_a_stored_matrix_only_if_they_leave_the_same_out(run_of, tmp_path):
     number = pl.int_range(COUNT)
-    genes().with_columns(arm=number % 2, plate=number % 5, pick=1, Phone=number + 5550100).write_csv(tmp_path / "m.csv")
+    table = genes().with_columns(arm=number % 2, plate=number % 5, pick=1, Phone=number + 5550100, G70=number / 9)
+    table.write_csv(tmp_path / "m.csv")  # between genes, only the labels can tell that `arm` is none
     first, second = stored(run_of("m.csv")), stored(run_of("m.csv", "column = 'DSS'"))
     assert first.key == second.key and "arm" in first.names()
     run = run_of("m.csv", "column = 'arm'\nbatch_column = 'plate'", "m.csv", more="subset = 'pick'")

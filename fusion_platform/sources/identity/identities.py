@@ -92,7 +92,7 @@ def in_one_spelling(stated: dict[str, dict[str, Stated]], ids: Collection[str]) 
     """Each modality's items, with R's changes to their ids undone as the labels' `ids` or another modality show."""
 
     def has_no_sign_of_r(modality: str) -> bool:
-        return any(as_in_r(id_key(one.source_id)) != id_key(one.source_id) for one in stated[modality].values())
+        return any(as_in_r(one.source_id) != one.source_id for one in stated[modality].values())
 
     known, found = list(ids), dict(stated)
     for modality in sorted(stated, key=has_no_sign_of_r, reverse=True):

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from fusion_platform.core.grouping import sets_by_key
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
 
 
-def as_in_r(key: str) -> str:
-    """An `id_key` as R's `make.names` would spell it."""
-    return re.sub(r"[^\w.]", ".", key if re.match(r"[^\W\d_]|\.(?!\d)", key) else f"X{key}")
+def as_in_r(name: str) -> str:
+    """The name as R's `make.names` would spell it."""
+    return re.sub(r"[^\w.]", ".", name if re.match(r"[^\W\d_]|\.(?!\d)", name) else f"X{name}")
 
 
 def respelled(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
@@ -17,13 +17,20 @@ def respelled(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
     Nothing is paired where two ids would look the same after R.
     """
-    spellings = {id_key(name): name for name in known if not patient_in(name)}
-    ours = sets_by_key((as_in_r(key), key) for key in map(id_key, names))
-    theirs = sets_by_key((as_in_r(key), key) for key in spellings)
+    ours, theirs = _by_r_name(names), _by_r_name(known)
     # R changes all the names of a file, so one that it would not have left shows that it changed none.
-    if not any(all(keys == {form} for form, keys in side.items()) for side in (ours, theirs)):
+    if not any(all(as_in_r(name) == name for alike in side.values() for name in alike) for side in (ours, theirs)):
         return {}
-    pairs = ((keys, theirs[form]) for form, keys in ours.items())
+    pairs = [(*alike, *theirs[form]) for form, alike in ours.items() if len(alike) == len(theirs.get(form, ())) == 1]
+    # The letter that R puts first is a capital.
     return {
-        min(keys): spellings[min(others)] for keys, others in pairs if len(keys) == len(others) == 1 and keys != others
+        id_key(name): other
+        for name, other in pairs
+        if id_key(name) != id_key(other) and (len(name) == len(other) or "X" in (name[0], other[0]))
     }
+
+
+def _by_r_name(names: Iterable[str]) -> dict[str, list[str]]:
+    """One spelling of each id, by the key of R's name for it. Barcodes are read with R's dots already."""
+    spellings = {id_key(name): name.strip() for name in names if name.strip() and not patient_in(name)}
+    return lists_by_key((as_in_r(key), name) for key, name in spellings.items())
