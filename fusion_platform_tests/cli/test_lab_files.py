@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusion_platform.pipeline.results.cohort_checks import _shortcut
+from fusion_platform.pipeline.results.cohort_checks import _class_size, _shortcut
 from fusion_platform_tests.support.formats import WRITERS
 from fusion_platform_tests.support.running import invoke, results_of
 
@@ -69,12 +69,20 @@ def test_one_file_is_a_table_and_its_labels(tmp_path, name):
     assert (len(run.cohort.rows), run.features("m").dimensions) == (24, 80)
 
 
+def run_of_two_sites(folder, labels):
+    ids = [f"TCGA-Z{number % 2}-{number:04}-01A" for number in range(len(labels))]
+    WRITERS["gct"](folder, intensities(ids, np.array(labels), 1), pd.DataFrame({"label": labels}, ids))
+    study = 'cancer_type = "t"\nlabels.path = "m.gct"\nmodalities.m = {kind = "expression", path = "m.gct"}'
+    (folder / "study.toml").write_text(study)
+    return results_of(folder / "study.toml").run
+
+
 @pytest.mark.parametrize(("classes", "speaks_of_projects"), [(["LUAD", "LUSC"], True), (["low", "high"], False)])
 def test_the_site_warning_speaks_of_projects_only_where_there_are_several(tmp_path, classes, speaks_of_projects):
-    ids, labels = [f"TCGA-Z{number % 2}-{number:04}-01A" for number in range(24)], np.array(classes * 12)
-    WRITERS["gct"](tmp_path, intensities(ids, labels, 1), pd.DataFrame({"label": labels}, ids))
-    study = 'cancer_type = "t"\nlabels.path = "m.gct"\nmodalities.m = {kind = "expression", path = "m.gct"}'
-    (tmp_path / "study.toml").write_text(study)
-    run = results_of(tmp_path / "study.toml").run
+    run = run_of_two_sites(tmp_path, classes * 12)
     finding = _shortcut(run, "site_alone", "site", run.cohort.table["site"]).finding
     assert "alone predicts" in finding and ("project" in finding) == speaks_of_projects
+
+
+def test_the_audit_names_a_likely_typo(tmp_path):
+    assert "typo for high" in _class_size(run_of_two_sites(tmp_path, [*["low", "high"] * 12, "hihg"])).finding

@@ -12,6 +12,7 @@ from fusion_platform.outcomes.base import FEWEST_PATIENTS
 from fusion_platform.pipeline.results.label_leaks import Inspection, inspect, slide_preparation
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.identity.barcodes import id_key
+from fusion_platform.sources.labels.doubts import is_a_slip
 
 
 def audit_cohort(run: StudyRun) -> list[Check]:
@@ -83,6 +84,8 @@ def _class_size(run: StudyRun) -> Check:
     can_merge = name in run.cohort.table["label"]
     fixes = "add patients, use fewer folds, or merge classes" if can_merge else "add patients or use fewer folds"
     advice = f" These splits need {needed}: {fixes}." * (patients < needed)
+    if can_merge and patients == 1 and (meant := [other for other in run.outcome.groups if is_a_slip(name, other)]):
+        advice = f" It may be a typo for {meant[0]}.{advice}"
     return judge(
         "class_size",
         patients,

@@ -53,13 +53,14 @@ def _likely_typos(rows: Sequence[Row]) -> list[str]:
         f"Only {min(patients[rare])} has the label {rare!r}, which is a letter away from {usual!r}. It may be a typo."
         for rare in sorted(label for label in patients if len(patients[label]) == 1)
         for usual in sorted(label for label in patients if len(patients[label]) > 1)
-        if _is_a_slip(rare.casefold(), usual.casefold())
+        if is_a_slip(rare, usual)
     ]
 
 
-def _is_a_slip(one: str, other: str) -> bool:
+def is_a_slip(one: str, other: str) -> bool:
     """Whether one letter is added, lost or changed, or two are swapped. `G1` and `G2`, or `A` and `B`, are no slips."""
-    if len(other) < 3 or re.findall(_RANK, one) != re.findall(_RANK, other):
+    one, other = one.casefold(), other.casefold()
+    if one == other or len(other) < 3 or re.findall(_RANK, one) != re.findall(_RANK, other):
         return False
     same = len(list(takewhile(bool, map(str.__eq__, one, other))))
     one, other = one[same:], other[same:]
