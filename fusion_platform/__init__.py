@@ -1,6 +1,7 @@
 """Fused cancer classifiers from slides, omics and clinical data."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from fusion_platform.core import telemetry
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["FeatureStore", "FusionError", "load_model"]
+
+if sys.platform == "win32":  # which lacks the file locks and signals that the store and the workers rest on
+    sys.exit(
+        "fusion_platform does not run on Windows itself. Run `wsl --install`, and install it in that Linux (WSL 2)."
+    )
 
 # Dependencies read these switches when they are imported, so this has to come first.
 telemetry.switch_off()

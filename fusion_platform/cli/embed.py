@@ -15,9 +15,14 @@ def embed(
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder for <stem>.h5 and <stem>.masks.jpg.")],
     precision: Annotated[Precision, typer.Option(help="auto and int8 are checked against fp32.")] = Recipe.precision,
     mpp: Annotated[float | None, typer.Option(help="Microns per pixel of the slides that lack a scale.")] = None,
-    encoder: Annotated[str, typer.Option(help="A timm model's name, or handcrafted.")] = DEFAULT_ENCODER,
+    encoder: Annotated[str, typer.Option(help="uni, virchow2, a timm model's name, and so on.")] = DEFAULT_ENCODER,
     weights: Annotated[Path | None, typer.Option(help="The encoder's weights, as a local file.")] = None,
-    tile_size: Annotated[int, typer.Option(min=64, max=2048, help="A tile's side in pixels.")] = Recipe.tile_size,
+    tile_size: Annotated[
+        int | None, typer.Option(min=64, max=2048, help="A tile's side in pixels: 512, or a pathology encoder's own.")
+    ] = None,
+    input_size: Annotated[
+        int | None, typer.Option(min=64, max=2048, help="Resize tiles to this, and not to the encoder's own size.")
+    ] = None,
     tile_mpp: Annotated[float, typer.Option(help="The tiles' microns per pixel.")] = Recipe.mpp,
     quality: Annotated[Quality, typer.Option(help="The rule for keeping a tile.")] = Recipe.quality,
     remove_pen: Annotated[bool, typer.Option("--remove-pen/--keep-pen")] = Recipe.remove_pen,
@@ -32,17 +37,20 @@ def embed(
     from fusion_platform.execution import Lost, guarded
     from fusion_platform.slides.encoder_preparation import prepare_encoder
     from fusion_platform.slides.encoders import EncoderRequest
+    from fusion_platform.slides.named_encoders import own_tile_size, scale_warning
     from fusion_platform.slides.runners import may_use_gpu
 
     check_scale(mpp, "--mpp")
     check_scale(tile_mpp, "--tile-mpp")
     sizes = _sizes_of(slides)
     out.mkdir(parents=True, exist_ok=True)
-    recipe = Recipe(tile_size, tile_mpp, precision, quality, remove_pen, stain)
-    prepared = prepare_encoder(EncoderRequest(encoder, weights), tile_size)
+    recipe = Recipe(tile_size or own_tile_size(encoder), tile_mpp, precision, quality, remove_pen, stain)
+    if warning := scale_warning(encoder, recipe):
+        console.print(warning)
+    prepared = prepare_encoder(EncoderRequest(encoder, weights, input_size), recipe.tile_size)
     settings = {"recipe": recipe, "encoder": prepared, "default_mpp": mpp, "fast_reader": not openslide}
     work = partial(_embed_one, out.absolute(), settings, len(sizes) == 1)
-    results = guarded(work, sizes, "Encoding slides", gpu=may_use_gpu(prepared, precision))
+    results = guarded(work, sizes, "Encoding slides", gpu=may_use_gpu(prepared, precision), memory=prepared.memory())
 
     for path in sizes:
         result = results[path]

@@ -15,9 +15,10 @@ from filelock import FileLock, Timeout
 
 from fusion_platform.execution.process import Outcomes, Task, run_apart
 from fusion_platform.execution.settings import process_count, worker_count
+from fusion_platform.slides.devices import is_apple_silicon
 
 GPU_MIB_PER_TASK = 16_000
-"""A task holds its encoder twice, in 16 and in 32 bits, which for the largest ViTs comes to about 10 GB."""
+"""Room for the largest ViTs with full batches. On a smaller card, the one task halves its batches until they fit."""
 THREADS_PER_GPU_TASK = 4
 """One process cannot keep a GPU busy: its threads share the interpreter lock, and it pauses to compute masks."""
 
@@ -51,18 +52,21 @@ def gpu_seats() -> list[tuple[str, int]]:
 
     It asks nvidia-smi, since PyTorch takes seconds to import.
     """
+    if is_apple_silicon():
+        return [("mps", 0)] if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") else []
     if not shutil.which("nvidia-smi"):
         return []
-    query = ["nvidia-smi", "--query-gpu=index,memory.total", "--format=csv,noheader,nounits"]
+    query = ["nvidia-smi", "--query-gpu=index,memory.total,compute_mode", "--format=csv,noheader,nounits"]
     listing = subprocess.run(query, capture_output=True, text=True)
     if listing.returncode:
         return []
-    memory = dict(line.split(", ") for line in listing.stdout.splitlines())
+    memory = dict(line.split(", ")[:2] for line in listing.stdout.splitlines())
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(memory))
     cards = [card for card in chosen.replace(",", " ").split() if card != "-1"]
-    # Go by the smallest GPU, since CUDA and nvidia-smi may number them differently. A MIG slice gets one task.
+    # Go by the smallest GPU, since CUDA and nvidia-smi may number them differently.
     least = min((int(mib) if mib.isdigit() else 0 for mib in memory.values()), default=0)
-    each = 1 if "MIG" in chosen else max(least // GPU_MIB_PER_TASK, 1)
+    # A MIG slice gets one task, and so does a card that admits one process.
+    each = 1 if "MIG" in chosen or "Exclusive" in listing.stdout else max(least // GPU_MIB_PER_TASK, 1)
     return [(card, number) for number in range(each) for card in cards]
 
 

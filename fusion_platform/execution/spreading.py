@@ -37,14 +37,15 @@ def in_processes(
 
 
 def guarded(
-    function: Callable[[T], R], sizes: Mapping[T, int], description: str, *, gpu: bool = False
+    function: Callable[[T], R], sizes: Mapping[T, int], description: str, *, gpu: bool = False, memory: int = 0
 ) -> dict[T, R | Lost]:
     """Return `function(item)` for each key of `sizes`, or `Lost` where it crashed or hung twice. For native decoders.
 
     The function never runs in this process. It may use `worker_count()` threads, and `watched()` to have hangs caught.
+    `memory` is about how many bytes a call holds besides what it decodes.
     """
     items = largest_first(sizes)
-    results = _spread(function, items, description, gpu, DECODING_BYTES, [sizes[item] for item in items])
+    results = _spread(function, items, description, gpu, DECODING_BYTES + memory, [sizes[item] for item in items])
     return dict(zip(items, results, strict=True))
 
 

@@ -1,6 +1,7 @@
 """What every kind of modality offers. Its `training.Trainer` and its `pictures.Pictures` stand beside it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -51,6 +52,10 @@ class Modality(ABC):
     @abstractmethod
     def load(self, features: FeatureSet, samples: Samples) -> Any:
         """The samples' stored features, in the form that the model takes."""
+
+    def read_shared(self, files: list[SourceFile], others: Sequence[tuple["Modality", list[SourceFile]]]) -> None:
+        """Called before `extract`, so that a file which other modalities need too can be read once for all of them."""
+        return None
 
     def unfinished(self, files: list[SourceFile]) -> list[SourceFile]:
         """The files that `extract` would have to read."""

@@ -1,17 +1,24 @@
-"""Synthetic H&E tiles for measuring int8 ranges, so that an encoder depends on no cohort's data."""
+"""Synthetic H&E tiles for setting up and trying reduced precision, so that an encoder depends on no cohort's data."""
 
 import numpy as np
 from PIL import Image
 
+from fusion_platform.slides.encoders import Encoder
 from fusion_platform.slides.stain import REFERENCE_STAINS
 
-TILE_COUNT = 12
+TILE_COUNT, TRIAL_COUNT, SIZE = 12, 6, 256
 
 
-def calibration_tiles(size: int) -> np.ndarray:
-    """Tiles x size x size x RGB, from pale and blurred to dark and grainy. Always the same."""
+def calibration_tiles() -> np.ndarray:
+    """Tiles x SIZE x SIZE x RGB, from pale and blurred to dark and grainy. Always the same."""
     rng = np.random.default_rng(0)
-    return np.stack([_tile(rng, size, strength) for strength in np.linspace(0.4, 1.5, TILE_COUNT)])
+    return np.stack([_tile(rng, SIZE, strength) for strength in np.linspace(0.4, 1.5, TILE_COUNT)])
+
+
+def trial_tiles(encoder: Encoder) -> np.ndarray:
+    """Other tiles, at the encoder's size, on which to try a reduced precision."""
+    rng = np.random.default_rng(1)
+    return np.stack([_tile(rng, encoder.input_size, strength) for strength in np.linspace(0.7, 1.3, TRIAL_COUNT)])
 
 
 def _tile(rng: np.random.Generator, size: int, strength: float) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""Makes each encoder once, into a folder that needs neither a model hub nor, for ResNets, PyTorch."""
+"""Makes each encoder once, into a folder that needs neither a model hub nor, for ResNets and ViTs, PyTorch."""
 
 import json
 import shutil
+import sys
 import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,12 +11,17 @@ from fusion_platform.core import checksums
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import write_json
 from fusion_platform.slides.encoders import FACTS, HANDCRAFTED, Encoder, EncoderRequest, digest_of, encoder_cache
+from fusion_platform.slides.named_encoders import named_encoder
 from fusion_platform.slides.recipe import VERSION
+
+PREPARATION = 2
+"""Raise it when a change alters what an encoder's folder holds. Models keep the folder that they were trained with."""
 
 
 def prepare_encoder(request: EncoderRequest, tile_size: int) -> Encoder:
     """The encoder from the cache. If it is missing or damaged there, it is fetched and exported first."""
-    request, cache = replace(request, name=request.name.removeprefix("timm/")), encoder_cache()
+    named, cache = named_encoder(request.name), encoder_cache()
+    request = replace(request, name=named.name if named else request.name.removeprefix("timm/"))
     if request.name == HANDCRAFTED and request != EncoderRequest(HANDCRAFTED):
         raise FusionError(f"The encoder {HANDCRAFTED} takes no weights and has no settings.")
     identity = {**asdict(request), "weights": request.weights and checksums.sha256(request.weights), "version": VERSION}
@@ -23,6 +29,9 @@ def prepare_encoder(request: EncoderRequest, tile_size: int) -> Encoder:
         from fusion_platform.slides import handcrafted
 
         identity["handcrafted"] = handcrafted.VERSION
+    else:
+        companions = {name: checksums.sha256(path) for name, path in request.companions().items()}
+        identity |= {"preparation": PREPARATION, "named": named and asdict(named), "companions": companions}
     folder = cache / digest_of([identity, tile_size])
     if not _is_whole(folder):
         cache.mkdir(parents=True, exist_ok=True)
@@ -32,12 +41,18 @@ def prepare_encoder(request: EncoderRequest, tile_size: int) -> Encoder:
             if request.name == HANDCRAFTED:
                 encoder = Encoder(draft, HANDCRAFTED, folder.name, len(handcrafted.FEATURE_NAMES), tile_size)
             else:
-                from fusion_platform.slides.network_torch import write_encoder
+                from fusion_platform.slides.preparation_torch import write_encoder
 
                 encoder = write_encoder(request, tile_size, draft)
             write_json(draft / FACTS, {key: value for key, value in vars(encoder).items() if key != "folder"})
             write_json(draft / "sizes.json", {file.name: file.stat().st_size for file in sorted(draft.iterdir())})
             _put_in_place(draft, folder)
+        if encoder.too_coarse:
+            print(
+                f"{encoder.name} will run in fp32 on a CPU: in {encoder.too_coarse} its features stray too far "
+                f"(cosine {encoder.trial_cosine:.4f}).",
+                file=sys.stderr,
+            )
     return Encoder.open(folder)
 
 

@@ -13,10 +13,11 @@ from PIL import Image
 
 from fusion_platform.core.files import read_json
 from fusion_platform.core.home import fusion_home
-from fusion_platform.slides.recipe import DEFAULT_ENCODER
+from fusion_platform.slides.recipe import DEFAULT_ENCODER, Precision
 
 HANDCRAFTED = "handcrafted"
 FACTS, WEIGHTS = "encoder.json", "weights.safetensors"
+CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class EncoderRequest:
     mean: tuple[float, float, float] | None = None
     std: tuple[float, float, float] | None = None
     options: dict[str, Any] = field(default_factory=dict)
+
+    def companions(self) -> dict[str, Path]:
+        """The files of a hub's repository that lie beside the local weights, by name."""
+        beside = [self.weights.with_name(name) for name in (CONFIG, PREPROCESSING)] if self.weights else []
+        return {path.name: path for path in beside if path.is_file()}
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,16 @@ class Encoder:
     architecture: str = ""
     options: str = "{}"
     """timm's arguments for the architecture, as JSON."""
+    resampling: str = "bicubic"
+    """Pillow's filter for resizing a tile."""
+    crop: float = 1.0
+    """The share of a tile's side that the network sees, around its centre."""
+    rounding: str = ""
+    """Names any special way in which a CPU runs it in reduced precision."""
+    trial_cosine: float | None = None
+    """The lowest similarity to fp32 that reduced precision gave when the encoder was prepared."""
+    too_coarse: str = ""
+    """The precision that failed that trial, if it did."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -52,15 +68,24 @@ class Encoder:
         return cls(folder, **facts)
 
     def graph(self, precision: str) -> Path:
-        """The path of the ONNX graph in that precision. Only ResNets have one."""
+        """The path of the ONNX graph in that precision. Only ResNets and ViTs have one."""
         return self.folder / f"{precision}.onnx"
+
+    def key(self, precision: Precision) -> str:
+        """What stored features depend on. `digest` leaves the rounding out, so a model takes them in any precision."""
+        return digest_of([self.digest, self.rounding]) if self.rounding and precision != "fp32" else self.digest
+
+    def memory(self) -> int:
+        """About how many bytes a process needs to run it: its weights in fp32, and in reduced precision."""
+        return sum(path.stat().st_size for path in self.folder.glob(WEIGHTS)) * 3 // 2
 
     def resize(self, tile: np.ndarray) -> np.ndarray:
         """The tile at input_size x input_size x 3."""
-        size = (self.input_size,) * 2
-        if tile.shape[:2] == size:
-            return tile
-        return np.asarray(Image.fromarray(tile).resize(size, Image.Resampling.BICUBIC))
+        side = round(self.input_size / self.crop)
+        if tile.shape[:2] != (side, side):
+            tile = np.asarray(Image.fromarray(tile).resize((side, side), Image.Resampling[self.resampling.upper()]))
+        inner = slice(margin := (side - self.input_size) // 2, margin + self.input_size)
+        return tile[inner, inner]
 
 
 ReadTile = Callable[[int], np.ndarray | None]

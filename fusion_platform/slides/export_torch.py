@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 from timm.models.resnet import BasicBlock, Bottleneck, ResNet
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from fusion_platform.slides import winograd
+from fusion_platform.slides.onnx_graph import PIXELS, Graph
 from fusion_platform.slides.onnx_runner import in_blocks
 
 _PLAIN_BLOCK_PARTS = (BasicBlock, Bottleneck, nn.Sequential, nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity)
@@ -55,14 +55,13 @@ class _Value:
     """Its height and width. Only the fp32 graph keeps track of it."""
 
 
-class FloatGraph:
+class FloatGraph(Graph):
     """One tile of RGB bytes in, its features out."""
 
     def __init__(self, mean: np.ndarray, std: np.ndarray, size: int) -> None:
         """`mean` and `std` are on the scale of pixel values."""
+        super().__init__()
         self.mean, self.std, self.size = mean, std, size
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
         self.headroom = HEADROOM
         self.input_shape = [1, size, size, 3]
 
@@ -79,29 +78,10 @@ class FloatGraph:
                 layer = fuse_conv_bn_eval(getattr(block, f"conv{number}"), getattr(block, f"bn{number}"))
                 value = self.conv(value, layer, relu=number < depth)
             value = self.add(value, shortcut)
-        features = self.node("GlobalAveragePool", self.as_float(value))
-        graph = helper.make_graph(
-            self.nodes,
-            "encoder",
-            [helper.make_tensor_value_info("pixels", TensorProto.UINT8, self.input_shape)],
-            [helper.make_tensor_value_info(features, TensorProto.FLOAT, None)],
-            self.constants,
-        )
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
-
-    def node(self, operator: str, *inputs: str | np.ndarray | np.generic, **attributes: Any) -> str:
-        """Add a node, with arrays as constant inputs, and return the name of its output."""
-        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
-        self.nodes.append(helper.make_node(operator, names, [f"value{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def _constant(self, array: np.ndarray | np.generic) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(array), f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+        return self.serialized(self.input_shape, self.node("GlobalAveragePool", self.as_float(value)))
 
     def stem(self, layer: Any) -> _Value:
-        planes = self.node("Cast", self.node("Transpose", "pixels", perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
+        planes = self.node("Cast", self.node("Transpose", PIXELS, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
         centred = self.node("Sub", planes, self.mean[:, None, None])
         normalized = self.node("Mul", centred, 1 / self.std[:, None, None])
         return self.conv(_Value(normalized, side=self.size), layer, relu=True)
@@ -115,17 +95,11 @@ class FloatGraph:
         return _Value(self.node("Relu", name) if relu else name, side=-(-value.side // layer.stride[0]))
 
     def _by_winograd(self, value: _Value, layer: Any) -> str:
-        inputs, outputs = layer.in_channels, layer.out_channels
-
-        def shaped(name: str, *shape: int) -> str:
-            return self.node("Reshape", name, np.array(shape, np.int64))
+        inputs, outputs, shaped = layer.in_channels, layer.out_channels, self.shaped
 
         def transformed(matrix: np.ndarray, name: str | np.ndarray, channels: int) -> list[str]:
             """A matrix for each of a patch's 36 places."""
-            whole = shaped(self.node("MatMul", matrix, name), -1, channels)
-            parts = [f"{whole}.{place}" for place in range(len(matrix))]
-            self.nodes.append(helper.make_node("Split", [whole], parts))
-            return parts
+            return self.split(shaped(self.node("MatMul", matrix, name), -1, channels), len(matrix))
 
         pixels = shaped(self.node("Transpose", value.name, perm=[0, 2, 3, 1]), -1, inputs)
         padded = self.node("Concat", pixels, np.zeros((1, inputs), np.float32), axis=0)
@@ -167,7 +141,7 @@ class Int8Graph(FloatGraph):
         split = functional.pad(weight, (1, 0, 1, 0)).reshape(-1, 3, 4, 2, 4, 2)
         blocked.weight.copy_(split.permute(0, 3, 5, 1, 2, 4).reshape(-1, 12, 4, 4))
         seen = torch.from_numpy(np.concatenate([in_blocks(tile, self.mean) for tile in self.calibration]))
-        planes = _Value(self.node("Transpose", "pixels", perm=[0, 3, 1, 2]), seen.permute(0, 3, 1, 2).float())
+        planes = _Value(self.node("Transpose", PIXELS, perm=[0, 3, 1, 2]), seen.permute(0, 3, 1, 2).float())
         return self.conv(planes, blocked, relu=True)
 
     def conv(self, value: _Value, layer: Any, relu: bool) -> _Value:

@@ -1,25 +1,27 @@
 """Runs an exported encoder on the CPU, one tile a call, so that each thread keeps its tile in its own cache."""
 
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 
+from fusion_platform.slides.encoders import Encoder
 from fusion_platform.slides.saturation import sums_saturate
 
 
 class OnnxRunner:
     """Safe to call from many threads; starts none itself."""
 
-    def __init__(self, graph: Path, mean: np.ndarray) -> None:
+    def __init__(self, encoder: Encoder, precision: str) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
         if sums_saturate():  # the exact kernels run at half the speed, so they are used only where needed
             options.add_session_config_entry("session.x64quantprecision", "1")
-        self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        if precision == "fp32" and "resne" not in encoder.architecture:
+            # A ViT's weights then stay in their file, of which all processes share one copy in memory.
+            options.add_session_config_entry("session.disable_prepacking", "1")
+        self.session = onnxruntime.InferenceSession(encoder.graph(precision), options, ["CPUExecutionProvider"])
         self.takes_blocks = self.session.get_inputs()[0].shape[-1] != 3
-        self.mean = mean
+        self.mean = 255 * np.array(encoder.mean, np.float32)
 
     def __call__(self, tile: np.ndarray) -> np.ndarray:
         pixels = in_blocks(tile, self.mean) if self.takes_blocks else np.ascontiguousarray(tile[None])

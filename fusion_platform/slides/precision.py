@@ -14,8 +14,6 @@ SAFE_COSINE = 0.997
 """A checked tile below this is close to the limit, so similar tiles must be checked too."""
 TILES_PER_CHECK, MOST_CHECKS = 128, 16
 
-Progress = Callable[[int, int], None]
-
 
 @dataclass(frozen=True)
 class Encoded:
@@ -27,10 +25,28 @@ class Encoded:
     """The lowest among the checked tiles that were left in reduced precision."""
 
 
-def encode_checked(
-    read: ReadTile, count: int, quick: Runner, reference: Runner, pool: Executor, progress: Progress
-) -> Encoded:
-    """Encode tiles 0 to `count` - 1 with `quick`, and replace the features that differ too much from `reference`'s.
+class FirstPass:
+    """A slide's features from the quick runner, with what tells which of its tiles to check."""
+
+    def __init__(self, quick: Runner, pool: Executor) -> None:
+        self.quick, self.pool = quick, pool
+        self.features: dict[int, np.ndarray] = {}
+        self.flatness: dict[int, float] = {}
+        self.paleness: dict[int, float] = {}
+
+    def add(self, read: ReadTile, rows: Sequence[int], on_tile: Callable[[int], None]) -> None:
+        """Encode these rows. `on_tile` is told how many of them are done."""
+
+        def read_and_rate(row: int) -> np.ndarray | None:
+            if (tile := read(row)) is not None:
+                self.flatness[row], self.paleness[row] = _flatness(tile), _paleness(tile)
+            return tile
+
+        self.features |= _encode(self.quick, read_and_rate, rows, self.pool, on_tile)
+
+
+def check(first: FirstPass, read: ReadTile, reference: Runner, on_tile: Callable[[int], None]) -> Encoded:
+    """The features of `first` in order, with those that differ too much from `reference`'s replaced.
 
     Rounding errors are largest in smooth tiles, such as glass and blur. So tiles are checked from the smoothest on, and
     given their fp32 features, until they agree. Overflow is most likely in pale tiles, so the palest is checked too.
@@ -38,32 +54,25 @@ def encode_checked(
     An evenly spread sample of the other tiles is also checked, and grows to MOST_CHECKS once any tile is wrong. If a
     tile in that sample is wrong, the whole slide is encoded again in fp32.
     """
-    flatness: dict[int, float] = {}
-    paleness: dict[int, float] = {}
+    quick, features, flatness, paleness = (
+        first.quick,
+        dict(sorted(first.features.items())),
+        first.flatness,
+        first.paleness,
+    )
 
-    def read_and_rate(row: int) -> np.ndarray | None:
-        if (tile := read(row)) is not None:
-            flatness[row], paleness[row] = _flatness(tile), _paleness(tile)
-        return tile
-
-    def encode(runner: Runner, rows: Sequence[int], report: bool = False) -> dict[int, np.ndarray]:
-        found = {}
-        for done, features in enumerate(runner.encode(read_and_rate, rows, pool)):
-            if features is not None:
-                found[rows[done]] = features
-            progress(done + 1 if report else count, count)
-        return found
+    def encode(rows: Sequence[int]) -> dict[int, np.ndarray]:
+        return _encode(reference, read, rows, first.pool, on_tile)
 
     def compare(rows: list[int]) -> dict[int, tuple[float, np.ndarray]]:
-        return {row: (float(cosines(features[row], exact)), exact) for row, exact in encode(reference, rows).items()}
+        return {row: (float(cosines(features[row], exact)), exact) for row, exact in encode(rows).items()}
 
     def any_wrong(found: Iterable[tuple[float, np.ndarray]]) -> bool:
         return any(cosine < LEAST_COSINE for cosine, _ in found)
 
     def all_in_fp32() -> Encoded:
-        return Encoded(encode(reference, list(features), report=True), reference.precision, len(features))
+        return Encoded(encode(list(features)), reference.precision, len(features))
 
-    features = encode(quick, range(count), report=True)
     if quick is reference or not features:
         return Encoded(features, quick.precision, len(features))
 
@@ -95,11 +104,27 @@ def encode_checked(
     return Encoded(features | replaced, precision, len(replaced), lowest)
 
 
+def is_close_enough(trial: np.ndarray) -> bool:
+    """Whether a precision with these cosines on ordinary tiles is worth using: slides' checks would seldom undo it."""
+    return bool(trial.min() >= LEAST_COSINE and np.median(trial) >= SAFE_COSINE)
+
+
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Cosine similarity along the last axis; 0 where half precision overflowed."""
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
         return np.nan_to_num((first * second).sum(axis=-1) / lengths)
+
+
+def _encode(
+    runner: Runner, read: ReadTile, rows: Sequence[int], pool: Executor, on_tile: Callable[[int], None]
+) -> dict[int, np.ndarray]:
+    found = {}
+    for done, features in enumerate(runner.encode(read, rows, pool)):
+        if features is not None:
+            found[rows[done]] = features
+        on_tile(done + 1)
+    return found
 
 
 def _spread_over(rows: list[int], count: int) -> list[int]:

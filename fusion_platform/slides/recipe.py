@@ -27,6 +27,10 @@ class Recipe:
     remove_pen: bool = True
     stain: Stain | None = None
 
+    @property
+    def keeps_to_cpu(self) -> bool:
+        return self.precision == "int8"
+
 
 def check_scale(mpp: float | None, where: str = "mpp") -> float | None:
     """Return `mpp`, or raise an error that names `where` if it is out of range."""

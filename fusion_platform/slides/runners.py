@@ -1,30 +1,17 @@
 """Chooses how an encoder is run on this machine."""
 
-import shutil
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 
-import numpy as np
-
+from fusion_platform.slides.devices import has_gpu
 from fusion_platform.slides.encoders import HANDCRAFTED, Encoder, Runner, TileByTile
-from fusion_platform.slides.recipe import Precision
-
-
-@cache
-def has_gpu() -> bool:
-    # PyTorch takes seconds to import, so it is asked only where there is a driver.
-    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
-        return False
-    import torch
-
-    return torch.cuda.is_available()
+from fusion_platform.slides.recipe import Precision, Recipe
 
 
 def may_use_gpu(encoder: Encoder, precision: Precision) -> bool:
-    return encoder.name != HANDCRAFTED and precision != "int8"
+    return encoder.name != HANDCRAFTED and not Recipe(precision=precision).keeps_to_cpu
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)  # a study's encoders take turns on each slide
 def runners_for(encoder: Encoder, precision: Precision) -> tuple[Runner, Runner]:
     """The fastest runner that `precision` allows, and the fp32 runner that checks it. They may be the same."""
     if encoder.name == HANDCRAFTED:
@@ -32,15 +19,17 @@ def runners_for(encoder: Encoder, precision: Precision) -> tuple[Runner, Runner]
 
         return (TileByTile("fp32", tile_features),) * 2
     if may_use_gpu(encoder, precision) and has_gpu():
-        from fusion_platform.slides.runners_torch import batched_runners
+        from fusion_platform.slides.runners_torch import gpu_runners
 
-        return batched_runners(encoder, "cuda", reduced=precision == "auto")
+        if runners := gpu_runners(encoder, reduced=precision == "auto"):
+            return runners
     if not encoder.graph("fp32").exists():
         from fusion_platform.slides.runners_torch import cpu_runners
 
-        return cpu_runners(encoder, reduced=precision == "auto")
+        return cpu_runners(encoder, reduced=precision == "auto" and not encoder.too_coarse)
     from fusion_platform.slides.onnx_runner import OnnxRunner
 
-    mean = 255 * np.array(encoder.mean, np.float32)
-    exact = TileByTile("fp32", OnnxRunner(encoder.graph("fp32"), mean))
-    return exact if precision == "fp32" else TileByTile("int8", OnnxRunner(encoder.graph("int8"), mean)), exact
+    exact = TileByTile("fp32", OnnxRunner(encoder, "fp32"))
+    if precision == "fp32" or encoder.too_coarse:
+        return exact, exact
+    return TileByTile("int8", OnnxRunner(encoder, "int8")), exact

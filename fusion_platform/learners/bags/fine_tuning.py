@@ -14,6 +14,7 @@ from fusion_platform.learners.base import Context
 
 class PixelBag(Protocol):
     encoder: Any
+    recipe: Any
     votes: dict[Any, np.ndarray]
     """By learner, since a case report asks for a slide's answer and then for its heatmap."""
 
@@ -59,6 +60,7 @@ class FineTunedVotes(EarlyStopped):
         encoder: Any,
         exact: bool,
         checkpoint: Path,
+        on_cpu: bool = False,
     ) -> Self:
         """`activations` has each sample's stored files. `exact` rules out 16-bit arithmetic."""
         from fusion_platform.learners.bags.fine_tuning_torch import StoredTiles, train
@@ -69,7 +71,8 @@ class FineTunedVotes(EarlyStopped):
         self.classes_, y = np.unique(y, return_inverse=True)
         files = [[(path, label) for path in paths] for paths, label in zip(activations, y.tolist(), strict=True)]
         training, validation = (StoredTiles([*chain(*compress(files, rows))]) for rows in (~checked, checked))
-        self.weights_, self.history_ = train(self, split_resnet(encoder, exact), training, validation, checkpoint)
+        network = split_resnet(encoder, exact, on_cpu)
+        self.weights_, self.history_ = train(self, network, training, validation, checkpoint)
         return self
 
     def predict(self, bags: Sequence[Any]) -> np.ndarray:
@@ -81,9 +84,9 @@ class FineTunedVotes(EarlyStopped):
         from fusion_platform.learners.bags.resnet_torch import split_resnet
 
         if self not in slide.votes:
-            network = split_resnet(slide.encoder, self.exact_)
+            network = split_resnet(slide.encoder, self.exact_, slide.recipe.keeps_to_cpu)
             tail = network.trained_tail(self.weights_)
-            [slide.votes[self]] = network.classify(network.activations(slide.pixels()), [tail])
+            [slide.votes[self]] = network.vote(slide.pixels(), [tail])
         return TileScores(slide.votes[self])
 
     def choices(self) -> dict[str, Any]:

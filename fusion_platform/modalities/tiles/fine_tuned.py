@@ -34,8 +34,8 @@ from fusion_platform.modalities.tiles.stored_activations import ActivationStore
 from fusion_platform.modalities.tiles.stored_slides import StoredSlide
 from fusion_platform.modalities.tiles.training import BagTrainer
 from fusion_platform.modalities.training import Side
+from fusion_platform.slides.devices import has_gpu
 from fusion_platform.slides.encoders import HANDCRAFTED
-from fusion_platform.slides.runners import has_gpu
 from fusion_platform.sources.source_files import SourceFile, fetched_ahead
 from fusion_platform.store.objects import Store
 from fusion_platform.store.steps import complete
@@ -57,14 +57,15 @@ class FineTuner(BagTrainer):
         activations = [[path for name in items for path in blocks[name]] for items in train.items]
         checkpoint = self.store.path("checkpoints", self.model(fold).path.stem, ".pt")
         self.store.has(checkpoint)  # one that was cut short is moved aside
-        learner = clone(self.learner).fit(activations, train.y, fold.context, slides.encoder, slides.exact, checkpoint)
+        how = slides.encoder, slides.exact, checkpoint, slides.recipe.keeps_to_cpu
+        learner = clone(self.learner).fit(activations, train.y, fold.context, *how)
         return FineTunedModel.of(learner, slides.recipe, slides.encoder)
 
     def memory(self, fold: Fold[TileDetails]) -> int:
         return NETWORK_BYTES
 
     def fit_all(self, folds: Sequence[Fold]) -> list[Path]:
-        return complete([self.model(fold) for fold in folds], f"Training {self.name}", gpu=_may_use_gpu())
+        return complete([self.model(fold) for fold in folds], f"Training {self.name}", gpu=self.modality.on_gpu)
 
     def score_all(self, folds: Sequence[Fold], sides: Sequence[Side]) -> list[Path]:
         votes = self._vote([(fold, self.samples(fold, side)) for fold in folds for side in sides])
@@ -104,7 +105,7 @@ class FineTuner(BagTrainer):
             activations, ballots = details.activation_store, [(details.slides[n], missing[n]) for n in missing]
             with fetched_ahead(slide.file for slide, _ in ballots if not activations.is_whole(slide)):
                 vote = partial(self._vote_on_slide, activations)
-                in_processes(vote, ballots, f"Voting on {self.name}", gpu=_may_use_gpu(), memory=NETWORK_BYTES)
+                in_processes(vote, ballots, f"Voting on {self.name}", gpu=self.modality.on_gpu, memory=NETWORK_BYTES)
         return paths
 
     def _vote_on_slide(self, activations: ActivationStore, ballot: tuple[StoredSlide, dict[Path, Path]]) -> None:
@@ -122,7 +123,7 @@ class FineTuner(BagTrainer):
                 rows = np.arange(slide.facts["tiles"])
                 stretches = np.split(rows, rows[STRETCH::STRETCH])
                 with self.modality.pixels(slide).opened() as read, ThreadPoolExecutor(worker_count()) as pool:
-                    parts = pool.map(lambda part: network.classify(network.activations(read(part)), tails), stretches)
+                    parts = pool.map(lambda part: network.vote(read(part), tails), stretches)
                     found = [np.concatenate(of_tail) for of_tail in zip(*parts, strict=True)]
         for path, probabilities in zip(targets.values(), found, strict=True):
             self.store.ensure(path, pl.DataFrame({"probabilities": probabilities}).write_parquet)
@@ -139,15 +140,23 @@ class FineTunedSlides(Slides):
         if spec.encoder.name == HANDCRAFTED:
             raise FusionError(f"modalities.{name}: finetune needs a ResNet as its encoder, not {HANDCRAFTED}.")
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether its networks' tasks ask for a GPU."""
+        return not self.recipe.keeps_to_cpu and (bool(cluster_address()) or has_gpu())
+
+    def before_reading(self, files: list[SourceFile]) -> None:
+        self._activations = self._activation_store(files)
+
     def extract(self, files: list[SourceFile]) -> FeatureSet:
-        self._activations = activations = self._activation_store(files)
         features = super().extract(files)
+        activations = self._activations
         slides = features.details.slides
         activations.trim(slides.values())
         if lacking := [slide for slide in slides.values() if activations.missing(slide)]:
             with fetched_ahead(slide.file for slide in lacking):
                 in_processes(
-                    self._store_sample, lacking, f"Sampling {self.name}", gpu=_may_use_gpu(), memory=NETWORK_BYTES
+                    self._store_sample, lacking, f"Sampling {self.name}", gpu=self.on_gpu, memory=NETWORK_BYTES
                 )
         blocks = {name: list(activations.blocks(slide)) for name, slide in slides.items()}
         return replace(
@@ -203,13 +212,9 @@ class FineTunedSlides(Slides):
     def network(self) -> Any:
         from fusion_platform.learners.bags.resnet_torch import split_resnet
 
-        return split_resnet(self.encoder, self.exact)
+        return split_resnet(self.encoder, self.exact, self.recipe.keeps_to_cpu)
 
 
 @lru_cache(maxsize=16)  # ten folds, five sites and the final model
 def _tail(network: Any, model: Path) -> Any:
     return network.trained_tail(persistence.load(model).learner.weights_)
-
-
-def _may_use_gpu() -> bool:
-    return bool(cluster_address()) or has_gpu()

@@ -1,11 +1,13 @@
 """Whole-slide images, which are tiled and encoded here."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,8 +17,9 @@ from fusion_platform.core.errors import Unavailable
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
-from fusion_platform.execution import Lost, guarded, in_threads, largest_first
+from fusion_platform.execution import Lost, guarded, in_threads, largest_first, watched, worker_count
 from fusion_platform.heatmaps.heatmap import Layout
+from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FeatureSet, Fold, item_of
 from fusion_platform.modalities.tiles import stored_slides
 from fusion_platform.modalities.tiles.details import TileDetails, slide_id
@@ -29,12 +32,19 @@ from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
 from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
+from fusion_platform.slides.named_encoders import scale_warning
 from fusion_platform.slides.recipe import VERSION, Recipe
 from fusion_platform.slides.runners import may_use_gpu
 from fusion_platform.sources.source_files import SourceFile, fetched_ahead
 from fusion_platform.store.digests import digests
 from fusion_platform.store.objects import Store
 from fusion_platform.study.kinds.tiles import SlidesSpec
+
+if TYPE_CHECKING:
+    from fusion_platform.slides.embedding import Embedding
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -92,17 +102,34 @@ class Slides(BagModality):
                 return str(fault)
             return None
 
-        self._warn_of_unused_scales(files)
+        self._warn_of_scales(files)
         slides = list(_parts(files))
         faults = dict(zip(slides, in_threads(fault_of, slides, f"Opening {self.name}"), strict=True))
         left_out = [Exclusion(self.name, file.name, fault) for file, fault in faults.items() if fault]
         return FeatureSet("", [item_of(file) for file in slides if not faults[file]], 0, [], left_out, None)
 
+    def read_shared(self, files: list[SourceFile], others: Sequence[tuple[Modality, list[SourceFile]]]) -> None:
+        """Encode in one decoding the slides that other encoders need too. Any that fail are left to `extract`."""
+        alike = [(other, theirs) for other, theirs in others if isinstance(other, Slides)]
+        wanted: dict[tuple[Path, str | None], list[tuple[Slides, _Task]]] = defaultdict(list)
+        for modality, theirs in [(self, files), *alike] if alike else []:
+            if todo := [task for task in modality._tasks(theirs) if not modality._stored(task)]:
+                modality._warn_of_scales(theirs)
+                modality.before_reading(theirs)
+            for task in todo:
+                wanted[task.file.path, task.file.md5].append((modality, task))
+        sizes = {tuple(users): users[0][1].size for users in wanted.values() if users[1:] and users[0][0] is self}
+        if sizes:
+            sharing = list(dict.fromkeys(modality for users in sizes for modality, _ in users))
+            with fetched_ahead(users[0][1].file for users in largest_first(sizes)):
+                _encode_apart(_embed_for_all, sizes, sharing)
+
     def extract(self, files: list[SourceFile]) -> FeatureSet:
+        self.before_reading(files)
         tasks = self._tasks(files)
         stored = {task: self._stored(task) for task in tasks}
         if todo := [task for task in tasks if not stored[task]]:
-            self._warn_of_unused_scales(files)
+            self._warn_of_scales(files)
             stored |= self._embed_all(todo)
         slides = {task.file.name: slide for task, slide in stored.items() if isinstance(slide, StoredSlide)}
         faults = {task: fault for task, fault in stored.items() if isinstance(fault, SetAside)}
@@ -115,6 +142,9 @@ class Slides(BagModality):
             left_out=[Exclusion(self.name, task.file.name, fault.reason) for task, fault in faults.items()],
             details=TileDetails({name: slide.bag for name, slide in slides.items()}, slides=slides),
         )
+
+    def before_reading(self, files: list[SourceFile]) -> None:
+        """For subclasses whose `while_on_disk` depends on the whole cohort."""
 
     def while_on_disk(self, file: SourceFile, path: Path, slide: StoredSlide, coords: np.ndarray) -> None:
         """For subclasses that need a newly encoded slide's pixels, before a streamed one is deleted."""
@@ -152,7 +182,7 @@ class Slides(BagModality):
         tasks = []
         for file, parts in _parts(files).items():
             mpp, content = self._scale_by_name(file), [file.md5, *(digests(self.store, parts) if parts else [])]
-            key = key_of("slides", VERSION, content, self.recipe, self.encoder.digest, mpp)
+            key = key_of("slides", VERSION, content, self.recipe, self.encoder.key(self.spec.precision), mpp)
             size = file.size + sum(part.stat().st_size for part in parts)
             tasks.append(_Task(file, size, mpp, key, key_of(key, self.default_mpp)))
         return tasks
@@ -162,7 +192,9 @@ class Slides(BagModality):
         exact = [scales[name] for name in _names(file) if name in scales]
         return next(iter(exact or [mpp for pattern, mpp in scales.items() if _matches(file, pattern)]), None)
 
-    def _warn_of_unused_scales(self, files: list[SourceFile]) -> None:
+    def _warn_of_scales(self, files: list[SourceFile]) -> None:
+        if warning := scale_warning(self.spec.encoder.name, self.recipe):
+            console.print(warning)
         for pattern in self.spec.scales if isinstance(self.spec.scales, dict) else ():
             if not any(_matches(file, pattern) for file in files):
                 console.print(f"Warning: modalities.{self.name}.scales names {pattern!r}, which matches no slide.")
@@ -175,9 +207,9 @@ class Slides(BagModality):
         return None if isinstance(found, SetAside) and found.lacks_scale and self.default_mpp else found
 
     def _embed_all(self, tasks: list[_Task]) -> dict[_Task, StoredSlide | SetAside]:
-        sizes, gpu = {task: task.size for task in tasks}, may_use_gpu(self.encoder, self.recipe.precision)
+        sizes = {task: task.size for task in tasks}
         with fetched_ahead(task.file for task in largest_first(sizes)):
-            results = guarded(self._embed, sizes, f"Encoding {self.name}", gpu=gpu)
+            results = _encode_apart(self._embed, sizes, [self])
         # A crash is not stored, since the machine may be at fault.
         return {task: SetAside(done.reason) if isinstance(done, Lost) else done for task, done in results.items()}
 
@@ -190,12 +222,34 @@ class Slides(BagModality):
                     raise made
                 if isinstance(made, UnusableSlide):
                     return stored_slides.set_aside(self.store, self._keys(task)[0], made)
-                key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
-                slide = stored_slides.save(self.store, key, task.file, made)
-                self.while_on_disk(task.file, path, slide, made.coords)
-                return slide
+                return self._save(task, path, made)
         except (Unavailable, RefusedByOpenSlide) as error:  # not stored, so the next run tries again
             return SetAside(str(error))
+
+    def _save(self, task: _Task, path: Path, made: "Embedding") -> StoredSlide:
+        key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
+        slide = stored_slides.save(self.store, key, task.file, made)
+        self.while_on_disk(task.file, path, slide, made.coords)
+        return slide
+
+
+def _encode_apart(function: Callable[[T], R], sizes: dict[T, int], modalities: list[Slides]) -> dict[T, R | Lost]:
+    """Call `function` for each slide in guarded processes, which each hold these modalities' encoders."""
+    gpu = any(may_use_gpu(each.encoder, each.spec.precision) for each in modalities)
+    memory = sum(each.encoder.memory() for each in modalities)
+    return guarded(function, sizes, f"Encoding {', '.join(each.name for each in modalities)}", gpu=gpu, memory=memory)
+
+
+def _embed_for_all(users: tuple[tuple[Slides, _Task], ...]) -> None:
+    from fusion_platform.slides.embedding import Job, embed_together
+
+    jobs, file = [Job(each.recipe, each.encoder, task.mpp, each.default_mpp) for each, task in users], users[0][1].file
+    with suppress(Unavailable, UnusableSlide), file.on_disk() as path:
+        with watched() as progress:
+            embeddings = embed_together(path, jobs, worker_count(), progress=progress)
+        file.check_unchanged()
+        for (modality, task), made in zip(users, embeddings, strict=True):
+            modality._save(task, path, made)
 
 
 def _parts(files: list[SourceFile]) -> dict[SourceFile, list[Path]]:

@@ -66,6 +66,8 @@ class CohortStage:
     def features(self, name: str) -> FeatureSet:
         if name not in self._features:
             listing = self.files[name]
+            others = [(other, self.files[key].files) for key, other in self.modalities.items() if key != name]
+            self.modalities[name].read_shared(listing.files, others)
             features = self.modalities[name].extract(listing.files) if listing.files else None
             if not features or not features.items:
                 faults = features.left_out if features and features.left_out else listing.left_out

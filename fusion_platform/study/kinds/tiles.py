@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from fusion_platform.slides.named_encoders import own_tile_size
 from fusion_platform.slides.recipe import COARSEST_MPP, DEFAULT_ENCODER, FINEST_MPP, Precision, Quality, Recipe, Stain
 from fusion_platform.study.fields import Choice, Section, StudyPath
 from fusion_platform.study.source import SourceSpec
@@ -33,7 +34,8 @@ class EncoderSpec(Section):
     """A slide modality's `encoder`, where a name is not enough."""
 
     name: str = DEFAULT_ENCODER
-    """A timm model, such as `resnet50.tv_in1k` or `hf-hub:MahmoodLab/UNI`, or `handcrafted`."""
+    """A pathology encoder such as `uni` or `virchow2`, a timm model such as `resnet50.tv_in1k`, a repository on the
+    Hugging Face hub such as `facebook/dinov2-small`, or `handcrafted`."""
 
     weights: StudyPath | None = None
     """A local `.safetensors` file or PyTorch state dict, used instead of the hub's weights. No code in it is run."""
@@ -42,7 +44,7 @@ class EncoderSpec(Section):
     """Tiles are resized to this many pixels. Default: the model's own size; ResNet-18 takes the whole tile."""
 
     mean: tuple[Share, Share, Share] | None = None
-    """The mean of red, green and blue that the model expects, from 0 to 1. Default: timm's for the model."""
+    """The mean of red, green and blue that the model expects, from 0 to 1. Default: its publisher's."""
 
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     """The standard deviations that go with `mean`."""
@@ -67,7 +69,7 @@ class SlidesSpec(BagSpec):
     """What turns a tile into features: a name, or a table. Default: ImageNet's ResNet-18."""
 
     tile_size: Pixels = Recipe.tile_size
-    """A tile's side, in pixels at `mpp`."""
+    """A tile's side, in pixels at `mpp`. A pathology encoder brings its own default."""
 
     mpp: Scale = Recipe.mpp
     """The tiles' scale in microns per pixel, whatever the scan's."""
@@ -92,6 +94,13 @@ class SlidesSpec(BagSpec):
 
     max_set_aside: Share = 0.1
     """The asset check fails when more than this share of the slides cannot be used."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tile_size_of_encoder(cls, value: Any) -> Any:
+        encoder = value.get("encoder") if isinstance(value, dict) else None
+        name = encoder.get("name") if isinstance(encoder, dict) else getattr(encoder, "name", encoder)
+        return {"tile_size": own_tile_size(name), **value} if isinstance(name, str) else value
 
     def modality_type(self) -> Any:
         if self.learner.method == "finetune":  # which needs the pixels as well as the features
