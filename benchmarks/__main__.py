@@ -17,7 +17,7 @@ DEFAULT = [
     "star_files",
     "omics_svm 2",
     "omics_selection 2",
-    "slides --tiles 180",
+    "slides",
 ]
 
 

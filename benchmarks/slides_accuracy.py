@@ -1,6 +1,6 @@
 """Whether the default precision changes answers, and the memory that a very large slide takes.
 
-python -m benchmarks.slides_accuracy [features] [classes] [memory]
+python -m benchmarks.slides_accuracy [features] [classes] [transformers] [memory]
 """
 
 import csv
@@ -23,6 +23,15 @@ from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.precision import cosines
 from fusion_platform.slides.recipe import Recipe
 from fusion_platform.slides.runners import runners_for
+from fusion_platform.slides.tiling import read_tiles
+
+TRANSFORMERS = (
+    "vit_small_patch14_dinov2.lvd142m",
+    "vit_base_patch16_224.augreg2_in21k_ft_in1k",
+    "google/vit-base-patch16-224",
+    "vit_large_patch16_224.augreg_in21k_ft_in1k",
+    "vit_large_patch14_dinov2.lvd142m",
+)
 
 
 def plain_features(path: Path, embedding: Embedding, encoder: Encoder) -> np.ndarray:
@@ -78,6 +87,25 @@ def classes() -> None:
         print(f"Lung images at {size} px: {same} of {len(y)} classes the same; lowest cosine {lowest:.4f}")
 
 
+def transformers() -> None:
+    """Unchecked int8 against the fp32 graph, on tissue that played no part in choosing how to round."""
+    real, tiles = HISTOLOGY / "slides", []
+    for path, mpp in ((real / "tcga-cr-7395-01a-01-ts1.svs", 0.5), (real / "CropBreastSlide.tiff", 0.5)):
+        coords = embed_slide(path, Recipe(), prepare_encoder(EncoderRequest(), 512), mpp).coords
+        tiles += read_tiles(path, Recipe(), coords[:: -(-len(coords) // 14)], mpp)
+    images = sorted((HISTOLOGY / "lung_tiles").iterdir())[::40]
+    tiles += [np.asarray(Image.open(path).convert("RGB")) for path in images]
+    for name in TRANSFORMERS:
+        encoder = prepare_encoder(EncoderRequest(name, input_size=224 if "patch14" in name else None), 512)
+        runners = runners_for(encoder, "int8")
+        found = cosines(*(np.stack([runner.run(encoder.resize(tile)) for tile in tiles]) for runner in runners))
+        print(
+            f"{name} in {runners[0].precision}, {len(found)} tiles: cosine lowest {found.min():.4f}, "
+            f"median {np.median(found):.4f}",
+            flush=True,
+        )
+
+
 def memory() -> None:
     """At 20x, where the overview is largest."""
     prepare_encoder(EncoderRequest(), 512)
@@ -89,6 +117,6 @@ def memory() -> None:
 if __name__ == "__main__":
     need_reference_data()
     os.environ["FUSION_HOME"] = str(WORK / "home")
-    for part in (memory, features, classes):
+    for part in (memory, features, classes, transformers):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -1,7 +1,7 @@
 """LazySlide's side of `benchmarks.slides`, run by the Python of its own environment.
 
 Takes a folder to write in. Each line of input is a JSON list: a model, its input size, settings and slides. The answer
-gives the tiles encoded, and the seconds and CPU seconds that they took.
+gives the tiles encoded, and the seconds that they took.
 """
 
 import json
@@ -42,10 +42,10 @@ def embed(path: str, store: Path, model: torch.nn.Module, transform: v2.Transfor
 def main() -> None:
     for run, (name, size, settings, slides) in enumerate(map(json.loads, sys.stdin)):
         made = model_and_transform(name, size)
-        start, cpu = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
         stores = (Path(sys.argv[1], f"{run}-{number}.zarr") for number in range(len(slides)))
         tiles = sum(embed(path, store, *made, settings) for path, store in zip(slides, stores, strict=True))
-        print("took", tiles, time.perf_counter() - start, time.process_time() - cpu, flush=True)
+        print("took", tiles, time.perf_counter() - start, flush=True)
 
 
 if __name__ == "__main__":

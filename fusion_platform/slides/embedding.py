@@ -55,6 +55,9 @@ class Job:
     runners: tuple[Runner, Runner] | None = None
     """Instead of those that `runners_for` chooses."""
 
+    def open_runners(self) -> tuple[Runner, Runner]:
+        return self.runners or runners_for(self.encoder, self.recipe.precision)
+
 
 class _Tiles:
     """The tiles of a slide that one recipe may keep, by row number."""
@@ -117,11 +120,12 @@ def embed_together(
         cleanup.callback(pool.shutdown, cancel_futures=True)  # an error or Ctrl-C must not wait for the other tiles
         tilings: dict[Any, _Tiles] = {}
         works = []
-        for job in jobs:
+        loading = pool.submit(lambda: [job.open_runners() for job in jobs])  # while the slide is surveyed
+        for number, job in enumerate(jobs):
             tiling = replace(job.recipe, precision="auto"), job.mpp, job.default_mpp
             if tiling not in tilings:
                 tilings[tiling] = _Tiles(slide, job, pool, progress)
-            quick, reference = job.runners or runners_for(job.encoder, job.recipe.precision)
+            quick, reference = loading.result()[number]
             works.append(_Work(job, tilings[tiling], FirstPass(quick, pool), reference))
         total = sum(len(tiles.corners) for tiles in tilings.values())
         if len(works) == 1:

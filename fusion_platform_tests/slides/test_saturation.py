@@ -4,7 +4,6 @@ import platform
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,22 +23,22 @@ from fusion_platform.slides.embedding import embed_slide
 from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import EncoderRequest, TileByTile
 from fusion_platform.slides.feature_files import write_features
-from fusion_platform.slides.precision import encode_checked
 from fusion_platform.slides.recipe import Recipe
 from fusion_platform.slides.runners import runners_for
 from fusion_platform_tests.support.running import results_of
-from fusion_platform_tests.support.slides import tissue, write_slide
+from fusion_platform_tests.support.slides import encode_checked, tissue, write_slide
 
 OPTIONS = {"layers": (1, 1, 1, 1), "channels": (16, 16, 16, 16), "zero_init_last": False}
 WITHOUT_VNNI = """
-import sys
+import sys, pathlib
 import numpy as np
-from fusion_platform.slides import onnx_runner
+from fusion_platform.slides import encoders, onnx_runner
 
-graph, tile, mean = sys.argv[1], np.load("tile.npy"), np.load("mean.npy")
-np.save("guarded.npy", onnx_runner.OnnxRunner(graph, mean)(tile))
-onnx_runner.sums_saturate = lambda: False
-np.save("unguarded.npy", onnx_runner.OnnxRunner(graph, mean)(tile))
+for name in ("guarded", "unguarded"):
+    for folder in map(pathlib.Path, sys.argv[1:]):
+        run = onnx_runner.OnnxRunner(encoders.Encoder.open(folder), "int8")
+        np.save(f"{name}-{folder.name}.npy", run(np.load("tile.npy")))
+    onnx_runner.sums_saturate = lambda: False
 """
 
 
@@ -54,13 +53,18 @@ def encoder(home, tmp_path):
 def test_a_cpu_without_vnni_gives_the_same_features(encoder, tmp_path, monkeypatch):
     tile = np.maximum(tissue(64, 64), 200)
     np.save(tmp_path / "tile.npy", tile)
-    np.save(tmp_path / "mean.npy", 255 * np.array(encoder.mean, np.float32))
+    shape = {"img_size": 64, "patch_size": 2, "depth": 2, "embed_dim": 32, "num_heads": 1}  # with int8 attention too
+    torch.save(timm.create_model("test_vit", **shape).state_dict(), tmp_path / "vit.pth")
+    vit = prepare_encoder(EncoderRequest("test_vit", tmp_path / "vit.pth", options=shape), 64)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    command = ["valgrind", "-q", "--tool=none", sys.executable, "-c", WITHOUT_VNNI, encoder.graph("int8")]
+    command = ["valgrind", "-q", "--tool=none", sys.executable, "-c", WITHOUT_VNNI, encoder.folder, vit.folder]
     subprocess.run(command, cwd=tmp_path, check=True)
-    here = runners_for(encoder, "int8")[0].run(tile)
-    np.testing.assert_array_equal(np.load(tmp_path / "guarded.npy"), here)
-    assert not np.allclose(np.load(tmp_path / "unguarded.npy"), here, rtol=0.01)
+    # A ViT also has layers in fp32, whose last bits depend on the CPU.
+    for each, tolerance in ((encoder, 0), (vit, 0.02)):
+        here = runners_for(each, "int8")[0].run(tile)
+        guarded, unguarded = (np.load(tmp_path / f"{name}-{each.folder.name}.npy") for name in ("guarded", "unguarded"))
+        np.testing.assert_allclose(guarded, here, rtol=0, atol=tolerance)
+        assert not np.allclose(unguarded, here, rtol=0.01, atol=tolerance)
 
 
 def probe_graph():
@@ -94,9 +98,7 @@ def test_a_slide_cannot_pass_on_its_dark_tiles(count, smoothest_is_pale):
     for row, tile in enumerate(tiles):
         tile[0, :row, 1] += np.resize(np.uint8([0, 0, 9, 9]), row)
     quick = TileByTile("int8", lambda tile: np.array([1.0, 0.7 * (tile.mean() > 150)]))
-    with ThreadPoolExecutor(1) as pool:
-        exact = TileByTile("fp32", lambda tile: np.array([1.0, 0.0]))
-        encoded = encode_checked(tiles.__getitem__, count, quick, exact, pool, lambda done, total: None)
+    encoded = encode_checked(tiles, quick, TileByTile("fp32", lambda tile: np.array([1.0, 0.0])))
     assert not any(features[1] for features in encoded.features.values())
 
 

@@ -1,5 +1,4 @@
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import openslide
@@ -13,10 +12,10 @@ from fusion_platform.core.errors import FusionError, SourceDown
 from fusion_platform.slides.embedding import embed_slide
 from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import EncoderRequest, TileByTile
-from fusion_platform.slides.precision import cosines, encode_checked
+from fusion_platform.slides.precision import cosines
 from fusion_platform.slides.recipe import Recipe
 from fusion_platform.slides.runners_torch import batched_runners
-from fusion_platform_tests.support.slides import GLASS, resnet, tissue, write_slide  # noqa: F401
+from fusion_platform_tests.support.slides import GLASS, encode_checked, resnet, tissue, write_slide  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("home")
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -90,9 +89,10 @@ def test_a_vit_from_a_local_file_gets_its_own_size_and_normalisation(tmp_path, p
     np.testing.assert_allclose(made.features, expected, atol=1e-3 if precision == "fp32" else 0.1)
 
 
-def test_a_network_like_virchow_gives_its_class_token_and_mean_patch(tmp_path):
-    options = {"depth": 1, "global_pool": "", "act_layer": "silu", "mlp_layer": "SwiGLUPacked"}
-    network, weights = saved(tmp_path, "vit_tiny_patch16_224", **options | {"mlp_layer": timm.layers.SwiGLUPacked})
+def test_a_network_like_virchow_gets_silu_and_gives_its_class_token_and_mean_patch(tmp_path):
+    options = {"depth": 1, "global_pool": "", "mlp_layer": "SwiGLUPacked"}
+    layers = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
+    network, weights = saved(tmp_path, "vit_tiny_patch16_224", **options | layers)
     encoder = prepare_encoder(EncoderRequest("vit_tiny_patch16_224", weights, options=options, **IMAGENET), 224)
     path = write_slide(tmp_path / "a.svs", tissue(224, 224))
     made = embed_slide(path, Recipe(tile_size=224, precision="fp32"), encoder)
@@ -166,9 +166,7 @@ def test_fp32_is_used_wherever_the_check_fails(wrong, value, precision, fp32_til
     def rounded(tile):
         return exact(tile) * [1, value if round(exact(tile)[2] * 256) in wrong else 1, 1]
 
-    with ThreadPoolExecutor(1) as pool:
-        runners = TileByTile("int8", rounded), TileByTile("fp32", exact)
-        encoded = encode_checked(tiles.__getitem__, 300, *runners, pool, lambda done, total: None)
+    encoded = encode_checked(tiles, TileByTile("int8", rounded), TileByTile("fp32", exact))
     assert (encoded.precision, encoded.fp32_tiles) == (precision, fp32_tiles)
     np.testing.assert_array_equal(list(encoded.features.values()), list(map(exact, tiles)))
 

@@ -1,6 +1,7 @@
 """Synthetic slides in the encodings that scanners use, and an encoder that is made once."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import product
 
@@ -14,6 +15,7 @@ from PIL import Image
 from fusion_platform.demo.tissue import draw_slide
 from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import EncoderRequest
+from fusion_platform.slides.precision import FirstPass, check
 
 GLASS = 243
 
@@ -74,6 +76,13 @@ def write_slide(path, pixels, mpp=0.5, codec="rgb", factors=(1, 4), tile=240, ed
                 metadata=None,
             )
     return path
+
+
+def encode_checked(tiles, quick, exact):
+    with ThreadPoolExecutor(1) as pool:
+        first = FirstPass(quick, pool)
+        first.add(tiles.__getitem__, range(len(tiles)), lambda done: None)
+        return check(first, tiles.__getitem__, exact, lambda done: None)
 
 
 @pytest.fixture
