@@ -18,7 +18,7 @@ from fusion_platform.store.tables import Text, Whole
 Time = pl.Datetime("us", "UTC")
 
 RUN_SCHEMAS: dict[str, dict[str, pl.DataType]] = {
-    "training_patients": {"patient_id": Text},
+    "training_patients": {"patient_id": Text, "donor": Text},
     "stored_files": {"modality": Text, "role": Text, "item": Text, "path": Text},
 }
 """Published beside `tables.SCHEMAS`."""
@@ -32,6 +32,7 @@ _RUN: dict[str, pl.DataType] = {
 }
 VERSION_SCHEMA = _RUN | {"data_fingerprint": Text, "registered_at": Time}
 POINTER_SCHEMA = _RUN | {"promotion": Text, "promotion_reason": Text, "published_at": Time, "headline": Text}
+POINTER_SCHEMA["outcome"] = Text
 
 
 def all_schemas() -> dict[str, dict[str, pl.DataType]]:

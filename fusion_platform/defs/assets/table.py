@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from fusion_platform.defs.assets import cohort, folds, report
+from fusion_platform.defs.assets.learning_curve import learning_curve
 from fusion_platform.defs.assets.made import Needs, fold_asset, study_asset
 from fusion_platform.defs.partitions import cancer_types, final_needs_every_fold
 from fusion_platform.evaluation.audit import COHORT_QUESTIONS, RESULT_QUESTIONS
@@ -13,6 +14,7 @@ from fusion_platform.evaluation.audit import COHORT_QUESTIONS, RESULT_QUESTIONS
 SOURCES = {
     "label_source": "The label table or the GDC's cases, and the study's [labels].",
     "data_sources": "The modalities' files, on disk or at the GDC.",
+    "external_sources": "The labels and files of each [external.NAME] cohort, and its settings.",
     "donor_studies": "The latest runs of the studies that [transfer] names.",
     "modality_settings": "How each modality is read and learned, and the versions of the numeric libraries.",
     "evaluation_settings": "The study's [evaluation] and [fusion], and its seed.",
@@ -34,7 +36,8 @@ _COHORT: dict[Callable[..., Any], Needs] = {
     cohort.cohort: ["labels", *_TABLES, "tile_features", "evaluation_settings"],
     cohort.folds: ["cohort", "evaluation_settings"],
     cohort.transfer_priors: ["cohort", "donor_studies", "modality_settings"],
-    cohort.prospective_test: ["cohort"],
+    cohort.external_cohorts: ["cohort", "external_sources", "donor_studies"],
+    cohort.prospective_test: ["cohort", "transfer_priors"],
 }
 _FOLDS: dict[Callable[..., Any], Needs] = {
     folds.normalized_expression: ["folds", *_TABLES, "modality_settings"],
@@ -61,11 +64,15 @@ _FOLDS: dict[Callable[..., Any], Needs] = {
     folds.tile_predictions: ["tile_models", "modality_scores"],
     folds.fusion_weights: ["folds", final_needs_every_fold("modality_scores"), "evaluation_settings"],
     folds.fold_predictions: ["folds", "modality_scores", "fusion_weights"],
+    learning_curve: ["folds", *_TABLES, "tile_features", "transfer_priors", "modality_settings", "evaluation_settings"],
 }
 _REPORT: dict[Callable[..., Any], Needs] = {
+    report.external_validation: ["external_cohorts", "modality_models", "tile_models", "fusion_weights"],
     report.evaluation_report: [
+        "external_validation",
         "folds",
         "fold_predictions",
+        "learning_curve",
         "tile_predictions",
         "evaluation_settings",
         "publishing_settings",
