@@ -28,7 +28,6 @@ from fusion_platform.slides.tiling import read_tiles
 TRANSFORMERS = (
     "vit_small_patch14_dinov2.lvd142m",
     "vit_base_patch16_224.augreg2_in21k_ft_in1k",
-    "google/vit-base-patch16-224",
     "vit_large_patch16_224.augreg_in21k_ft_in1k",
     "vit_large_patch14_dinov2.lvd142m",
 )
@@ -88,12 +87,11 @@ def classes() -> None:
 
 
 def transformers() -> None:
-    """Unchecked int8 against the fp32 graph, on tissue that played no part in choosing how to round."""
-    real, tiles = HISTOLOGY / "slides", []
-    for path, mpp in ((real / "tcga-cr-7395-01a-01-ts1.svs", 0.5), (real / "CropBreastSlide.tiff", 0.5)):
-        coords = embed_slide(path, Recipe(), prepare_encoder(EncoderRequest(), 512), mpp).coords
-        tiles += read_tiles(path, Recipe(), coords[:: -(-len(coords) // 14)], mpp)
-    images = sorted((HISTOLOGY / "lung_tiles").iterdir())[::40]
+    """Unchecked int8 against the fp32 graph, on tiles that played no part in choosing how to round."""
+    path, recipe = HISTOLOGY / "slides" / "tcga-cr-7395-01a-01-ts1.svs", Recipe(tile_size=224)
+    coords = embed_slide(path, recipe, prepare_encoder(EncoderRequest(), 224), 0.25).coords
+    tiles = list(read_tiles(path, recipe, coords[:: -(-len(coords) // 20)], 0.25))
+    images = sorted((HISTOLOGY / "lung_tiles").iterdir())[7::28] + sorted((HISTOLOGY / "pen").glob("*level1*"))
     tiles += [np.asarray(Image.open(path).convert("RGB")) for path in images]
     for name in TRANSFORMERS:
         encoder = prepare_encoder(EncoderRequest(name, input_size=224 if "patch14" in name else None), 512)

@@ -20,9 +20,9 @@ from fusion_platform.store.registry_settings import BUNDLE
 FORMAT = 1
 CONTENTS, CARD = "fusion-model.json", "MODEL_CARD.md"
 MODALITY_NAME = r"[A-Za-z][A-Za-z0-9_-]*"
-_ENCODER_FILE = r"encoder\.json|sizes\.json|weights\.safetensors|(fp32|int8)\.onnx"
+_ENCODER_FILE = r"encoder\.json|sizes\.json|weights\.safetensors|int8\.weights|(fp32|int8)\.onnx"
 _MEMBER = re.compile(rf"MODEL_CARD\.md|{BUNDLE}/(about\.json|parts\.skops|files/{MODALITY_NAME}/({_ENCODER_FILE}))")
-_LARGEST = {".json": 2**20, ".md": 2**20, ".skops": 2**31, ".onnx": 2**31, ".safetensors": 2**34}
+_LARGEST = {".json": 2**20, ".md": 2**20, ".skops": 2**31, ".onnx": 2**31, ".safetensors": 2**34, ".weights": 2**32}
 """In bytes, by the file's suffix."""
 _MOST_EXPANSION = 100
 """Our files are not compressed, but a user may have packed one again."""

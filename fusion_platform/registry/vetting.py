@@ -14,14 +14,16 @@ from fusion_platform.modalities.tiles.slide_model import SlideModel
 from fusion_platform.registry.model_file import MODALITY_NAME, CheckNames
 from fusion_platform.serving.bundle import FORMAT_VERSION, Bundle, Intake
 from fusion_platform.serving.fused_model import FusedModel
-from fusion_platform.slides.encoders import HANDCRAFTED, WEIGHTS, Encoder
+from fusion_platform.slides.encoders import HANDCRAFTED, INT8_WEIGHTS, WEIGHTS, Encoder
 from fusion_platform.study.schema import KEY_PATTERN
 
 OPERATORS = frozenset(
     {"Add", "Cast", "Concat", "Conv", "DequantizeLinear", "Gather", "Gemm", "GlobalAveragePool", "MatMul", "MaxPool"}
     | {"Mul", "QLinearAdd", "QLinearConv", "Relu", "Reshape", "Split", "Sub", "Transpose"}
+    | {"Abs", "Attention", "DynamicQuantizeMatMul", "Gelu", "LayerNormalization", "MatMulIntegerToFloat", "Max", "Pad"}
+    | {"QuantizeLinear", "QuickGelu", "ReduceMax", "ReduceMean", "Slice", "Softmax"}
 )
-"""Those that `slides.export_torch` writes. None loops, calls out or reads a file."""
+"""Those that `slides.export_torch` and `export_vit_torch` write. None loops, calls out or reads a file."""
 _LOADING_OPTIONS = {"cache_dir", "checkpoint_path", "pretrained", "pretrained_cfg", "pretrained_cfg_overlay"}
 """Those of `timm.create_model` that say where weights come from."""
 
@@ -78,8 +80,14 @@ def _check_graph(path: Path) -> None:
     # A tensor, wherever it is, can name a file as its data.
     fields = {field.name for node in graph.node for setting in node.attribute for field, _ in setting.ListFields()}
     if (
-        any(tensor.external_data or tensor.data_location for tensor in graph.initializer)
+        not all(map(_has_own_data, graph.initializer))
         or fields - {"name", "type", "i", "f", "s", "ints", "floats"}
         or any([graph.sparse_initializer, model.functions, model.training_info, model.metadata_props])
     ):
         raise FusionError("its encoder's graph refers to something outside itself")
+
+
+def _has_own_data(tensor: Any) -> bool:
+    """Whether its bytes are in the graph, or in one of the encoder's files of weights."""
+    places = [entry.value for entry in tensor.external_data if entry.key not in ("offset", "length")]
+    return places in ([WEIGHTS], [INT8_WEIGHTS]) if tensor.external_data else not tensor.data_location

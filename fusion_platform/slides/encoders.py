@@ -16,7 +16,7 @@ from fusion_platform.core.home import fusion_home
 from fusion_platform.slides.recipe import DEFAULT_ENCODER, Precision
 
 HANDCRAFTED = "handcrafted"
-FACTS, WEIGHTS = "encoder.json", "weights.safetensors"
+FACTS, WEIGHTS, INT8_WEIGHTS = "encoder.json", "weights.safetensors", "int8.weights"
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 
 

@@ -21,12 +21,11 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import nn
 from torch.nn import functional
 
-from fusion_platform.slides.encoders import WEIGHTS, Encoder
+from fusion_platform.slides.encoders import INT8_WEIGHTS, WEIGHTS, Encoder
 from fusion_platform.slides.onnx_graph import PIXELS, Graph
 
 ROUNDING = "evened int8 1"
 """Raise its number when a change here alters the int8 features."""
-INT8_WEIGHTS = "int8.weights"
 MIXED_CHANNELS = 32
 """Channels are mixed in groups of this many. Larger groups cost more time than their accuracy is worth."""
 MANY_TOKENS = 512
@@ -158,7 +157,7 @@ class _Evened:
     @classmethod
     def of(cls, weight: torch.Tensor, bias: torch.Tensor, inputs: _Inputs, group: int = MIXED_CHANNELS) -> Self:
         # This divisor leaves a channel as large in the input as in the weights, which makes their joint error least.
-        divisor = (_floored(inputs.spread, 0.3) / _floored(weight.norm(dim=0), 0.1)).sqrt()
+        divisor = (_floored(inputs.spread, 0.5) / _floored(weight.norm(dim=0), 0.1)).sqrt()
         return cls(_mixed(weight * divisor, group), bias + weight @ inputs.mean, inputs.mean, divisor)
 
 
@@ -268,8 +267,11 @@ def _measured(network: Any, tiles: torch.Tensor) -> dict[nn.Module, _Inputs]:
 
 
 def _floored(sizes: torch.Tensor, share: float) -> torch.Tensor:
-    """No less than a share of their median: a channel that calibration leaves quiet may not be so on real tissue."""
-    return sizes.clamp(min=max(share * float(sizes.median()), 1e-12))
+    """No less than a share of their root mean square, since a channel that calibration leaves dead may fire on tissue.
+
+    In some layers most channels are dead, so their median would not do.
+    """
+    return sizes.clamp(min=max(share * float(sizes.square().mean().sqrt()), 1e-12))
 
 
 def _bias(layer: Any) -> torch.Tensor:

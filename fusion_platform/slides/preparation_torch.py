@@ -13,7 +13,7 @@ from fusion_platform.core.checksums import sha256
 from fusion_platform.core.errors import FusionError
 from fusion_platform.slides import export_torch, export_vit_torch
 from fusion_platform.slides.calibration import calibration_tiles, trial_tiles
-from fusion_platform.slides.encoders import WEIGHTS, Encoder, EncoderRequest, digest_of
+from fusion_platform.slides.encoders import INT8_WEIGHTS, WEIGHTS, Encoder, EncoderRequest, digest_of
 from fusion_platform.slides.fetching_torch import Fetched, fetch
 from fusion_platform.slides.hub import in_brief
 from fusion_platform.slides.network_torch import as_input, features_of
@@ -98,6 +98,6 @@ def _write_vit(network: Any, encoder: Encoder, tile: np.ndarray, expected: np.nd
         encoder.graph("fp32").unlink()
         return False
     calibration = as_input(calibration_tiles()[::2], encoder)
-    with (encoder.folder / export_vit_torch.INT8_WEIGHTS).open("wb") as file:
+    with (encoder.folder / INT8_WEIGHTS).open("wb") as file:
         encoder.graph("int8").write_bytes(export_vit_torch.Int8Graph(network, encoder, calibration, file).build())
     return True

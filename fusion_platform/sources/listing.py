@@ -15,10 +15,10 @@ from fusion_platform.core.items import Exclusion
 from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.gdc.annotations import ANNOTATIONS_FILE, objection_beside
 from fusion_platform.sources.source_files import Listing, SourceFile
-from fusion_platform.study.source import SourceSpec
 
 if TYPE_CHECKING:
     from fusion_platform.sources.identity.sheets import Sheets
+    from fusion_platform.study.source import SourceSpec
 
 MOST_NAMED = 20
 """With more unread files of one ending than this, one line stands for them all."""
@@ -27,7 +27,7 @@ _NEVER_DATA = (ANNOTATIONS_FILE, "dicomdir", "*.masks.jpg")
 _NOT_WORTH_NAMING = ("thumbs.db", "desktop.ini", "*.parcel", "*.toml", "*[._-]seeds.[ct]sv")
 
 
-def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
+def list_files(name: str, spec: "SourceSpec", suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
     """The files that end in one of `suffixes`; the others are left out by name.
 
     A lone file that no sheet describes has no `source_id`.

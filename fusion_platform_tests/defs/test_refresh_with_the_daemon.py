@@ -13,8 +13,7 @@ from fusion_platform_tests.support.web_ui import wait_for, web_ui
 
 # The same methods, at a size that one core can bear.
 SMALLER = {
-    "tile_size = 512": "tile_size = 64",
-    "mpp = 0.5": "mpp = 4.0",
+    "mpp = 0.5": "tile_size = 64\nmpp = 4.0",
     "epochs = 25": "epochs = 1",
     "folds = 10": "folds = 2\ncoverage = false\nresamples = 20",
     "by_site = true": "by_site = false",

@@ -23,8 +23,8 @@ from fusion_platform.core.foreign_parts import load_foreign
 from fusion_platform.core.part import Part
 from fusion_platform.outcomes.classes.outcome import Classes
 from fusion_platform.registry.local_models import local_version
-from fusion_platform.registry.model_file import CONTENTS
-from fusion_platform.registry.vetting import _check_graph
+from fusion_platform.registry.model_file import _MEMBER, CONTENTS
+from fusion_platform.registry.vetting import _check_encoder
 from fusion_platform.workflows import champion
 from fusion_platform_tests.released import questions
 from fusion_platform_tests.support.planted import CHEAP, Planted
@@ -297,18 +297,32 @@ def test_an_encoder_may_name_nothing_to_load(released, facts, home, tmp_path):
         invoke("models", "import", tmp_path / "file")
 
 
-def test_our_own_graphs_pass_and_one_that_reads_a_file_does_not(tmp_path):
-    import timm
+@pytest.mark.usefixtures("home")
+@pytest.mark.parametrize(
+    ("name", "options", "place"),
+    [
+        ("resnet18", {"channels": (8, 8, 128, 128)}, "weights"),
+        ("test_vit", {"depth": 2, "img_size": 64, "patch_size": 2}, "../int8.weights"),
+        ("test_vit", {"depth": 1, "img_size": 64, "global_pool": "", "mlp_layer": "SwiGLUPacked"}, "int8.weights"),
+    ],
+)
+def test_our_own_graphs_pass_and_one_that_reads_another_file_does_not(tmp_path, name, options, place):
+    import torch
 
-    from fusion_platform.slides.encoders import Encoder
-    from fusion_platform.slides.network_torch import _export
+    from fusion_platform.slides.encoder_preparation import prepare_encoder
+    from fusion_platform.slides.encoders import EncoderRequest
+    from fusion_platform.slides.network_torch import create_network
 
-    encoder = Encoder(tmp_path, "resnet18", "", 512, 64, (0.5,) * 3, (0.5,) * 3)
-    _export(timm.create_model("resnet18", num_classes=0).eval(), encoder)
-    for precision in ("fp32", "int8"):
-        _check_graph(encoder.graph(precision))
-    graph = onnx.load(encoder.graph("int8"))
-    graph.graph.initializer[0].external_data.add(key="location", value="weights")
+    torch.manual_seed(0)
+    torch.save(create_network(name, options).state_dict(), tmp_path / "weights.pth")
+    encoder = prepare_encoder(EncoderRequest(name, tmp_path / "weights.pth", options=options), 64)
+    _check_encoder(encoder)
+    assert all(_MEMBER.fullmatch(f"bundle/files/slide/{path.name}") for path in encoder.folder.iterdir())
+    graph = onnx.load(encoder.graph("int8"), load_external_data=False)
+    tensor = graph.graph.initializer[0]
+    tensor.external_data.add(key="location", value=place)
+    if place == "int8.weights":  # a second place would overrule the first
+        tensor.external_data.add(key="location", value="other")
     encoder.graph("int8").write_bytes(graph.SerializeToString())
     with pytest.raises(FusionError, match="outside itself"):
-        _check_graph(encoder.graph("int8"))
+        _check_encoder(encoder)

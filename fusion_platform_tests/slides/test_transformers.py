@@ -25,10 +25,20 @@ from fusion_platform.slides.precision import cosines
 from fusion_platform.slides.recipe import Recipe
 from fusion_platform.slides.runners import runners_for
 from fusion_platform.slides.tiling import read_tiles
+from fusion_platform.store.bags import StoredBag
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.slides import GLASS, tissue, write_slide
 
 pytestmark = pytest.mark.usefixtures("home")
+STUDY = """
+cancer_type = "lung"
+labels.path = "labels.csv"
+[modalities.vit]
+kind = "slides"
+path = "slides"
+tile_size = 64
+encoder = { name = "test_vit", weights = "vit.pth", options = { img_size = 64, depth = 2 } }
+"""
 
 
 def small_vit(tmp_path, input_size=None, **options):
@@ -73,6 +83,12 @@ def test_a_vit_gets_graphs_only_if_they_are_the_whole_network(tmp_path, options,
     quick, exact = (runner.run(encoder.resize(tile)) for runner in runners_for(encoder, "int8"))
     np.testing.assert_allclose(exact, expected, atol=1e-4)
     assert cosines(quick, expected) > 0.999
+
+
+def test_channels_that_calibration_leaves_dead_do_not_swamp_the_rest_when_they_fire():
+    inputs = export_vit_torch._Inputs(torch.zeros(96), torch.cat([torch.ones(32), torch.full([64], 1e-9)]))
+    divisor = export_vit_torch._Evened.of(torch.ones(8, 96), torch.zeros(8), inputs).divisor
+    assert divisor.max() < 3 * divisor.min()
 
 
 def test_an_encoder_that_rounds_too_coarsely_is_found_when_it_is_prepared(tmp_path, monkeypatch, capsys):
@@ -142,27 +158,40 @@ def test_encoders_share_one_decoding_and_give_what_they_give_alone(tmp_path, mon
     assert [decoded[0, 1, row, column] for row in range(12) for column in range(2)][1:] == [1] * 23
 
 
-def test_a_study_opens_each_slide_once_for_all_its_encoders(tmp_path, monkeypatch):
+@pytest.fixture
+def run_of(tmp_path, monkeypatch):
+    """From further lines of a study with a ViT to its run, whose slides are encoded in this process."""
     small_vit(tmp_path)
     (tmp_path / "slides").mkdir()
     write_slide(tmp_path / "slides" / "a.svs", tissue(256, 256))
-    write_slide(tmp_path / "slides" / "b.svs", tissue(100, 100))  # too small for the larger tiles
+    write_slide(tmp_path / "slides" / "b.svs", tissue(100, 100))  # too small for tiles of 128 px
     (tmp_path / "labels.csv").write_text("sample_id,label\na,A\nb,B\n")
-    (tmp_path / "study.toml").write_text("""
-cancer_type = "lung"
-labels.path = "labels.csv"
-modalities.colour = { kind = "slides", path = "slides", tile_size = 128, encoder = "handcrafted" }
-[modalities.vit]
-kind = "slides"
-path = "slides"
-tile_size = 64
-encoder = { name = "test_vit", weights = "vit.pth", options = { img_size = 64, depth = 2 } }""")
+    monkeypatch.setattr(slides, "guarded", lambda work, sizes, *_, **__: {item: work(item) for item in sizes})
+
+    def with_lines(lines):
+        (tmp_path / "study.toml").write_text(STUDY + lines)
+        return results_of(tmp_path / "study.toml").run
+
+    return with_lines
+
+
+def test_features_stored_in_an_older_rounding_still_serve_their_model(run_of):
+    before, after = run_of('quality = "background"'), run_of("")
+    then = before.modalities["vit"]
+    then.encoder = replace(then.encoder, rounding="")
+    model = SlideModel.of(SimpleNamespace(classes_=[0, 1]), then.recipe, then.encoder)
+    stored, samples = before.features("vit").details.bags["a.svs"], SimpleNamespace(items=[["a.svs"]])
+    [given] = after.modalities["vit"].values_for(model, after.features("vit"), after.files["vit"].files, samples)
+    assert given == StoredBag([stored])
+    assert run_of('quality = "background"').features("vit").details.bags["a.svs"] != stored
+
+
+def test_a_study_opens_each_slide_once_for_all_its_encoders(run_of, monkeypatch):
     opened, open_slide = Counter(), embedding.open_slide
     monkeypatch.setattr(
         embedding, "open_slide", lambda path, fast: opened.update([path.name]) or open_slide(path, fast)
     )
-    monkeypatch.setattr(slides, "guarded", lambda work, sizes, *_, **__: {item: work(item) for item in sizes})
-    run = results_of(tmp_path / "study.toml").run
+    run = run_of('[modalities.colour]\nkind = "slides"\npath = "slides"\ntile_size = 128\nencoder = "handcrafted"')
     colour, vit = run.features("colour"), run.features("vit")
     assert opened["a.svs"] == 1
     assert (list(colour.details.slides), list(vit.details.slides)) == (["a.svs"], ["a.svs", "b.svs"])

@@ -184,7 +184,9 @@ class Slides(BagModality):
             return super().values_for(model, features, files, samples)
         spec = self.spec.model_copy(update={"quality": model.recipe_settings["quality"]})
         earlier, names = Slides(self.name, spec, self.store, self.seed), set(chain.from_iterable(samples.items))
-        needed = [task for task in earlier._tasks(files) if task.file.name in names]
+        # What is stored under the digest alone was rounded in an older way, and is what such a model learned from.
+        both = zip(earlier._tasks(files), earlier._tasks(files, self.encoder.digest), strict=True)
+        needed = [old if earlier._stored(old) else task for task, old in both if task.file.name in names]
         # Nothing is downloaded for this, since the user agreed only to what the study needs.
         if not earlier.encodes_like(model, features) or any(t.file.remote and not earlier._stored(t) for t in needed):
             return super().values_for(model, features, files, samples)
@@ -198,11 +200,11 @@ class Slides(BagModality):
             return super().encodes_like(model, features)
         return (model.encoder_digest, model.recipe_settings) == (self.encoder.digest, asdict(self.recipe))
 
-    def _tasks(self, files: list[SourceFile]) -> list[_Task]:
-        tasks = []
+    def _tasks(self, files: list[SourceFile], encoder_key: str | None = None) -> list[_Task]:
+        tasks, encoder_key = [], encoder_key or self.encoder.key(self.spec.precision)
         for file, parts in _parts(files).items():
             mpp, content = self._scale_by_name(file), [file.md5, *(digests(self.store, parts) if parts else [])]
-            key = key_of("slides", VERSION, content, self.recipe, self.encoder.key(self.spec.precision), mpp)
+            key = key_of("slides", VERSION, content, self.recipe, encoder_key, mpp)
             if not self._reads_as_it_always_has(file, key):
                 key = key_of(key, READING_VERSION)
             size = file.size + sum(part.stat().st_size for part in parts)
