@@ -9,6 +9,7 @@ drifts. Ratios set our median against LazySlide's best turn.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -28,7 +29,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.slides_files import WORK, slide_with
-from benchmarks.timing import need_reference_data, skip, timed, timed_command
+from benchmarks.timing import ROOT, need_reference_data, skip, timed, timed_command
 from fusion_platform.execution import worker_count
 from fusion_platform.slides.calibration import trial_tiles
 from fusion_platform.slides.encoder_preparation import prepare_encoder
@@ -61,15 +62,15 @@ CASES = {
     "vit-s-518": Case("40x-jpeg", 2, "vit_small_patch14_dinov2.lvd142m"),
 }
 SLOW_CASES = ("vit-s-518",)
-SMALL_TILES = 16
+SMALL_TILES, SMALL_KEPT = 16, 14
 BATCH_SIZES = (2, 8, 32)
 
 
 def slides_of(case: Case, tiles: int) -> list[Path]:
     if case.slides == "small":
-        return [slide_with(SMALL_TILES, 20, "jpeg", f"-{number}") for number in range(-(-tiles // SMALL_TILES))]
+        return [slide_with(SMALL_TILES, 20, "jpeg", f"-{number}") for number in range(-(-tiles // SMALL_KEPT))]
     power, codec = case.slides.split("x-")
-    return [slide_with(tiles, int(power), codec)]
+    return [slide_with(round(1.02 * tiles), int(power), codec)]  # so that no fewer are kept
 
 
 def encoder_of(case: Case) -> Encoder:
@@ -198,6 +199,7 @@ def main() -> None:
         skip("LazySlide is not installed; `python -m benchmarks.slides --help` says how.")
     os.environ["FUSION_HOME"] = str(WORK / "home")
     WORK.mkdir(parents=True, exist_ok=True)
+    compileall.compile_dir(ROOT / "fusion_platform", quiet=1)  # as pip does when it installs
     peak = int8_peak()
     print(f"{worker_count()} cores, each with an int8 peak of {peak / 1e9:.0f} billion multiplications a second")
     with lazyslide(arguments.lazyslide) as peer:
