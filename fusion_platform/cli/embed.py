@@ -38,7 +38,7 @@ def embed(
     from fusion_platform.execution import Lost, guarded
     from fusion_platform.slides.encoder_preparation import prepare_encoder
     from fusion_platform.slides.encoders import EncoderRequest
-    from fusion_platform.slides.named_encoders import own_tile_size, scale_warning
+    from fusion_platform.slides.named_encoders import own_tile_size, scale_warning, shrinking_warning
     from fusion_platform.slides.runners import may_use_gpu
 
     check_scale(mpp, "--mpp")
@@ -49,6 +49,8 @@ def embed(
     if warning := scale_warning(encoder, recipe):
         console.print(warning)
     prepared = prepare_encoder(EncoderRequest(encoder, weights, input_size), recipe.tile_size)
+    if weights and not tile_size and (warning := shrinking_warning(prepared.input_size, recipe)):
+        console.print(warning)
     settings = {"recipe": recipe, "encoder": prepared, "default_mpp": mpp, "fast_reader": not openslide}
     work = partial(_embed_one, out.absolute(), settings, len(sizes) == 1)
     results = guarded(work, sizes, "Encoding slides", gpu=may_use_gpu(prepared, precision), memory=prepared.memory())

@@ -82,7 +82,7 @@ class FloatGraph(Graph):
         patch, side = layer.stride[0], self.encoder.input_size // layer.stride[0]
         squares = self.node("Transpose", self.shaped(PIXELS, side, patch, side, patch * 3), perm=[0, 2, 1, 3])
         pixels = self.node("Cast", self.shaped(squares, side * side, -1), to=TensorProto.FLOAT)
-        mean, std = (255 * np.tile(np.float32(each), patch * patch) for each in (self.encoder.mean, self.encoder.std))
+        mean, std = 255 * np.tile(np.array([self.encoder.mean, self.encoder.std], np.float32), patch * patch)
         weight = layer.weight.permute(2, 3, 1, 0).flatten(0, 2).numpy() / std[:, None]
         patches = self.node("MatMul", self.node("Sub", pixels, mean), weight)
         # A tile of the mean colour gives all that is added to the patches: the bias, positions and leading tokens.

@@ -80,13 +80,10 @@ def _of_timm(request: EncoderRequest, repository: str | None) -> Fetched:
     config = network.pretrained_cfg
     size = options.get("img_size") or config["input_size"][-1]
     # A repository can state another size than its architecture's, which is all that makes the network again.
-    if repository and config.get("fixed_input_size") and size != _usual_size(architecture):
+    usual = timm.get_pretrained_cfg(architecture)
+    if repository and config.get("fixed_input_size") and usual and size != usual.input_size[-1]:
         options["img_size"] = size
     return Fetched(network, architecture, options, size, tuple(config["mean"]), tuple(config["std"]))
-
-
-def _usual_size(architecture: str) -> int:
-    return timm.get_pretrained_cfg(architecture).input_size[-1]
 
 
 def _of_transformers(request: EncoderRequest, repository: str, preprocessing: dict[str, Any] | None = None) -> Fetched:

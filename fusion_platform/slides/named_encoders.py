@@ -108,5 +108,16 @@ def scale_warning(name: str, recipe: Recipe) -> str | None:
     )
 
 
+def shrinking_warning(input_size: int, recipe: Recipe) -> str | None:
+    """For a user's own weights on tiles of the default size, which only the user can tell the right size for."""
+    if recipe.tile_size < 1.5 * input_size:
+        return None
+    return (
+        f"Warning: tiles of {recipe.tile_size} px are shrunk to the encoder's {input_size}, so it sees "
+        f"{recipe.mpp * recipe.tile_size / input_size:.2f} um/px. State the tile size that its weights are meant for, "
+        'or give a pathology encoder its name, such as "uni".'
+    )
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())

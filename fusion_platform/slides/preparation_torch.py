@@ -13,7 +13,7 @@ from fusion_platform.core.checksums import sha256
 from fusion_platform.core.errors import FusionError
 from fusion_platform.slides import export_torch, export_vit_torch
 from fusion_platform.slides.calibration import calibration_tiles, trial_tiles
-from fusion_platform.slides.encoders import INT8_WEIGHTS, WEIGHTS, Encoder, EncoderRequest, digest_of
+from fusion_platform.slides.encoders import INT8_WEIGHTS, WEIGHTS, Encoder, EncoderRequest, TileByTile, digest_of
 from fusion_platform.slides.fetching_torch import Fetched, fetch
 from fusion_platform.slides.hub import in_brief
 from fusion_platform.slides.network_torch import as_input, features_of
@@ -70,18 +70,18 @@ def _made_quick(network: Any, encoder: Encoder) -> Encoder:
     ):
         encoder = replace(encoder, rounding=export_vit_torch.ROUNDING)
     if encoder.graph("int8").exists():
-        precision, run = "int8", OnnxRunner(encoder, "int8").__call__
-    elif runner := bf16_runner(network, encoder):
-        precision, run = runner.precision, runner.run
+        quick: TileByTile | None = TileByTile("int8", OnnxRunner(encoder, "int8"))
     else:
+        quick = bf16_runner(network, encoder)
+    if quick is None:
         return encoder
-    found = cosines(np.stack([run(tile) for tile in tiles]), exact)
+    found = cosines(np.stack([quick.run(tile) for tile in tiles]), exact)
     encoder = replace(encoder, trial_cosine=float(found.min()))
     if is_close_enough(found):
         return encoder
     for path in encoder.folder.glob("int8.*"):
         path.unlink()
-    return replace(encoder, rounding=f"no {precision}", too_coarse=precision)
+    return replace(encoder, rounding=f"no {quick.precision}", too_coarse=quick.precision)
 
 
 def _write_resnet(network: Any, encoder: Encoder) -> None:

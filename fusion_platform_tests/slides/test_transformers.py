@@ -197,3 +197,12 @@ def test_a_study_opens_each_slide_once_for_all_its_encoders(run_of, monkeypatch)
     assert (list(colour.details.slides), list(vit.details.slides)) == (["a.svs"], ["a.svs", "b.svs"])
     assert "smaller than one tile" in colour.left_out[0].reason
     assert vit.details.slides["a.svs"].facts["precision"] == "int8"
+
+
+def test_own_weights_on_tiles_of_the_default_size_get_a_warning(run_of, tmp_path, capsys):
+    run_of("").features("vit")
+    assert "shrunk" not in capsys.readouterr().err
+    write_slide(tmp_path / "slides" / "a.svs", tissue(512, 512))
+    (tmp_path / "study.toml").write_text(STUDY.replace("tile_size = 64", ""))
+    results_of(tmp_path / "study.toml").run.features("vit")
+    assert "shrunk to the encoder's 64, so it sees 4.00 um/px" in capsys.readouterr().err

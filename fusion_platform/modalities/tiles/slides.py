@@ -35,7 +35,7 @@ from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
 from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
-from fusion_platform.slides.named_encoders import scale_warning
+from fusion_platform.slides.named_encoders import scale_warning, shrinking_warning
 from fusion_platform.slides.recipe import READING_VERSION, VERSION, Recipe
 from fusion_platform.slides.runners import may_use_gpu
 from fusion_platform.sources.source_files import SourceFile, fetched_ahead
@@ -113,17 +113,17 @@ class Slides(BagModality):
 
     def read_shared(self, files: list[SourceFile], others: Sequence[tuple[Modality, list[SourceFile]]]) -> None:
         """Encode in one decoding the slides that other encoders need too. Any that fail are left to `extract`."""
-        alike = [(other, theirs) for other, theirs in others if isinstance(other, Slides)]
+        alike = {self: files} | {other: theirs for other, theirs in others if isinstance(other, Slides)}
         wanted: dict[tuple[Path, str | None], list[tuple[Slides, _Task]]] = defaultdict(list)
-        for modality, theirs in [(self, files), *alike] if alike else []:
-            if todo := [task for task in modality._tasks(theirs) if not modality._stored(task)]:
-                modality._warn_of_scales(theirs)
-                modality.before_reading(theirs)
-            for task in todo:
-                wanted[task.file.path, task.file.md5].append((modality, task))
+        for modality, theirs in alike.items() if len(alike) > 1 else ():
+            for task in modality._tasks(theirs):
+                if not modality._stored(task):
+                    wanted[task.file.path, task.file.md5].append((modality, task))
         sizes = {tuple(users): users[0][1].size for users in wanted.values() if users[1:] and users[0][0] is self}
-        if sizes:
-            sharing = list(dict.fromkeys(modality for users in sizes for modality, _ in users))
+        if sharing := list(dict.fromkeys(modality for users in sizes for modality, _ in users)):
+            for modality in sharing:
+                modality._warn_of_scales(alike[modality])
+                modality.before_reading(alike[modality])
             with fetched_ahead(users[0][1].file for users in largest_first(sizes)):
                 _encode_apart(_embed_for_all, sizes, sharing)
 
@@ -224,7 +224,10 @@ class Slides(BagModality):
         return next(iter(exact or [mpp for pattern, mpp in scales.items() if _matches(file, pattern)]), None)
 
     def _warn_of_scales(self, files: list[SourceFile]) -> None:
-        if warning := scale_warning(self.spec.encoder.name, self.recipe):
+        warning = scale_warning(self.spec.encoder.name, self.recipe)
+        if self.spec.encoder.weights and "tile_size" not in self.spec.model_fields_set:
+            warning = shrinking_warning(self.encoder.input_size, self.recipe)
+        if warning:
             console.print(warning)
         for pattern in self.spec.scales if isinstance(self.spec.scales, dict) else ():
             if not any(_matches(file, pattern) for file in files):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from fusion_platform.slides.named_encoders import own_tile_size
+from fusion_platform.slides.named_encoders import named_encoder
 from fusion_platform.slides.recipe import COARSEST_MPP, DEFAULT_ENCODER, FINEST_MPP, Precision, Quality, Recipe, Stain
 from fusion_platform.study.fields import Choice, Section, StudyPath
 from fusion_platform.study.source import SourceSpec
@@ -100,7 +100,8 @@ class SlidesSpec(BagSpec):
     def _tile_size_of_encoder(cls, value: Any) -> Any:
         encoder = value.get("encoder") if isinstance(value, dict) else None
         name = encoder.get("name") if isinstance(encoder, dict) else getattr(encoder, "name", encoder)
-        return {"tile_size": own_tile_size(name), **value} if isinstance(name, str) else value
+        named = named_encoder(name) if isinstance(name, str) else None
+        return {"tile_size": named.tile_size, **value} if named else value
 
     def modality_type(self) -> Any:
         if self.learner.method == "finetune":  # which needs the pixels as well as the features

@@ -36,3 +36,12 @@ def test_an_outage_ends_the_run_and_the_next_fetches_only_the_rest(gdc, home, tm
     assert ["HTTP 404" in exclusion.reason for exclusion in features.left_out] == [True]
     assert pending() == 1
     assert not list(home.rglob("*.svs"))
+
+
+def test_two_encoders_share_one_download_of_each_slide(gdc, home, tmp_path):
+    publish_lung(gdc, range(2), tmp_path)
+    both = SLIDES + "\n" + SLIDES.replace("modalities.slide", "modalities.coarse").replace("4.0", "4.5")
+    run = StudyRun(load_study(study_file(tmp_path, "connections = 1", both)))
+    counts = [len(run.features(name).items) for name in ("slide", "coarse")]
+    assert counts[0] > 1 and counts == [len(gdc.downloads())] * 2
+    assert not list(home.rglob("*.svs"))
