@@ -40,8 +40,8 @@ def test_an_outage_ends_the_run_and_the_next_fetches_only_the_rest(gdc, home, tm
 
 def test_two_encoders_share_one_download_of_each_slide(gdc, home, tmp_path):
     publish_lung(gdc, range(8), tmp_path)
-    both = SLIDES + "\n" + SLIDES.replace("modalities.slide", "modalities.coarse").replace("4.0", "4.5")
+    both = SLIDES + "\n" + SLIDES.replace("modalities.slide", "modalities.finer").replace("4.0", "3.0")
     run = StudyRun(load_study(study_file(tmp_path, "connections = 1", both)))
-    counts = [len(run.features(name).items) for name in ("slide", "coarse")]
+    counts = [len(run.features(name).items) for name in ("slide", "finer")]
     assert counts[0] > 1 and counts == [len(gdc.downloads())] * 2
     assert not list(home.rglob("*.svs"))
