@@ -11,14 +11,14 @@ from fusion_platform.core.dicom_files import is_dicom
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.home import fusion_home
-from fusion_platform.core.items import Exclusion
+from fusion_platform.core.items import NOT_ON_DISK, Exclusion
 from fusion_platform.sources.archives import is_archive
 from fusion_platform.sources.gdc.annotations import ANNOTATIONS_FILE, objection_beside
 from fusion_platform.sources.source_files import Listing, SourceFile
-from fusion_platform.study.source import SourceSpec
 
 if TYPE_CHECKING:
     from fusion_platform.sources.identity.sheets import Sheets
+    from fusion_platform.study.source import SourceSpec
 
 MOST_NAMED = 20
 """With more unread files of one ending than this, one line stands for them all."""
@@ -27,7 +27,7 @@ _NEVER_DATA = (ANNOTATIONS_FILE, "dicomdir", "*.masks.jpg")
 _NOT_WORTH_NAMING = ("thumbs.db", "desktop.ini", "*.parcel", "*.toml", "*[._-]seeds.[ct]sv")
 
 
-def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
+def list_files(name: str, spec: "SourceSpec", suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
     """The files that end in one of `suffixes`; the others are left out by name.
 
     A lone file that no sheet describes has no `source_id`.
@@ -60,7 +60,7 @@ def list_files(name: str, spec: SourceSpec, suffixes: tuple[str, ...], unpack: C
     files = [
         replace(file, source_id=file.source_id or file.patient_id or id_in(file.path.name)) for file in found.files
     ]
-    reasons = unread | dict.fromkeys(absent, "listed in a sheet, but not on disk")
+    reasons = unread | dict.fromkeys(absent, NOT_ON_DISK)
     return Listing(files, [Exclusion(name, item, reason) for item, reason in reasons.items()] + found.left_out)
 
 

@@ -66,6 +66,8 @@ class CohortStage:
     def features(self, name: str) -> FeatureSet:
         if name not in self._features:
             listing = self.files[name]
+            others = [(other, self.files[key].files) for key, other in self.modalities.items() if key != name]
+            self.modalities[name].read_shared(listing.files, others)
             features = self.modalities[name].extract(listing.files) if listing.files else None
             if not features or not features.items:
                 faults = features.left_out if features and features.left_out else listing.left_out
@@ -108,7 +110,7 @@ class CohortStage:
             for name in self.modalities
             for exclusion in self.files[name].left_out + self.features(name).left_out
         ]
-        return self.cohort.shortfalls() + unusable + self.cohort.left_out
+        return sorted(self.cohort.shortfalls() + unusable + self.cohort.left_out, key=lambda one: one.never_had_data)
 
     @cached_property
     def trained(self) -> dict[str, Trainer]:
