@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from fusion_platform import FeatureStore, load_model
+from fusion_platform.serving.case_report import CaseReports
 from fusion_platform.study.loading import load_recorded
 from fusion_platform_tests.released import questions
 
@@ -78,6 +79,16 @@ def test_the_champions_are_the_same(then):
 def test_a_model_answers_the_same(root, then, key, number):
     expected = with_far_sets_widened(then["predictions"][f"{key} {number}"])
     assert_same(questions.predictions(root, key, number), expected, tolerance=1e-4)
+
+
+@each_version
+def test_a_model_explains_its_answers_in_a_case_report(root, then, key, number, tmp_path):
+    model = load_model(key, number)
+    case = model.cases(questions._records(root, key, model.modalities))[0]
+    reports = CaseReports(model, tmp_path / "case.html")
+    reports.expect([case.sample_id])
+    [rows] = model.answer([case], reports.write, explain=True)["contributions"]
+    assert rows and "(intercept)" in (tmp_path / "case.html").read_text(encoding="utf-8")
 
 
 @each_version

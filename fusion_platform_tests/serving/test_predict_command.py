@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tarfile
 
+import mlflow
 import pandas as pd
 import pytest
 from PIL import Image
@@ -16,6 +17,7 @@ from typer.testing import CliRunner
 
 from fusion_platform import FusionError
 from fusion_platform.cli.main import app
+from fusion_platform.registry.client import connect
 
 ONE, OTHER = "TCGA-Z0-S001", "TCGA-Z0-S000"
 
@@ -126,6 +128,15 @@ def test_explain_adds_contributions_and_changes_no_other_column(new):
     assert re.search(r"rna +LUSC +\(intercept\)", predict(*inputs, "--explain").stdout)
     page = (new / "out" / f"{ONE}.html").read_text()
     assert "counts a.tsv" in page and "slide: scan_a.h5" in page and f"{total:+.3f}" in page
+
+
+def test_mlflow_explains_when_asked(new):
+    with connect():
+        model = mlflow.pyfunc.load_model("models:/fusion-nsclc/1")
+    samples = [{"rna": new / "counts a.tsv"}, {"slide": new / "scan_a.h5"}]
+    assert "contributions" not in model.predict(samples)
+    by_rna, by_slide = json.loads(model.predict(samples, {"explain": True})["contributions"].to_json(orient="values"))
+    assert {row["modality"] for row in by_rna} == {"rna"} and by_slide == []
 
 
 def test_a_batch_sheet_scores_as_at_training_time(served, new, monkeypatch):
