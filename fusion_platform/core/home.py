@@ -24,3 +24,8 @@ def writable_home() -> Path:
 def study_folder(cancer_type: str) -> Path:
     """What a study remembers between runs: its file, its folds, its finished stages and its lock."""
     return fusion_home() / "studies" / cancer_type
+
+
+def frames_folder() -> Path:
+    """Where the frames of a study in Python lie, named by their content, for as long as the call lasts."""
+    return fusion_home() / "frames"

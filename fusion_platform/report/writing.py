@@ -43,6 +43,7 @@ def report(results: Results) -> Path:
     def write(temporary: Path) -> None:
         page = _page(results)
         tables = {"checks": results.tables["checks"].collect()} | {table.name: table.data for table in page.tables}
+        tables["verdict"] = pl.DataFrame({"paragraph": page.verdict})
         for name, rows in tables.items():
             _write_table(path.with_name(f"{name}.csv"), rows)
         temporary.write_text(page.render(), encoding="utf-8")

@@ -12,7 +12,7 @@ import polars as pl
 
 from fusion_platform.core import checksums
 from fusion_platform.core.errors import FusionError
-from fusion_platform.core.home import fusion_home
+from fusion_platform.core.home import frames_folder, fusion_home
 from fusion_platform.store import runs
 from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.store.objects import Store
@@ -54,6 +54,7 @@ def find_garbage(store: Store, is_registered: IsRegistered, unfinished: list[str
             if path.lstat().st_mtime < since:
                 yield "GDC downloads", path
         yield from (("damaged files", path) for path in store.root.glob("damaged/*"))
+        yield from (("frames", path) for path in frames_folder().glob("*/"))  # which a power cut may leave
         # By name, since the path that a run recorded is wrong once the home has moved.
         for path in filter(_is_report, fusion_home().glob("reports/*/*")):
             if not any(run.startswith(f"{path.parent.name}.{path.name}") for run in live_runs):

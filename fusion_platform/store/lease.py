@@ -3,20 +3,36 @@
 import fcntl
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.home import study_folder
 from fusion_platform.store.objects import Store
 
+_RELEASES: ContextVar[list[Callable[[], object]]] = ContextVar("releases")
+
 
 def lease(store: Store, holder: object) -> None:
     """Nothing is removed from the store while `holder` lives. Any number can hold a lease at once."""
     descriptor = _open_lock(store)
-    weakref.finalize(holder, os.close, descriptor)
+    _RELEASES.get([]).append(weakref.finalize(holder, os.close, descriptor))
     fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+@contextmanager
+def leased(store: Store) -> Iterator[None]:
+    """A lease for the block. Those taken within it end with it, as a notebook may keep their holders for days."""
+    token = _RELEASES.set([])
+    try:
+        lease(store, store)
+        yield
+    finally:
+        for release in _RELEASES.get():
+            release()
+        _RELEASES.reset(token)
 
 
 @contextmanager

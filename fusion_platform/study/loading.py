@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from pydantic import ValidationError
 
 from fusion_platform.core.errors import FusionError
@@ -33,11 +34,20 @@ def load_study(path: Path, variables: dict[str, str] | None = None) -> StudyFile
     path = from_home(path).resolve()
     text, document = _parse(path)
     origin = Origin(path.parent, {**os.environ, **(variables or {})})
-    try:
-        study = Study.model_validate(document, context=origin)
-    except ValidationError as error:
-        raise FusionError(f"{path}:\n" + "\n".join(describe_fault(fault) for fault in error.errors())) from None
+    study = _validated(document, origin, str(path))
     return StudyFile(path, text, origin.variables_used, study)
+
+
+def load_dictionary(document: dict[str, Any], variables: dict[str, str]) -> StudyFile:
+    """Validate a dictionary of TOML's values, whose paths start from the working folder. Nothing is written."""
+    study = _validated(document, Origin(Path.cwd(), {**os.environ, **variables}), "The study")
+    text = tomli_w.dumps(_with_full_paths(document, study.model_dump(by_alias=True)))
+    return StudyFile(file_of_dictionary(study.cancer_type), text, {}, study)
+
+
+def file_of_dictionary(cancer_type: str) -> Path:
+    """Where a study that came as a dictionary is kept. One that has frames is not, since they are not."""
+    return fusion_home() / "python" / f"{cancer_type}.toml"
 
 
 def record(study_file: StudyFile) -> None:
@@ -66,6 +76,8 @@ def load_recorded(cancer_type: str) -> StudyFile:
     claim = read_json(study_folder(cancer_type) / RECORD) if cancer_type in recorded_keys() else None
     if claim is None:
         raise FusionError(f"No study has the key {cancer_type!r}. Start it once with `fusion run STUDY`.")
+    if claim["path"] == str(file_of_dictionary(cancer_type)) and not Path(claim["path"]).exists():
+        raise FusionError(f"{cancer_type} was run on frames, which are not kept. Run it again from Python.")
     study_file = load_study(Path(claim["path"]), claim["variables"])
     if study_file.study.cancer_type != cancer_type:
         raise FusionError(f"{study_file.path} now has the key {study_file.study.cancer_type!r}, not {cancer_type!r}.")
@@ -75,6 +87,21 @@ def load_recorded(cancer_type: str) -> StudyFile:
 def recorded_keys() -> list[str]:
     _follow_a_move()
     return sorted(path.parent.name for path in fusion_home().glob(f"studies/*/{RECORD}"))
+
+
+def _validated(document: dict[str, Any], origin: Origin, name: str) -> Study:
+    try:
+        return Study.model_validate(document, context=origin)
+    except ValidationError as error:
+        raise FusionError(f"{name}:\n" + "\n".join(describe_fault(fault) for fault in error.errors())) from None
+
+
+def _with_full_paths(given: Any, validated: Any) -> Any:
+    """The values as they were given, but each path as it was resolved."""
+    if isinstance(given, dict) and isinstance(validated, dict):
+        return {key: _with_full_paths(value, validated.get(key)) for key, value in given.items()}
+    path = validated.get("path") if isinstance(validated, dict) else validated  # a path may stand for its table
+    return str(path) if isinstance(path, Path) else given
 
 
 def _follow_a_move() -> None:

@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from fusion_platform.core.errors import SourceDown
 from fusion_platform.core.files import read_json, write_json
-from fusion_platform.core.home import study_folder
+from fusion_platform.core.home import frames_folder, study_folder
 from fusion_platform.core.keys import code_key, key_of, library_versions
 from fusion_platform.core.progress import console
 from fusion_platform.registry.latest import is_still_registered
@@ -49,9 +49,11 @@ def fingerprint(study: Study) -> str:
 
 def source_versions(study: Study) -> dict[str, str]:
     """A key for each thing outside the store that a run depends on, by its asset's name. Reads no source's content."""
+    frames = frames_folder()
 
     def state(settings: Any) -> Any:
-        return settings, [(file, stamp(file)) for file in _files_named(study, settings)]
+        # A frame is written anew by each call, and its path tells its content.
+        return settings, [(file, stamp(file)) for file in _files_named(study, settings) if frames not in file.parents]
 
     rest, places = study.model_dump(), SourceSpec.model_fields
     remote = rest.pop("gdc"), _offer(study).state() if study.gdc else None

@@ -1,0 +1,21 @@
+"""Brings a study up to date, for the command line and for Python. Dagster is imported only if there is work to do."""
+
+from fusion_platform.core.progress import console
+from fusion_platform.study.loading import StudyFile, record
+from fusion_platform.workflows import freshness
+
+
+def run_study(study_file: StudyFile) -> None:
+    record(study_file)
+    freshness.poll(study_file.study)
+    key, fingerprint = study_file.study.cancer_type, freshness.fingerprint(study_file.study)
+    if all(freshness.is_current(key, stage, fingerprint) for stage in freshness.STAGES):
+        console.print(f"{key}: everything is up to date")
+        return
+    import scipy.special  # noqa: F401  # first, since skops searches all earlier modules for each of its functions
+
+    from fusion_platform.defs.instance import open_instance
+    from fusion_platform.defs.launch import launch
+
+    with open_instance(captures_output=False) as instance:
+        launch(study_file, instance, console.print)
