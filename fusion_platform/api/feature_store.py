@@ -45,8 +45,6 @@ class FeatureStore:
 
     def table(self, name: str, cancer_type: str, version: int | None = None) -> pl.DataFrame:
         """One of a run's published tables, such as `samples`, `files` or `predictions`."""
-        if name not in runs.all_schemas():
-            raise FusionError(f"There is no table {name!r}. Choose from {', '.join(runs.all_schemas())}.")
         return self._table(name, cancer_type, self._run_key(cancer_type, version))
 
     def features(
@@ -110,10 +108,16 @@ class FeatureStore:
         return str(keys[version])
 
     def _table(self, name: str, cancer_type: str, run_key: str) -> pl.DataFrame:
-        table = runs.read_run_table(self._store, name, cancer_type, run_key)
-        if table is None:
-            raise FusionError(f"The table {name} of this run of {cancer_type} is gone from the store.")
-        return table.collect()
+        return run_table(self._store, name, cancer_type, run_key)
+
+
+def run_table(store: Store, name: str, cancer_type: str, run_key: str) -> pl.DataFrame:
+    if name not in runs.all_schemas():
+        raise FusionError(f"There is no table {name!r}. Choose from {', '.join(runs.all_schemas())}.")
+    table = runs.read_run_table(store, name, cancer_type, run_key)
+    if table is None:
+        raise FusionError(f"The table {name} of this run of {cancer_type} is gone from the store.")
+    return table.collect()
 
 
 def _listed(names: Sequence[str]) -> list[str]:
