@@ -40,6 +40,12 @@ class Origin:
         return value
 
 
+def can_be_typed(path: Path) -> bool:
+    """Whether a study file that names this path gets it back: no part is taken for a variable, an escape or padding."""
+    text = str(path)
+    return not (_VARIABLE.search(text) or re.search(r"[\x00-\x1f\\\ud800-\udfff]|\s$", text))
+
+
 def _as_typed(value: Any) -> Any:
     if isinstance(value, str) and not value.strip():
         raise ValueError("is empty")
