@@ -108,7 +108,7 @@ class CohortStage:
             for name in self.modalities
             for exclusion in self.files[name].left_out + self.features(name).left_out
         ]
-        return self.cohort.shortfalls() + unusable + self.cohort.left_out
+        return sorted(self.cohort.shortfalls() + unusable + self.cohort.left_out, key=lambda one: one.never_had_data)
 
     @cached_property
     def trained(self) -> dict[str, Trainer]:
@@ -146,6 +146,7 @@ class CohortStage:
         if (name, split) not in self._folds:
             train, test = self.cohort.samples(name, split.train), self.cohort.samples(name, split.test)
             train = train.where(self.cohort.learnable(name)[self.outcome.group_numbers(train.y)])
+            train = train if self.study.site_robust else train.without_sites()
             self._folds[name, split] = Fold(
                 split.scheme,
                 split.name,
