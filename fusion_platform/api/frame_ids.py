@@ -44,14 +44,21 @@ class FrameIds:
             return name or "index"
         if self.kind not in _MATRIX_KINDS or not others.isdisjoint(PATIENT_COLUMNS):
             return "sample_id"
-        down, across = (sum(id_key(one) in self.labelled for one in side) / max(len(side), 1) for side in (ids, headings))
+        down, across = (
+            sum(id_key(one) in self.labelled for one in side) / max(len(side), 1) for side in (ids, headings)
+        )
         return "sample_id" if down > across else "feature" if across > down else name or "id"
 
     def require_ids(self, table: pa.Table) -> None:
         """Raise for a frame of nothing but numbers, whose first column a reader would take for its ids."""
         is_numeric = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in table.schema.types)
         is_headed = re.search(r"(?i)id$", table.column_names[0]) if table.num_columns else False
-        if is_numeric and self.key not in _INDEX_OF and not is_headed and not any(map(self._names_ids, table.column_names)):
+        if (
+            is_numeric
+            and self.key not in _INDEX_OF
+            and not is_headed
+            and not any(map(self._names_ids, table.column_names))
+        ):
             raise FusionError(
                 "it has no ids. Put them in its index, or in a column such as `sample_id`. An index of whole numbers "
                 'counts as row numbers until it has a name: `frame.rename_axis("sample_id")`, or "gene_id".'

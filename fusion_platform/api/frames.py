@@ -91,7 +91,9 @@ def _of_pandas(frame: pd.DataFrame, index_heading: IndexHeading) -> pa.Table:
         index = frame.index.get_level_values(level)
         ids, name = _as_array(index.to_series()), None if index.name is None else str(index.name)
         numbers_the_rows = name is None and pd.api.types.is_integer_dtype(index)
-        is_a_column_too = any(ids.equals(one) for heading, one in zip(names, columns, strict=True) if name in (None, heading))
+        is_a_column_too = any(
+            ids.equals(one) for heading, one in zip(names, columns, strict=True) if name in (None, heading)
+        )
         if not (numbers_the_rows or is_a_column_too):
             has_others = name is not None and frame.index.nlevels > 1
             heading = str(name) if has_others else index_heading(name, list(map(str, index)), names)

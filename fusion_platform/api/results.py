@@ -1,6 +1,5 @@
 """What `run` and `check` return. Each shows itself as text, and as HTML in a notebook."""
 
-
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +19,8 @@ from fusion_platform.store.registry_settings import model_name
 from fusion_platform.study.schema import Study
 
 if TYPE_CHECKING:
+    from fusion_platform.pipeline.preview import Preview
     from fusion_platform.serving.predictor import Predictor
-    from fusion_platform.workflows.checking import Description
 
 _HELD_OUT = ("risks", "estimates", "predictions")
 """A run's predictions are in the first of these that has rows."""
@@ -65,9 +64,11 @@ class Result:
 
     @property
     def summary(self) -> pl.DataFrame:
-        """The main figures, a row for each cohort or way of holding out and each model, with the last one's interval."""
+        """The main figures, with the last one's interval: a row per model, and per cohort or way of holding out."""
         names, scheme = self._run["headline"].split(), pl.col("scheme")
-        overall = self.metrics.filter((pl.col("fold") == "pooled") ^ (scheme == "external"), pl.col("metric").is_in(names))
+        overall = self.metrics.filter(
+            (pl.col("fold") == "pooled") ^ (scheme == "external"), pl.col("metric").is_in(names)
+        )
         overall = overall.filter((scheme == "cv") | ~pl.col("model").str.contains(":"))
         tested = pl.when(scheme == "external").then("external: " + pl.col("fold")).otherwise(scheme.replace(_SCHEMES))
         figures = {name: pl.col("value").filter(metric=name).first() for name in names}
@@ -82,7 +83,9 @@ class Result:
 
     def _repr_html_(self) -> str:
         paragraphs = self.verdict.split("\n\n")
-        return render("result.html", title=self._title(), verdict=paragraphs, table=self.summary, remarks=self._remarks())
+        return render(
+            "result.html", title=self._title(), verdict=paragraphs, table=self.summary, remarks=self._remarks()
+        )
 
     def _title(self) -> str:
         return (self._study.title or self.cancer_type) + " (synthetic data)" * self._study.synthetic
@@ -115,12 +118,14 @@ class Checked:
     warnings: list[str]
 
     @classmethod
-    def of(cls, description: "Description") -> Self:
-        preview, is_known = description.preview, description.has_cohort
+    def of(cls, preview: "Preview", lines: list[str]) -> Self:
+        is_known = "cohort" in vars(preview)  # asking for it would start those downloads
         samples = tables.conform("samples", [preview.cohort.table.lazy()] if is_known else []).collect()
-        left_out = [(one.modality, one.item, naming_frames(one.reason)) for one in preview.exclusions] if is_known else []
+        left_out = (
+            [(one.modality, one.item, naming_frames(one.reason)) for one in preview.exclusions] if is_known else []
+        )
         return cls(
-            naming_frames("\n".join(description.lines)),
+            naming_frames("\n".join(lines)).replace("--all names them", "`exclusions` names them"),
             samples,
             pl.DataFrame(left_out, tables.SCHEMAS["exclusions"], orient="row"),
             list(map(naming_frames, preview.cohort.warnings)) if is_known else [],

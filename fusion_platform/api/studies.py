@@ -37,15 +37,17 @@ def run(study: Given) -> Result:
 
 def check(study: Given) -> Checked:
     """Validate a study as `fusion check` does, and return who is in it and what is left out. Nothing is trained."""
-    from fusion_platform.workflows.checking import Description
+    from fusion_platform.pipeline.preview import Preview
+    from fusion_platform.workflows.checking import describe
 
     with _opened(study) as study_file:
-        description = Description(study_file)
+        preview, lines = Preview(study_file), []
         try:
-            description.write()
+            for line in describe(preview):
+                lines.append(line)
         except FusionError as error:  # what was left out is usually why there is too little
-            raise FusionError("\n".join([str(error), *description.lines]).strip()) from None
-        return Checked.of(description)
+            raise FusionError("\n".join([str(error), *lines]).strip()) from None
+        return Checked.of(preview, lines)
 
 
 @contextmanager
@@ -64,7 +66,7 @@ def _opened(study: Given) -> Iterator[StudyFile]:
 
 
 def _keep(study_file: StudyFile) -> None:
-    """Save a dictionary as a study file, so that the web UI and the daemon can run it, unless they would lack frames."""
+    """Save a dictionary as a study file, for the web UI and the daemon to run, unless they would lack its frames."""
     check_claim(study_file)
     if has_frames(study_file):
         study_file.path.unlink(missing_ok=True)

@@ -46,7 +46,9 @@ def _from_folder(folder: Path, out: Path) -> None:
     draft = draft_study(from_home(folder).resolve())
     path = _free_path(out, draft.key)
     sections = {"labels": draft.labels} | draft.modalities
-    print_table(("part", "kind", "units", "in use", "from"), (_row(name, one, draft.folder) for name, one in sections.items()))
+    print_table(
+        ("part", "kind", "units", "in use", "from"), (_row(name, one, draft.folder) for name, one in sections.items())
+    )
     asked = f"Answer its {draft.questions} question{'s' * (draft.questions > 1)}, marked {QUESTION[:-1]}"
     _write(path, draft.text(path.resolve().parent), asked if draft.questions else "Read it")
 

@@ -21,7 +21,9 @@ _PROBE = re.compile(r"cg\d{8}|ch\.\w+\.|rs\d")
 _SYMBOL = re.compile(r"[A-Z][A-Z\d]+([-.][A-Z\d]+)?(_rnaseq)?|[A-Z][a-z]{1,5}\d+[a-z]?\d*")
 """A human gene's, or a mouse's."""
 _OF_EXPRESSION = re.compile(r"rna|expr|count|tpm|[fr]pkm|rsem|transcript|array|series_matrix", re.IGNORECASE)
-_OF_OTHER_ASSAYS = re.compile(r"prote(in|om)|rppa|(?<![a-z])(cn[av]|gistic|mut)|copy.?num|metabol|radiom", re.IGNORECASE)
+_OF_OTHER_ASSAYS = re.compile(
+    r"prote(in|om)|rppa|(?<![a-z])(cn[av]|gistic|mut)|copy.?num|metabol|radiom", re.IGNORECASE
+)
 _SAYS_ZSCORES = re.compile(r"z.?scor", re.IGNORECASE)
 _NAMES_LOOKED_AT = 2000
 
@@ -58,7 +60,9 @@ def kind_of(matrix: Matrix, file_name: str) -> str:
     has_other_assays = any(re.search(r"[_.](mut|cn[av])$", name) for name in names)
     if _OF_OTHER_ASSAYS.search(file_name) or has_other_assays or units == "discrete":
         return "table"
-    are_genes = _mostly([bool(FEATURE_ID.match(name) or _SYMBOL.fullmatch(name)) for name in names]) and not _are_numbered(names)
+    are_genes = _mostly(
+        [bool(FEATURE_ID.match(name) or _SYMBOL.fullmatch(name)) for name in names]
+    ) and not _are_numbered(names)
     are_many_counts = units == "counts" and len(names) > LARGEST_PANEL
     return "expression" if are_genes or are_many_counts or _OF_EXPRESSION.search(file_name) else "table"
 
@@ -74,7 +78,9 @@ def describe_expression(candidate: Candidate, matrix: Matrix) -> None:
         is_centred = np.nanmedian(np.abs(np.nanmedian(values, axis=0))) < 0.5
         is_scaled = _SAYS_ZSCORES.search(candidate.path.name) or (is_centred and 0.7 < np.nanstd(values) < 1.5)
         units = "zscore" if is_scaled or np.nanmax(matrix.values) > LARGEST_LOG2 else "log2"
-        section.ask(f'Some values are negative. Are they "log2" values or a "zscore"? They look like {UNIT_NAMES[units]}.')
+        section.ask(
+            f'Some values are negative. Are they "log2" values or a "zscore"? They look like {UNIT_NAMES[units]}.'
+        )
     if units != "discrete":  # which the first rows of sparse counts may seem to be
         section.settings["units"] = units
 

@@ -22,12 +22,12 @@ from fusion_platform.sources.labels.reading import Labelled, Labels
 from fusion_platform.sources.listing import walk
 from fusion_platform.sources.tabular.tables import find_column, numbered
 from fusion_platform.study.fields import can_be_typed
-from fusion_platform.study.loading import recorded_keys
+from fusion_platform.study.loading import load_study, recorded_keys
 from fusion_platform.workflows.drafting import file_sets
 from fusion_platform.workflows.drafting.candidates import Candidate
 from fusion_platform.workflows.drafting.label_choice import ChosenLabels, choose_labels
 from fusion_platform.workflows.drafting.meeting import joined, leave_out_unwise, meet
-from fusion_platform.workflows.drafting.sections import QUESTION, Section, comment
+from fusion_platform.workflows.drafting.sections import Section, comment
 from fusion_platform.workflows.drafting.table_kinds import candidate_of
 from fusion_platform.workflows.drafting.tables import Table, keys_of, open_table, table_paths
 
@@ -45,6 +45,7 @@ _PREFACE = (
 class Draft:
     folder: Path
     key: str
+    is_synthetic: bool
     labels: Section = field(default_factory=lambda: Section({}))
     modalities: dict[str, Section] = field(default_factory=dict)
     evaluation: Section = field(default_factory=lambda: Section({}))
@@ -64,7 +65,7 @@ class Draft:
         return "\n\n".join(parts) + "\n"
 
     def _sections(self) -> dict[str | None, Section]:
-        top = Section({"cancer_type": self.key})
+        top = Section({"cancer_type": self.key} | ({"synthetic": True} if self.is_synthetic else {}))
         if not any(section.is_used for section in self.modalities.values()):
             top.ask("What should the model learn from? A study needs a [modalities.NAME] table, and none is in use.")
         sections: dict[str | None, Section] = {None: top, "labels": self.labels}
@@ -85,8 +86,10 @@ def draft_study(folder: Path) -> Draft:
         raise FusionError(f"{folder} is no folder. Name the folder that holds the labels and the data.")
     if not can_be_typed(folder):
         raise FusionError(f"A study file cannot name {folder}, which has a $, a backslash or an unprintable letter.")
-    draft, files = Draft(folder, _free_key(folder)), walk(folder)
-    draft.unused = {file: "its name has a $, a backslash or an unprintable letter." for file in files if not can_be_typed(file)}
+    draft, files = Draft(folder, _free_key(folder), any(map(_says_synthetic, folder.glob("*.toml")))), walk(folder)
+    draft.unused = {
+        file: "its name has a $, a backslash or an unprintable letter." for file in files if not can_be_typed(file)
+    }
     files = [file for file in files if file not in draft.unused]
     with tempfile.TemporaryDirectory(prefix="fusion-") as scratch:
         candidates, tables = _look_at(draft, files, Path(scratch))
@@ -98,7 +101,7 @@ def draft_study(folder: Path) -> Draft:
             with _or_unused(draft, table.path, table.head, table.narrow):
                 if candidate := candidate_of(table, chosen):
                     candidates.append(candidate)
-                else:
+                elif not is_sheet(table.path):
                     draft.unused[table.path] = "it holds no measurements of samples."
         draft.labels = chosen.section
         named = dict(zip(numbered((_name_of(one, folder) for one in candidates), "_"), candidates, strict=True))
@@ -125,7 +128,9 @@ def _look_at(draft: Draft, files: list[Path], scratch: Path) -> tuple[list[Candi
     known = {*paths, *archives}
     for file in (file for file in rest if file not in known and not is_sheet(file) and file.suffix != ".toml"):
         if file.parent not in known:
-            draft.unused[file] = f"files that end in {file.suffix or 'nothing'} are not read, or too few to be a modality."
+            draft.unused[file] = (
+                f"files that end in {file.suffix or 'nothing'} are not read, or too few to be a modality."
+            )
     draft.unused |= dict.fromkeys(paths[MOST_TABLES:] + archives[MOST_ARCHIVES:], "there are too many to look into.")
     for archive in archives[:MOST_ARCHIVES]:
         with _or_unused(draft, archive):
@@ -170,7 +175,9 @@ def _describe_cohort(draft: Draft, chosen: ChosenLabels, used: dict[str, Candida
     labels, samples = chosen.labels, chosen.labels.rows
     counts = Counter(row.label for row in samples if row.number is None)
     classes = f": {', '.join(f'{name} {count:,}' for name, count in counts.most_common(12))}" * bool(counts)
-    draft.labels.notes.append(f"{len(samples):,} labels of {len({row.patient_id for row in samples}):,} patients{classes}.")
+    draft.labels.notes.append(
+        f"{len(samples):,} labels of {len({row.patient_id for row in samples}):,} patients{classes}."
+    )
     if not used or any(one.has_more for one in used.values()):
         return
     with suppress(FusionError):  # each modality has asked about its own
@@ -219,6 +226,13 @@ def _free_key(folder: Path) -> str:
     name, taken = re.sub(r"[^a-z0-9]+", "-", _ascii(folder.name).lower())[:56].strip("-") or "study", recorded_keys()
     keys = (name, *(f"{name}-{number}" for number in range(2, len(taken) + 2)))
     return next(key for key in keys if key not in taken)
+
+
+def _says_synthetic(study_file: Path) -> bool:
+    try:
+        return load_study(study_file).study.synthetic
+    except FusionError:
+        return False
 
 
 def _name_of(candidate: Candidate, folder: Path) -> str:

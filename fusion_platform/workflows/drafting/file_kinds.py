@@ -84,7 +84,9 @@ def _of_dicom(path: Path) -> Sort | None:
     import pydicom
 
     try:
-        modality = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=["Modality"]).get("Modality")
+        modality = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=["Modality"]).get(
+            "Modality"
+        )
     except Exception:  # pydicom's errors have no common class
         return None
     if modality == "SM":

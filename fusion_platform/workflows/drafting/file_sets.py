@@ -15,6 +15,7 @@ from fusion_platform.core.items import Item
 from fusion_platform.sources.identity.sheets import is_sheet, sheets_of
 from fusion_platform.sources.listing import list_files, matches, walk
 from fusion_platform.sources.omics.assay_files import read_assays
+from fusion_platform.sources.omics.count_files import _items as items_of
 from fusion_platform.sources.omics.count_files import read_count_files
 from fusion_platform.study.source import SourceSpec
 from fusion_platform.workflows.drafting.candidates import Candidate, describe_expression
@@ -79,7 +80,7 @@ def candidates_of_archive(archive: Path, scratch: Path) -> list[Candidate]:
                 for name, facts in sheets.items()
                 if "source_id" in facts and name.lower().endswith(suffixes) and matches(Path(name).name, pattern)
             ]
-            candidate.section.notes[0] = f"An archive of {one.sort.words}, by its first {len(one.files):,}."
+            candidate.section.notes[0] = f"An archive of {one.sort.words}, of which {len(one.files):,} were unpacked."
             candidate = replace(candidate, items=listed or candidate.items, has_more=not listed)
         found.append(candidate)
     return found
@@ -135,7 +136,9 @@ def _choose_pattern(section: Section, found: FileSet, root: Path, files: list[Pa
         section.settings["pattern"] = best
     if caught[best]:
         example = next(name for name in others if matches(name, best))
-        section.ask(f"Can these files have a folder of their own? {caught[best]:,} others, such as {example}, are taken too.")
+        section.ask(
+            f"Can these files have a folder of their own? {caught[best]:,} others, such as {example}, are taken too."
+        )
 
 
 def _read_some(candidate: Candidate, sort: Sort, scratch: Path) -> None:

@@ -19,7 +19,7 @@ from fusion_platform.sources.tabular.text_files import is_compressed, lines_of
 MOST_CHARACTERS = 6_000_000
 MOST_CELLS = 1_000_000
 MOST_UNPACKED_BYTES = 64 * 2**20
-MOST_UNPACKED_FILES = 2000
+MOST_UNPACKED_FILES = 3000
 _FEWEST_ROWS = 20
 _USUAL_EXPANSION = 10
 

@@ -12,7 +12,7 @@ from fusion_platform.sources.clinical.amounts import are_amounts
 from fusion_platform.sources.clinical.personal_data import what_identifies
 from fusion_platform.sources.labels import rules, survival
 from fusion_platform.sources.labels.covariates import BATCH_COLUMNS, SITE_COLUMNS
-from fusion_platform.sources.labels.outcome_names import KIN_OF_RULE, OUTCOME, words_of
+from fusion_platform.sources.labels.outcome_names import KIN_OF_RULE, OUTCOME
 from fusion_platform.sources.labels.reading import Labels, read_labels
 from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
@@ -70,7 +70,9 @@ def choose_labels(tables: list[Table], met: dict[int, int]) -> ChosenLabels:
         listed = "; ".join(f"{other.words} in {other.table.path.name}" for other in rivals[:_OTHERS_SHOWN])
         section.ask(f"Is {best.words} what the study predicts?" + f" It could also be {listed}." * bool(rivals))
     if "time_unit" in best.settings:
-        section.ask('Are the times in "days", "months" or "years"? The heading does not say, so this goes by their size.')
+        section.ask(
+            'Are the times in "days", "months" or "years"? The heading does not say, so this goes by their size.'
+        )
     try:
         return ChosenLabels(section, best.table, best.read())
     except FusionError as error:
@@ -79,8 +81,7 @@ def choose_labels(tables: list[Table], met: dict[int, int]) -> ChosenLabels:
 
 
 def is_named_like_a_label(heading: str) -> bool:
-    by_word = plain(heading) in _LIKE_A_LABEL or "diagnosis" in words_of(heading)[-1:] and "at" not in words_of(heading)
-    return by_word or OUTCOME.is_in(heading) or KIN_OF_RULE["project"].is_in(heading)
+    return plain(heading) in _LIKE_A_LABEL or OUTCOME.is_in(heading) or KIN_OF_RULE["project"].is_in(heading)
 
 
 def _options(table: Table) -> Iterator[Option]:
@@ -98,12 +99,16 @@ def _options(table: Table) -> Iterator[Option]:
             yield Option(table, HEADED_LABEL, {"outcome": "continuous", "column": name}, f"the amount {name!r}")
         elif is_label:
             yield Option(table, HEADED_LABEL, {"column": name}, f"the column {name!r}")
-        elif rule := {**dict.fromkeys(rules.STAGE_COLUMNS, "stage"), **dict.fromkeys(rules.GRADE_COLUMNS, "grade")}.get(plain(name)):
+        elif rule := {**dict.fromkeys(rules.STAGE_COLUMNS, "stage"), **dict.fromkeys(rules.GRADE_COLUMNS, "grade")}.get(
+            plain(name)
+        ):
             yield Option(table, STAGE_OR_GRADE, {"rule": rule, "column": name}, f"the {rule} in {name!r}")
         elif count <= min(_MOST_CLASSES, cells.count() / 2) and not what_identifies(cells, rows["patient_id"]):
             rank = NAMED_LIKE_ONE if is_named_like_a_label(name) else ANY_CATEGORY
             if rank == NAMED_LIKE_ONE or len(table.header) <= 2 * _MOST_CLASSES or not are_amounts(cells):
-                yield Option(table, rank, {"column": name}, f"the column {name!r} ({some_of(set(cells.drop_nulls()), 4)})")
+                yield Option(
+                    table, rank, {"column": name}, f"the column {name!r} ({some_of(set(cells.drop_nulls()), 4)})"
+                )
 
 
 def _survival(table: Table, rows: pl.DataFrame) -> Option | None:

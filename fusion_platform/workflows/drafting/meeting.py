@@ -58,7 +58,9 @@ def meet(candidate: Candidate, chosen: ChosenLabels, sheets: list[Path]) -> Meet
     return found
 
 
-def joined(labels: Labels, candidates: dict[str, Candidate], by_patient: bool = False, sheet: Path | None = None) -> Joined:
+def joined(
+    labels: Labels, candidates: dict[str, Candidate], by_patient: bool = False, sheet: Path | None = None
+) -> Joined:
     offers = {name: one.offer(sheet or one.section.settings.get("sheet")) for name, one in candidates.items()}
     return join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal)
 
@@ -78,7 +80,9 @@ def leave_out_unwise(meetings: list[Meeting]) -> None:
         question = f"Where is this data for the patients of {names}? Without theirs, merely having it tells the class."
         section.leave_out(question) if len(lacking) < len(used) else section.ask(question)
     kept: list[Meeting] = []
-    for one in sorted(used, key=lambda one: (-len(one.samples), one.candidate.section.settings.get("units") != "counts")):
+    for one in sorted(
+        used, key=lambda one: (-len(one.samples), one.candidate.section.settings.get("units") != "counts")
+    ):
         if one.candidate.section.is_used:
             if twin := next((other for other in kept if _shares_genes(one.candidate, other.candidate)), None):
                 one.candidate.section.leave_out(_about_twin(one, twin))
@@ -94,7 +98,7 @@ def _about_twin(one: Meeting, twin: Meeting) -> str:
     name = twin.candidate.path.name
     if one.patients & twin.patients:
         return f"Is this better than {name}, which has the same genes of the same patients? One of them is enough."
-    return f"{name} has the same genes of other patients. Should the two be one file, or is this an [external.NAME] cohort?"
+    return f"{name} has these genes of other patients. Should they be one file, or is this an [external.NAME] cohort?"
 
 
 def _how(candidate: Candidate, found: Joined, sheet: Path | None) -> str:

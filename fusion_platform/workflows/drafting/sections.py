@@ -44,7 +44,9 @@ class Section:
         own = [*([f"[{heading}]"] if heading else []), *_settings(self.settings, beside)]
         asked = []
         for question in self.questions:
-            asked += comment(f"{QUESTION} {question.text}") + [f"# {line}" for line in _settings(question.answer, beside)]
+            asked += comment(f"{QUESTION} {question.text}") + [
+                f"# {line}" for line in _settings(question.answer, beside)
+            ]
         if self.is_used:
             return "\n".join(lines + own + asked)
         return "\n".join(lines + asked + [f"# {line}" for line in own])

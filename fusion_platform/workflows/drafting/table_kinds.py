@@ -13,6 +13,7 @@ from fusion_platform.core.matrix import Matrix
 from fusion_platform.modalities.clinical.columns import MOST_BY_DEFAULT, choose_variables
 from fusion_platform.sources.clinical.amounts import are_amounts
 from fusion_platform.sources.clinical.reading import read_clinical
+from fusion_platform.sources.identity.sheets import is_sheet
 from fusion_platform.sources.labels.outcome_names import words_of
 from fusion_platform.sources.omics.feature_rows import read_rows
 from fusion_platform.sources.omics.matrices import read_columns, read_omics
@@ -23,6 +24,7 @@ from fusion_platform.sources.tabular.headings import DESCRIPTION_COLUMNS, ID_COL
 from fusion_platform.study.kinds.clinic import ClinicalSpec
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.workflows.drafting.candidates import Candidate, describe_expression, kind_of
+from fusion_platform.workflows.drafting.file_sets import FEWEST_FILES
 from fusion_platform.workflows.drafting.label_choice import ChosenLabels, is_named_like_a_label
 from fusion_platform.workflows.drafting.sections import Section
 from fusion_platform.workflows.drafting.tables import Table, keys_of
@@ -35,11 +37,17 @@ _LARGEST_READ_WHOLE = 64 * 2**20
 def candidate_of(table: Table, chosen: ChosenLabels) -> Candidate | None:
     """None for a table that holds nothing to learn from, such as a sheet or the folds."""
     rows = table.rows
+    if is_sheet(table.path):
+        return None
     if table.is_annotated:
         return _annotated(table)
     if rows is None:
         return _matrix(table, chosen)
-    others = [cells for cells in rows.head(500) if cells.name not in ID_COLUMNS and plain(cells.name) not in DESCRIPTION_COLUMNS]
+    others = [
+        cells
+        for cells in rows.head(500)
+        if cells.name not in ID_COLUMNS and plain(cells.name) not in DESCRIPTION_COLUMNS
+    ]
     if scores := _scores(table, chosen):
         return scores
     amounts = sum(are_amounts(cells) for cells in others)
@@ -70,6 +78,8 @@ def _matrix(table: Table, chosen: ChosenLabels) -> Candidate | None:
     belongs_in_columns = table.rows is None and (in_columns or len(across & labelled) > len(across) / 2)
     if belongs_in_columns != in_columns:
         matrix = read_omics(files, samples_in="columns" if belongs_in_columns else "rows")
+    if len(matrix.items) < FEWEST_FILES:
+        return None
     candidate = _of_values(table, matrix)
     settings = candidate.section.settings
     if table.cells.width and (table.id_settings or table.rows is None):  # no heading says how it lies
@@ -89,7 +99,9 @@ def _of_values(table: Table, matrix: Matrix) -> Candidate:
     if candidate.kind == "expression":
         describe_expression(candidate, matrix)
     elif candidate.kind == "table":
-        section.notes.append('Its numbers are used as they come. If they are of genes\' expression, set kind = "expression".')
+        section.notes.append(
+            'Its numbers are used as they come. If they are of genes\' expression, set kind = "expression".'
+        )
     return candidate
 
 
@@ -110,7 +122,11 @@ def _clinical(table: Table, chosen: ChosenLabels) -> Candidate | None:
     names = [name for name in rows.columns if name not in ID_COLUMNS]
     is_wide = len(names) > MOST_BY_DEFAULT
     unwanted = [n for n in names if is_named_like_a_label(n) or (is_wide and not _USUAL_VARIABLES.fullmatch(plain(n)))]
-    unwanted += [name for name in names if table.is_sheet and rows[name].drop_nulls().is_unique().all() and not are_amounts(rows[name])]
+    unwanted += [
+        name
+        for name in names
+        if table.is_sheet and rows[name].drop_nulls().is_unique().all() and not are_amounts(rows[name])
+    ]
     spec = ClinicalSpec(kind="clinical", path=table.path, exclude=tuple(unwanted))
     if chosen.table:
         spec.note_labels(LabelsSpec(**chosen.section.settings), None)
@@ -133,4 +149,6 @@ def _clinical(table: Table, chosen: ChosenLabels) -> Candidate | None:
 
 def _items(rows: pl.DataFrame) -> list[Item]:
     ids = rows.drop_nulls("patient_id").select(ID_COLUMNS).iter_rows()
-    return [Item(sample or patient, sample or patient, None if sample == patient else patient) for sample, patient in ids]
+    return [
+        Item(sample or patient, sample or patient, None if sample == patient else patient) for sample, patient in ids
+    ]

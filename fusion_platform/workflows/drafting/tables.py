@@ -100,7 +100,11 @@ def open_table(path: Path, scratch: Path) -> Table:
         return table
     if len(header) > _WIDE:
         ends = {*range(_FIRST_COLUMNS), *range(len(header) - _LAST_COLUMNS, len(header))}
-        outcomes = {index for index, name in enumerate(header) if not name.isupper() and name[-1:].isalpha() and OUTCOME.is_all_of(name)}
+        outcomes = {
+            index
+            for index, name in enumerate(header)
+            if not name.isupper() and name[-1:].isalpha() and OUTCOME.is_all_of(name)
+        }
         table.narrow = some_columns_of(head, sorted(ends | outcomes), scratch)
     cells = read_table(table.narrow)
     table.cells = pl.DataFrame(map(as_text, cells)) if is_parquet(table.narrow) else cells
