@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +49,10 @@ def study_of(settings: Mapping[str, Any]) -> Iterator[StudyFile]:
         for place in sorted(frames, key=lambda place: "labels" not in place):  # a matrix is turned by their ids
             files.write(place, frames[place])
         study_file = load_dictionary(document, {_FOLDER: str(folder)})
-        used = set(paths_in(study_file.study.model_dump()))
-        if stray := [place for place in frames if files.paths[place] not in used]:
+        validated = study_file.study.model_dump()
+        if stray := [place for place in frames if not any(paths_in(_at(validated, place)))]:
             raise FusionError(f"{'.'.join(stray[0])} takes no frame. Only a key that takes a path does.")
-        yield study_file
+        yield replace(study_file, text=naming_frames(study_file.text))
 
 
 def has_frames(study_file: StudyFile) -> bool:
@@ -94,7 +94,6 @@ class _FrameFiles:
 
     folder: Path
     document: dict[str, Any]
-    paths: dict[Place, Path] = field(default_factory=dict)
 
     def write(self, place: Place, frame: Any) -> None:
         name = ".".join(place).removesuffix(".path")
@@ -107,13 +106,13 @@ class _FrameFiles:
         # Equal frames are one file, since a modality takes more care where its table is also that of the labels.
         by_content = self.folder / sha256(written)[:32]
         by_content.mkdir(exist_ok=True)
-        self.paths[place] = path = written.replace(next(by_content.iterdir(), by_content / written.name))
-        self._at(place[:-1])[place[-1]] = f"${_FOLDER}/{path.relative_to(self.folder)}"
+        path = written.replace(next(by_content.iterdir(), by_content / written.name))
+        _at(self.document, place[:-1])[place[-1]] = f"${_FOLDER}/{path.relative_to(self.folder)}"
 
     def _written(self, place: Place, frame: Any, stem: Path) -> Path:
         cohort, within = (place[:2], place[2:]) if place[0] == "external" else ((), place)
         is_data = within[:1] == ("modalities",) and within[2:] in ((), ("path",))
-        kind = self._at((*within[:2], "kind")) if is_data else None
+        kind = _at(self.document, (*within[:2], "kind")) if is_data else None
         is_labels = within in (("labels",), ("labels", "path"))
         if is_anndata(frame):
             if is_labels or (is_data and kind != "scores"):
@@ -127,7 +126,7 @@ class _FrameFiles:
 
     def _labelled(self, cohort: Place) -> frozenset[str]:
         """The ids in a cohort's labels. None where they cannot be read, which the run will report."""
-        given = self._at((*cohort, "labels"))
+        given = _at(self.document, (*cohort, "labels"))
         spec = given if isinstance(given, dict) else {"path": given}
         path, *reading = (spec.get(key) for key in ("path", "worksheet", "sample_column", "patient_column"))
         with suppress(FusionError, OSError, TypeError, ValueError):
@@ -136,11 +135,11 @@ class _FrameFiles:
             return frozenset(id_key(name) for column in ID_COLUMNS for name in rows[column].drop_nulls())
         return frozenset()
 
-    def _at(self, place: Place) -> Any:
-        value: Any = self.document
-        for key in place:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+
+def _at(value: Any, place: Place) -> Any:
+    for key in place:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def _id_headings_in(section: dict[str, Any]) -> frozenset[str]:

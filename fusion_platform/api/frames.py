@@ -66,8 +66,7 @@ def write_anndata(data: Any, stem: Path) -> Path:
 
     check_count("it", data.n_obs * data.n_vars, MAX_MATRIX_VALUES, "values")
     data, path = data.to_memory() if data.isbacked else data, stem.with_name(f"{stem.name}.h5ad")
-    # AnnData cannot write pandas' own type for text. Its warnings are about repeated names, which the reader judges.
-    with pd.option_context("future.infer_string", False), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):  # about repeated names, which the reader judges
         plain_data = anndata.AnnData(data.X, _as_categories(data.obs), _as_categories(data.var), layers=data.layers)
         plain_data.write_h5ad(path)
     return path
@@ -120,6 +119,10 @@ def _as_text(cells: pd.Series) -> list[str | None]:
 
 
 def _as_categories(frame: pd.DataFrame) -> pd.DataFrame:
-    columns = {str(name): pl.Series(_as_array(cells)) for name, cells in frame.items()}
-    text = {name: pd.Categorical(as_text(cells).to_list()) for name, cells in columns.items()}
-    return pd.DataFrame(text, pd.Index(list(map(str, frame.index)), dtype=object))
+    """Of Python's strings, since AnnData cannot write pandas' own type for text."""
+    texts = {str(name): as_text(pl.Series(_as_array(cells))) for name, cells in frame.items()}
+    columns = {
+        name: pd.Categorical(text.to_list(), pd.Index(text.drop_nulls().unique().sort().to_list(), dtype=object))
+        for name, text in texts.items()
+    }
+    return pd.DataFrame(columns, pd.Index(list(map(str, frame.index)), dtype=object))

@@ -1,5 +1,6 @@
 """The one way in which a whole study is run, whoever asks."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,9 @@ from fusion_platform.workflows import freshness
 ORPHANED = "Its process ended before it finished."
 LAUNCH_TAG = "fusion/study"
 """Marks the runs that are stages of one launch."""
+
+# Inside a running event loop, such as a notebook's, Dagster skips the clean-up of a loop that our assets never use.
+warnings.filterwarnings("ignore", r"coroutine '\w+\.shutdown_asyncgens' was never awaited", module="dagster")
 
 
 def launch(study_file: StudyFile, instance: dg.DagsterInstance, say: Callable[[str], object]) -> None:
