@@ -201,7 +201,7 @@ def test_users_names_stay_text(lab):
     assert set(draft) == {"cancer_type", "labels", "modalities", "evaluation"}
     assert draft["labels"]["column"] == f"subtype {odd}"
     assert "$HOME.csv, line\\n[gdc].csv: its name has a $" in lab.text
-    assert "# broken.csv: it " in lab.text
+    assert "# broken.csv: the file " in lab.text
     assert lab.samples() == {"expression": 24}
 
 

@@ -35,8 +35,8 @@ class Candidate:
     files: list[SourceFile] = field(default_factory=list)
     has_more: bool = False
     """Its source is large, and holds more samples than the `items` that were read."""
-    genes: frozenset[str] = frozenset()
-    """Some of those whose expression it holds."""
+    features: frozenset[str] = frozenset()
+    """Some of its own, with one spelling for each gene."""
 
     @property
     def kind(self) -> str:
@@ -70,7 +70,7 @@ def kind_of(matrix: Matrix, file_name: str) -> str:
 def describe_expression(candidate: Candidate, matrix: Matrix) -> None:
     """Give the candidate its genes and units. Values with negatives get the likelier units, and a question."""
     section, units = candidate.section, _inferred_units(matrix)
-    candidate.genes = frozenset(genes_of(matrix.features.tolist()))
+    candidate.features = frozenset(genes_of(matrix.features.tolist()))
     if units:
         section.notes.append(f"Its values look like {UNIT_NAMES[units]}.")
     else:

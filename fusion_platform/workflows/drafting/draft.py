@@ -15,7 +15,8 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key, sets_by_key
 from fusion_platform.core.progress import track
 from fusion_platform.sources.archives import is_archive
-from fusion_platform.sources.identity.barcodes import id_key
+from fusion_platform.sources.identity.barcodes import id_key, is_tumour, sample_type_in
+from fusion_platform.sources.identity.joining import Joined
 from fusion_platform.sources.identity.sheets import is_sheet
 from fusion_platform.sources.labels.folds import read_folds
 from fusion_platform.sources.labels.reading import Labelled, Labels
@@ -152,7 +153,7 @@ def _or_unused(draft: Draft, path: Path, *copies: Path) -> Iterator[None]:
     except (FusionError, OSError, pl.exceptions.PolarsError) as error:
         reason = str(error)
         for name in (*copies, path):
-            reason = reason.replace(str(name), "it")
+            reason = reason.replace(str(name), "the file")
         draft.unused[path] = reason[:400]
 
 
@@ -181,8 +182,8 @@ def _describe_cohort(draft: Draft, chosen: ChosenLabels, used: dict[str, Candida
     if not used or any(one.has_more for one in used.values()):
         return
     with suppress(FusionError):  # each modality has asked about its own
-        samples = joined(labels, used).samples
-        _ask_about_tumours(draft.labels, labels, used)
+        samples = (strict := joined(labels, used)).samples
+        _ask_about_tumours(draft.labels, labels, used, strict)
     patients = sets_by_key((row.label, row.patient_id) for row in samples if row.number is None)
     rare = [name for name, found in patients.items() if len(found) < _FEWEST_OF_A_CLASS]
     if rare and len(patients) - len(rare) > 1:
@@ -191,11 +192,14 @@ def _describe_cohort(draft: Draft, chosen: ChosenLabels, used: dict[str, Candida
     _choose_folds(draft.evaluation, samples, tables)
 
 
-def _ask_about_tumours(section: Section, labels: Labels, used: dict[str, Candidate]) -> None:
-    def with_all(by_patient: bool) -> int:
-        return len(set.intersection(*map(set, joined(labels, used, by_patient).members.values())))
+def _ask_about_tumours(section: Section, labels: Labels, used: dict[str, Candidate], by_sample: Joined) -> None:
+    def with_all(found: Joined) -> int:
+        return len(set.intersection(*map(set, found.members.values())))
 
-    if len(used) > 1 and (wide := with_all(True)) > 1.2 * (strict := with_all(False)):
+    types = {sample_type_in(item.source_id) for one in used.values() for item in one.items}
+    if len(used) < 2 or sum(is_tumour(code) for code in types if code) < 2:
+        return
+    if (wide := with_all(joined(labels, used, by_patient=True))) > 1.2 * (strict := with_all(by_sample)):
         section.ask(
             "May a patient's tumours of different types, such as a primary and a metastasis, stand for one another? "
             f"Then {wide:,} samples have every modality, and not {strict:,}.",

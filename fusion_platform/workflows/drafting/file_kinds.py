@@ -41,8 +41,8 @@ class Sort:
 
     kind: str
     words: str
-    first_feature: str = ""
-    """Tells files of ids and values apart, whose format says no more."""
+    mark: str = ""
+    """Tells sets apart whose format says little: the first id in a file of ids and values, or an image's ending."""
 
 
 def sort_of(path: Path, name: str) -> Sort | None:
@@ -108,4 +108,4 @@ def _of_image(path: Path) -> Sort | None:
             spread = np.ptp(np.asarray(image.convert("RGB")), axis=2).mean()
     except (OSError, ValueError, Image.DecompressionBombError):
         return Sort("slides", "whole-slide images") if is_tiff else None
-    return Sort("radiographs", "grey images") if spread < 2 else Sort("slides", PLAIN_IMAGES)
+    return Sort("radiographs", "grey images") if spread < 2 else Sort("slides", PLAIN_IMAGES, path.suffix.lower())

@@ -8,10 +8,12 @@ from typing import Any
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.grouping import lists_by_key
+from fusion_platform.modalities.clinical.columns import MOST_BY_DEFAULT
 from fusion_platform.sources.clinical.amounts import are_amounts
 from fusion_platform.sources.clinical.personal_data import what_identifies
 from fusion_platform.sources.labels import rules, survival
-from fusion_platform.sources.labels.covariates import BATCH_COLUMNS, SITE_COLUMNS
+from fusion_platform.sources.labels.covariates import BATCH_COLUMNS, SITE_COLUMNS, TYPE_COLUMNS
 from fusion_platform.sources.labels.outcome_names import KIN_OF_RULE, OUTCOME
 from fusion_platform.sources.labels.reading import Labels, read_labels
 from fusion_platform.sources.tabular.cells import plain
@@ -22,12 +24,13 @@ from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.workflows.drafting.sections import Section
 from fusion_platform.workflows.drafting.tables import Table
 
-HEADED_LABEL, NAMED_LIKE_ONE, SURVIVAL, STAGE_OR_GRADE, ANY_CATEGORY = range(5)
+HEADED_LABEL, NAMED_LIKE_ONE, SURVIVAL, OF_THE_CLINIC, ANY_CATEGORY = range(5)
 """How likely a column is the label, from most to least."""
 _MOST_CLASSES = 10
-_OTHERS_SHOWN = 8
+_OTHERS_SHOWN = 4
 _LIKE_A_LABEL = {"group", "condition", "phenotype", "diagnosis", "disease", "class", "target", "y"}
 _NEVER = {*ID_COLUMNS, *SITE_COLUMNS, *BATCH_COLUMNS, "fold", "part", "split", "sex", "gender", "race", "ethnicity"}
+_RULE_OF = dict.fromkeys(rules.STAGE_COLUMNS, "stage") | dict.fromkeys(rules.GRADE_COLUMNS, "grade")
 _FILE_OF_LABELS = re.compile(r"label|pheno|annot|meta|sample|outcome|target|class", re.IGNORECASE)
 
 
@@ -67,7 +70,10 @@ def choose_labels(tables: list[Table], met: dict[int, int]) -> ChosenLabels:
     section = Section({"path": best.table.path, **best.table.id_settings, **best.settings})
     rivals = [other for other in others if best.rank != HEADED_LABEL or other.rank == HEADED_LABEL]
     if rivals or best.rank > NAMED_LIKE_ONE:
-        listed = "; ".join(f"{other.words} in {other.table.path.name}" for other in rivals[:_OTHERS_SHOWN])
+        by_table = list(lists_by_key((other.table.path.name, other.words) for other in rivals).items())
+        listed = "; ".join(
+            f"{' or '.join(words[:_OTHERS_SHOWN])} in {name}" for name, words in by_table[:_OTHERS_SHOWN]
+        )
         section.ask(f"Is {best.words} what the study predicts?" + f" It could also be {listed}." * bool(rivals))
     if "time_unit" in best.settings:
         section.ask(
@@ -99,16 +105,16 @@ def _options(table: Table) -> Iterator[Option]:
             yield Option(table, HEADED_LABEL, {"outcome": "continuous", "column": name}, f"the amount {name!r}")
         elif is_label:
             yield Option(table, HEADED_LABEL, {"column": name}, f"the column {name!r}")
-        elif rule := {**dict.fromkeys(rules.STAGE_COLUMNS, "stage"), **dict.fromkeys(rules.GRADE_COLUMNS, "grade")}.get(
-            plain(name)
-        ):
-            yield Option(table, STAGE_OR_GRADE, {"rule": rule, "column": name}, f"the {rule} in {name!r}")
+        elif rule := _RULE_OF.get(plain(name)):
+            yield Option(table, OF_THE_CLINIC, {"rule": rule, "column": name}, f"the {rule} in {name!r}")
         elif count <= min(_MOST_CLASSES, cells.count() / 2) and not what_identifies(cells, rows["patient_id"]):
-            rank = NAMED_LIKE_ONE if is_named_like_a_label(name) else ANY_CATEGORY
-            if rank == NAMED_LIKE_ONE or len(table.header) <= 2 * _MOST_CLASSES or not are_amounts(cells):
-                yield Option(
-                    table, rank, {"column": name}, f"the column {name!r} ({some_of(set(cells.drop_nulls()), 4)})"
-                )
+            # An export of all that is known has a dozen such names, and was not made for one question.
+            is_export, is_named = rows.width > MOST_BY_DEFAULT, is_named_like_a_label(name)
+            is_routine = (is_export and follow_up is not None) or plain(name) in TYPE_COLUMNS
+            rank = ANY_CATEGORY if not is_named else OF_THE_CLINIC if is_routine else NAMED_LIKE_ONE
+            if is_named or not (is_export and are_amounts(cells)):
+                values = some_of(set(cells.drop_nulls()), 4)
+                yield Option(table, rank, {"column": name}, f"the column {name!r} ({values})")
 
 
 def _survival(table: Table, rows: pl.DataFrame) -> Option | None:
@@ -127,4 +133,4 @@ def _survival(table: Table, rows: pl.DataFrame) -> Option | None:
     if not re.search(r"(?i)day|month|year|^(os|dss|dfi|pfi)\.time$", time):
         longest = as_numbers(rows[time]).fill_null(0).to_numpy().max()
         settings["time_unit"] = "days" if longest > 500 else "months" if longest > 30 else "years"
-    return replace(option, settings=option.settings | settings, words=f"survival, by {time!r} and {event!r},")
+    return replace(option, settings=option.settings | settings, words=f"survival ({time!r}, {event!r})")

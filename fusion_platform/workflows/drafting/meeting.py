@@ -66,7 +66,7 @@ def joined(
 
 
 def leave_out_unwise(meetings: list[Meeting]) -> None:
-    """Leave out what would give the label away by being there, and what repeats another modality's genes."""
+    """Leave out what would give the label away by being there, and what repeats another modality."""
     used = [one for one in meetings if one.candidate.section.is_used and one.samples]
     classes = sets_by_key((row.label, row.patient_id) for one in used for row in one.samples if row.number is None)
     classes = {name: patients for name, patients in classes.items() if len(patients) >= _FEWEST_PATIENTS}
@@ -84,21 +84,24 @@ def leave_out_unwise(meetings: list[Meeting]) -> None:
         used, key=lambda one: (-len(one.samples), one.candidate.section.settings.get("units") != "counts")
     ):
         if one.candidate.section.is_used:
-            if twin := next((other for other in kept if _shares_genes(one.candidate, other.candidate)), None):
+            if twin := next((other for other in kept if _repeats(one, other)), None):
                 one.candidate.section.leave_out(_about_twin(one, twin))
             else:
                 kept.append(one)
 
 
-def _shares_genes(one: Candidate, other: Candidate) -> bool:
-    return len(one.genes & other.genes) > min(len(one.genes), len(other.genes)) / 2
+def _repeats(one: Meeting, other: Meeting) -> bool:
+    """Whether they hold the same genes' expression, or the same features of different patients."""
+    ours, theirs = one.candidate, other.candidate
+    is_alike = ours.kind == theirs.kind and (ours.kind == "expression" or not one.patients & other.patients)
+    return is_alike and len(ours.features & theirs.features) > min(len(ours.features), len(theirs.features)) / 2
 
 
 def _about_twin(one: Meeting, twin: Meeting) -> str:
     name = twin.candidate.path.name
     if one.patients & twin.patients:
         return f"Is this better than {name}, which has the same genes of the same patients? One of them is enough."
-    return f"{name} has these genes of other patients. Should they be one file, or is this an [external.NAME] cohort?"
+    return f"{name} has the same of other patients. Should they be one file, or is this an [external.NAME] cohort?"
 
 
 def _how(candidate: Candidate, found: Joined, sheet: Path | None) -> str:

@@ -68,6 +68,6 @@ def _value(value: Any, beside: Path) -> str:
         return f"[{', '.join(_value(item, beside) for item in value)}]"
     if isinstance(value, Path):
         relative = Path(os.path.relpath(value, beside))
-        is_near = relative.parts.count("..") <= _NEAR and not relative.as_posix().startswith("~")
+        is_near = relative.parts.count("..") <= _NEAR and not relative.as_posix().startswith(("~", " "))
         value = (relative if is_near else value).as_posix()
     return tomli_w.dumps({"key": value}).removeprefix("key = ").removesuffix("\n")

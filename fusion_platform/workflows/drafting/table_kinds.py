@@ -21,6 +21,7 @@ from fusion_platform.sources.scores import read_scores
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.headings import DESCRIPTION_COLUMNS, ID_COLUMNS
+from fusion_platform.sources.tabular.tables import find_column
 from fusion_platform.study.kinds.clinic import ClinicalSpec
 from fusion_platform.study.labels import LabelsSpec
 from fusion_platform.workflows.drafting.candidates import Candidate, describe_expression, kind_of
@@ -87,6 +88,8 @@ def _matrix(table: Table, chosen: ChosenLabels) -> Candidate | None:
     if candidate.kind == "table" and not belongs_in_columns:
         settings |= table.id_settings
         candidate.items = read_rows(table.narrow, **table.id_settings).items
+        if find_column(table.cells, "fold") and len(matrix.features) <= MOST_BY_DEFAULT:
+            candidate.section.leave_out("Are these measurements? Beside `fold`, they may be a model's results.")
     candidate.has_more = table.head != table.path and not belongs_in_columns
     return candidate
 
@@ -95,7 +98,7 @@ def _of_values(table: Table, matrix: Matrix) -> Candidate:
     extent = f"{len(matrix.items):,} samples x {len(matrix.features):,} features"
     note = f"A matrix whose first rows hold {extent}." if table.head != table.path else f"A matrix of {extent}."
     section = Section({"kind": kind_of(matrix, table.path.name), "path": table.path}, [note])
-    candidate = Candidate(section, matrix.items)
+    candidate = Candidate(section, matrix.items, features=frozenset(matrix.features.tolist()))
     if candidate.kind == "expression":
         describe_expression(candidate, matrix)
     elif candidate.kind == "table":
