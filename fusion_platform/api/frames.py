@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
 from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.tables import as_text
 
-Frame = pd.DataFrame | pd.Series | pl.DataFrame | pl.LazyFrame | pl.Series
+Frame: TypeAlias = pd.DataFrame | pd.Series | pl.DataFrame | pl.LazyFrame | pl.Series
 IndexHeading = Callable[[str | None, list[str], list[str]], str]
 """The heading for an index of ids, from its name, its values and the frame's other headings."""
 

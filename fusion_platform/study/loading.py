@@ -65,9 +65,9 @@ def check_claim(study_file: StudyFile) -> None:
     # A copied home inherits its original's claims, and those yield to the copy's own study files.
     contested = claim and claim["path"] != str(study_file.path) and not claim.get("inherited")
     if contested and _still_claims(Path(claim["path"]), key):
+        name = "this study" if study_file.path == file_of_dictionary(key) else study_file.path.name
         raise FusionError(
-            f"The key {key!r} belongs to {claim['path']}. Give {study_file.path.name} another cancer_type, "
-            "or remove the other file."
+            f"The key {key!r} belongs to {claim['path']}. Give {name} another cancer_type, or remove the other file."
         )
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -109,6 +111,26 @@ def test_a_dictionary_of_paths_is_kept_for_the_web_ui(tmp_path, monkeypatch, hom
     assert load_recorded("small").study.model_dump() == load_study(path).study.model_dump()
     with pytest.raises(FusionError, match="belongs to"):
         fusion_platform.check(path)
+
+
+def test_a_fault_in_the_data_raises_with_the_result(home):
+    random, ids = np.random.default_rng(0), [f"P{number}" for number in range(90)]
+    labels = pd.DataFrame({"os_months": random.exponential(30, 90).round(1) + 1, "os_event": [1, 1, 0] * 30}, ids)
+    values = pd.DataFrame(random.normal(size=(90, 3)), ids).add_prefix("x").assign(x9=labels["os_months"])
+    study = {
+        "cancer_type": "leak",
+        "labels": {"path": labels[:60], "outcome": "survival"},
+        "modalities": {"data": {"kind": "table", "path": values[:60]}},
+        "external": {"other": {"labels": labels[60:], "modalities": {"data": values[60:]}}},
+        "evaluation": {"folds": 2, "resamples": 20},
+    }
+    with pytest.raises(FusionError, match=r"The audit blocks this model.*x9") as blocked:
+        fusion_platform.run(study)
+    result = blocked.value.result
+    assert result.verdict.startswith("Do not rely on these results")
+    assert result.predictions.filter(model="fused")["risk"].count() == 90
+    tested = result.summary.filter(model="fused").select("tested", "samples").rows()
+    assert tested == [("held out", 60), ("external: other", 30)]
 
 
 def test_the_example_notebook_runs_with_progress_bars(home, monkeypatch):

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from fusion_platform.api.frames import write_anndata
 from fusion_platform.core.errors import FusionError
 from fusion_platform.demo.cohort import generate
 from fusion_platform.pipeline.preview import Preview
@@ -79,6 +80,18 @@ def test_a_clear_folder_raises_no_question(lab):
     assert (lab.questions, lab.samples()) == ("", {"counts": 24})
 
 
+def test_splits_are_folds_and_never_variables(lab):
+    lab.labels()
+    COUNTS.to_csv(lab.file("counts.csv"))
+    lab.table("sets.csv", sample_id=IDS, split=["train", "train", "test"] * 8)
+    for number, (train, held_out) in enumerate([(IDS[:12], IDS[12:]), (IDS[12:], IDS[:12])]):
+        lab.table(f"splits/splits_{number}.csv", train=train, val=held_out)
+        in_train = np.isin(IDS, train)
+        lab.table(f"splits/splits_{number}_bool.csv", id=IDS, train=in_train, val=~in_train)
+    assert lab.draft()["evaluation"] == {"folds": "My Lab/splits"}
+    assert lab.samples() == {"counts": 24}
+
+
 def test_each_matrix_gets_its_kind_and_units(lab):
     lab.labels()
     normal = pd.DataFrame(RANDOM.normal(size=(24, 30)), IDS)
@@ -124,6 +137,17 @@ def test_survival_and_a_clinical_table(lab):
     assert lab.samples() == {"clinical": 24}
 
 
+def test_one_table_may_hold_everything(lab):
+    lab.table("all.csv", id=IDS, diagnosis=CLASSES, radius=RANDOM.random(24), texture=RANDOM.random(24))
+    assert lab.draft()["modalities"]["all"]["columns"] == ["radius", "texture"]
+    assert lab.samples() == {"all": 24}
+    table = np.log2(COUNTS + 1).T.assign(os_days=RANDOM.integers(30, 3000, 24), os_event=[1, 0, 1] * 8)
+    table.to_csv(lab.file("all.csv"), index_label="sample_id")
+    draft = lab.draft()
+    assert (draft["labels"]["time_column"], draft["modalities"]["all"]["units"]) == ("os_days", "log2")
+    assert lab.samples() == {"all": 24}
+
+
 def test_files_by_sample_beside_the_labels_and_through_a_sheet(lab):
     lab.labels()
     for number, name in enumerate(IDS):
@@ -153,9 +177,7 @@ def test_an_archive_of_salmon_folders(lab, tmp_path):
     assert lab.samples() == {"rna": 24}
 
 
-def test_one_h5ad_file_is_labels_and_data(lab, tmp_path):
-    from fusion_platform.api.frames import write_anndata
-
+def test_one_h5ad_file_is_labels_and_data(lab):
     write_anndata(anndata.AnnData(COUNTS.T, pd.DataFrame({"subtype": CLASSES}, IDS)), lab.file("bulk"))
     assert lab.draft()["labels"] == {"path": "My Lab/bulk.h5ad", "column": "subtype"}
     assert lab.samples() == {"bulk": 24}
@@ -176,7 +198,7 @@ def test_what_would_mislead_is_a_question_and_not_in_use(lab):
     COUNTS.to_csv(lab.file("counts.csv"))
     (COUNTS / COUNTS.sum() * 1e6).to_csv(lab.file("a_tpm.csv"))
     COUNTS[IDS[::2]].rename("protein {}".format).to_csv(lab.file("proteins.csv"))
-    lab.table("their_model.csv", sample_id=IDS, ductal=0.3, lobular=0.7, lobulra=0)
+    lab.table("their_model.csv", sample_id=IDS, ductal=0.3, lobular=0.7)
     draft = lab.draft()
     assert (list(draft["modalities"]), draft["labels"]["classes"]) == (["counts"], ["ductal", "lobular"])
     for words in ("Is lobulra a slip", "better than counts.csv", "for the patients of lobular", "never trained on"):

@@ -4,7 +4,7 @@ import re
 import tempfile
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,6 +97,11 @@ def draft_study(folder: Path) -> Draft:
         if not (candidates or tables):
             held = f" It holds {some_of(draft._unused_in_words(), 3)}" if draft.unused else ""
             raise FusionError(f"{folder} holds no table, slide or other data that a study reads.{held}")
+        folds = _sources_of_folds(tables)
+        draft.unused |= {
+            table.path.parent: "its splits are no folds of this cohort." for table in tables if table.is_split
+        }
+        tables = [table for table in tables if not table.is_split]
         chosen = choose_labels(tables, _find_ids(tables, candidates))
         for table in track(tables, len(tables), "Reading tables"):
             with _or_unused(draft, table.path, table.head, table.narrow):
@@ -104,13 +109,15 @@ def draft_study(folder: Path) -> Draft:
                     candidates.append(candidate)
                 elif not is_sheet(table.path):
                     draft.unused[table.path] = "it holds no measurements of samples."
+        if [one.kind for one in candidates] == ["clinical"]:  # there is nothing else to learn from
+            candidates[0].section.is_used = True
         draft.labels = chosen.section
         named = dict(zip(numbered((_name_of(one, folder) for one in candidates), "_"), candidates, strict=True))
         draft.modalities = {name: candidate.section for name, candidate in named.items()}
         if chosen.labels:
             sheets = [table.path for table in tables if table.is_sheet] + list(filter(is_sheet, files))
             leave_out_unwise([meet(candidate, chosen, sheets[:MOST_ARCHIVES]) for candidate in candidates])
-            _describe_cohort(draft, chosen, {name: one for name, one in named.items() if one.section.is_used}, tables)
+            _describe_cohort(draft, chosen, {name: one for name, one in named.items() if one.section.is_used}, folds)
     for section in draft._sections().values():
         for value in [*section.settings.values(), *(v for one in section.questions for v in one.answer.values())]:
             if isinstance(value, Path):
@@ -171,7 +178,7 @@ def _find_ids(tables: list[Table], candidates: list[Candidate]) -> dict[int, int
     return {number: sum(sources[name] > 1 for name in ids) or alone[number] for number, ids in enumerate(own)}
 
 
-def _describe_cohort(draft: Draft, chosen: ChosenLabels, used: dict[str, Candidate], tables: list[Table]) -> None:
+def _describe_cohort(draft: Draft, chosen: ChosenLabels, used: dict[str, Candidate], folds: list[Path]) -> None:
     assert chosen.labels
     labels, samples = chosen.labels, chosen.labels.rows
     counts = Counter(row.label for row in samples if row.number is None)
@@ -189,7 +196,7 @@ def _describe_cohort(draft: Draft, chosen: ChosenLabels, used: dict[str, Candida
     if rare and len(patients) - len(rare) > 1:
         draft.labels.settings["classes"] = [name for name in labels.classes if name in patients and name not in rare]
         draft.labels.ask(f"Is {some_of(rare)} a slip? Too few patients with data have it, so `classes` leaves it out.")
-    _choose_folds(draft.evaluation, samples, tables)
+    _choose_folds(draft.evaluation, samples, folds)
 
 
 def _ask_about_tumours(section: Section, labels: Labels, used: dict[str, Candidate], by_sample: Joined) -> None:
@@ -207,19 +214,25 @@ def _ask_about_tumours(section: Section, labels: Labels, used: dict[str, Candida
         )
 
 
-def _choose_folds(section: Section, samples: list[Labelled], tables: Iterable[Table]) -> None:
+def _sources_of_folds(tables: list[Table]) -> list[Path]:
+    """The tables that have a column `fold`, and the folders of splits."""
+    given = [table.path for table in tables if find_column(table.cells, "fold")]
+    return given + list(dict.fromkeys(table.path.parent for table in tables if table.is_split))
+
+
+def _choose_folds(section: Section, samples: list[Labelled], sources: list[Path]) -> None:
     patients = {id_key(row.patient_id) for row in samples}
-    for table in (table for table in tables if table.rows is not None and find_column(table.rows, "fold")):
+    for path in sources:
         with suppress(FusionError):
-            folds = read_folds(table.path, samples)
+            folds = read_folds(path, samples)
             placed = len(patients & folds.keys())
-            share = f"{table.path.name} gives {placed:,} of the {len(patients):,} patients a fold"
+            share = f"{path.name} gives {placed:,} of the {len(patients):,} patients a fold"
             if placed >= 0.9 * len(patients) and len(set(folds.values())) > 1:
-                section.settings["folds"] = table.path
+                section.settings["folds"] = path
                 section.notes.append(f"{share}." + " The rest are left out." * (placed < len(patients)))
                 return
             if placed:
-                section.ask(f"Should its folds be used? {share}, and the rest would be left out.", folds=table.path)
+                section.ask(f"Should its folds be used? {share}, and the rest would be left out.", folds=path)
     if len(patients) < _SMALL_COHORT and not section.questions:
         section.settings["folds"] = max(2, min(5, len(patients) // 4))
         section.notes.append(f"Fewer than the usual 10 folds, for {len(patients)} patients.")

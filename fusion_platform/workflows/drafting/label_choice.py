@@ -21,6 +21,7 @@ from fusion_platform.sources.tabular.headings import ID_COLUMNS
 from fusion_platform.sources.tabular.number_formats import as_numbers
 from fusion_platform.sources.tabular.tables import find_column
 from fusion_platform.study.labels import LabelsSpec
+from fusion_platform.study.source import SourceSpec
 from fusion_platform.workflows.drafting.sections import Section
 from fusion_platform.workflows.drafting.tables import Table
 
@@ -29,7 +30,8 @@ HEADED_LABEL, NAMED_LIKE_ONE, SURVIVAL, OF_THE_CLINIC, ANY_CATEGORY = range(5)
 _MOST_CLASSES = 10
 _OTHERS_SHOWN = 4
 _LIKE_A_LABEL = {"group", "condition", "phenotype", "diagnosis", "disease", "class", "target", "y"}
-_NEVER = {*ID_COLUMNS, *SITE_COLUMNS, *BATCH_COLUMNS, "fold", "part", "split", "sex", "gender", "race", "ethnicity"}
+OF_SPLITS = ("fold", "part", "split", "set")
+_NEVER = {*ID_COLUMNS, *SITE_COLUMNS, *BATCH_COLUMNS, *OF_SPLITS, "sex", "gender", "race", "ethnicity"}
 _RULE_OF = dict.fromkeys(rules.STAGE_COLUMNS, "stage") | dict.fromkeys(rules.GRADE_COLUMNS, "grade")
 _FILE_OF_LABELS = re.compile(r"label|pheno|annot|meta|sample|outcome|target|class", re.IGNORECASE)
 
@@ -51,6 +53,13 @@ class ChosenLabels:
     table: Table | None = None
     labels: Labels | None = None
     """None if they cannot be read until a question is answered."""
+
+    def spec_of(self, **settings: Any) -> Any:
+        """A modality's settings, which know what the labels read, as they do in a study."""
+        spec = SourceSpec.kinds[settings["kind"]](**settings)
+        if self.table:
+            spec.note_labels(LabelsSpec(**self.section.settings), None)
+        return spec
 
 
 def choose_labels(tables: list[Table], met: dict[int, int]) -> ChosenLabels:

@@ -120,7 +120,7 @@ def _why_apart(candidate: Candidate, chosen: ChosenLabels) -> str:
     assert chosen.labels and chosen.table
     own = [item.source_id for item in candidate.items]
     theirs = [row.sample_id or row.patient_id for row in chosen.labels.rows]
-    column = column_of(chosen.table.cells, keys_of(list(own)))
+    column = column_of(chosen.table.cells, keys_of(own))
     hint = f" The labels' column {column!r} seems to hold them: head a copy of it `file`." if column else ""
     return (
         f"Whose data is this? Its ids ({some_of(own[:3])}) meet none of the labels' ({some_of(theirs[:3])}). "

@@ -1,8 +1,10 @@
 """Opens a lab's tables, and finds which of their columns or headings are ids."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -15,6 +17,7 @@ from fusion_platform.sources.identity.row_ids import NoIdColumn
 from fusion_platform.sources.identity.sheets import read_sheets
 from fusion_platform.sources.labels.outcome_names import OUTCOME
 from fusion_platform.sources.omics.feature_rows import has_samples_in_columns, header_of
+from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
 from fusion_platform.sources.tabular.table_finder import WORKBOOK_SUFFIXES
 from fusion_platform.sources.tabular.tables import as_text, is_parquet, read_table
@@ -40,9 +43,15 @@ class Table:
     """Of `narrow`, as text."""
     rows: pl.DataFrame | None = None
     """As a clinical table, where each row is a sample's or a patient's."""
-    id_settings: dict[str, str] = field(default_factory=dict)
+    id_settings: dict[str, Any] = field(default_factory=dict)
     is_annotated: bool = False
     is_sheet: bool = False
+
+    @property
+    def is_split(self) -> bool:
+        """Whether it is one split into training and held-out sets, as CLAM writes them."""
+        headings = set(map(plain, self.header[:10]))
+        return "train" in headings and bool(headings & {"val", "validation", "test"})
 
     def ids(self) -> set[str]:
         """The `keys_of` what may be ids in it: those of its rows, or else its headings and its first column."""
@@ -57,10 +66,11 @@ class Table:
         if column := column_of(self.cells, known):
             key = "sample_column" if self.cells[column].drop_nulls().is_unique().all() else "patient_column"
             with suppress(FusionError):
-                self.rows, self.id_settings = clinical_rows(self.narrow, **{key: column}), {key: column}  # type: ignore[arg-type]
+                settings: dict[str, Any] = {key: column}
+                self.rows, self.id_settings = clinical_rows(self.narrow, **settings), settings
 
 
-def keys_of(ids: list[str | None]) -> set[str]:
+def keys_of(ids: Iterable[str | None]) -> set[str]:
     """Keys under which ids roughly meet: a barcode counts as its patient."""
     return {patient_in(name) or id_key(name) for name in ids if name}
 
