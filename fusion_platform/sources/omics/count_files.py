@@ -112,7 +112,7 @@ def read_count_files(files: list[SourceFile], column: str | None) -> Matrix:
     if len(examples) > 1:
         kinds = some_of(f"{kind} ({name})" for kind, name in examples.items())
         raise FusionError(f"One modality cannot mix {kinds}. Choose its files with `pattern`.")
-    layout, items = samples[0].layout, _items([sample.file for sample in samples])
+    layout, items = samples[0].layout, items_of([sample.file for sample in samples])
     summaries = [sample.summary for sample in samples]
     names, symbols, notes = _common_features(samples, reader)
     check_count("The folder", len(samples) * len(names), MAX_MATRIX_VALUES, "values")
@@ -164,7 +164,7 @@ def _stack(samples: list[_Sample], names: pl.Series) -> np.ndarray:
     return values
 
 
-def _items(files: list[SourceFile]) -> list[Item]:
+def items_of(files: list[SourceFile]) -> list[Item]:
     """An item per file. Files that share a name, as STAR's and Salmon's do, take their sample id from a folder."""
     paths = [PurePosixPath(file.name) for file in files]
     uses = Counter(path.name for path in paths)

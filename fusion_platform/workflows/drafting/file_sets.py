@@ -15,8 +15,7 @@ from fusion_platform.core.items import Item
 from fusion_platform.sources.identity.sheets import is_sheet, sheets_of
 from fusion_platform.sources.listing import list_files, matches, walk
 from fusion_platform.sources.omics.assay_files import read_assays
-from fusion_platform.sources.omics.count_files import _items as items_of
-from fusion_platform.sources.omics.count_files import read_count_files
+from fusion_platform.sources.omics.count_files import items_of, read_count_files
 from fusion_platform.study.source import SourceSpec
 from fusion_platform.workflows.drafting.candidates import Candidate, describe_expression
 from fusion_platform.workflows.drafting.file_kinds import PLAIN_IMAGES, SUFFIXES, Sort, sort_of
