@@ -34,6 +34,14 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(scope="module")
+def module_home(tmp_path_factory):
+    """A FUSION_HOME for one module. A home remembers a study's folds, which would reach others of the same name."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSION_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def reference():
     if not REFERENCE_DATA.is_dir():

@@ -75,7 +75,7 @@ def test_one_amount_is_refused(tmp_path):
         blocking(planted_amounts(effects=(0, 0), noise=0).results(tmp_path))
 
 
-def test_bags_and_pruned_clinical_values_are_learned_from(tmp_path):
+def test_bags_and_pruned_clinical_values_are_learned_from(tmp_path, home):
     planted = planted_amounts(60, noise=0.2)
     bags, planted.tables = planted.tables["one"], {"clinical": planted.tables["two"].select("sample_id", "g0", "g1")}
     planted.options["clinical"] = 'prune = true\n[modalities.slide]\nkind = "embeddings"\npath = "bags"'

@@ -16,6 +16,7 @@ from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.planted_survival import planted_survival
 from fusion_platform_tests.support.running import results_of
 
+pytestmark = pytest.mark.usefixtures("module_home")
 KEYS = ["scheme", "fold", "sample_id", "modality", "class"]
 TP53 = "ENSG00000141510"
 

@@ -22,6 +22,7 @@ from fusion_platform_tests.support.planted import Planted
 from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.planted_survival import planted_survival
 
+pytestmark = pytest.mark.usefixtures("module_home")
 PHONE, PAPER = 390, 672
 
 
