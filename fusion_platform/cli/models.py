@@ -68,6 +68,9 @@ def compare(cancer_type: CancerType, version: Version = "challenger", against: V
         ),
     )
     print(f"\nSamples whose label differs: {found.changed_labels}.")
+    if sites := found.by_site:
+        clearly = "a clear" if sites.differ_clearly else "no clear"
+        print(f"With sites held out: {sites.challenger:.4f} against {sites.champion:.4f}, {clearly} difference.")
     if not found.same_outcome:
         print("The two have different classes or outcomes, so they cannot be compared.")
 

@@ -59,6 +59,11 @@ class ModalityModel(Part):
         """Whether a shift in what is `measured` may be the platform's. An older cohort's ages are simply higher."""
         return False
 
+    @property
+    def takes_any_units(self) -> bool:
+        """Whether it can score values in other units than the training data without a correction."""
+        return False
+
     def with_measured(self, values: Any, measured: np.ndarray) -> Any:
         """The values, moved so that they measure this, in the form that `predict` takes."""
         raise NotImplementedError

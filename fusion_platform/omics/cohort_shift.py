@@ -75,7 +75,7 @@ class Correction(Part):
         if self.method == "no shift":
             return "It shows no shift from the training data, and was taken as it came."
         if self.method == "left":
-            return f"{found}, and were taken as they came."
+            return f"{found}. The values were taken as they came."
         if self.method == "one offset":
             return f"{found}. Only the part that they all share was taken away, since the rest may be biology."
         assumed = "its patients are on the whole like the training patients"

@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from fusion_platform.evaluation.across_studies import shared_weights, with_training_noise
 from fusion_platform.evaluation.audit import RESULT_QUESTIONS
+from fusion_platform.evaluation.bootstrap import estimate
+from fusion_platform.evaluation.estimates import Scorer
 from fusion_platform.outcomes.base import Outcome, find_outcome
 from fusion_platform.study.registry import RegistrySpec
 
@@ -21,10 +25,20 @@ class Contender:
     `person` says which samples stayed in one fold, and `stratum` which are compared. Format 1 has neither.
     """
     outcome_name: str
+    by_site: pl.DataFrame | None = None
+    """With whole sites held out, where those are known: `sample_id`, `fold`, and a `probability` per `class`."""
 
     @property
     def outcome(self) -> Outcome:
         return find_outcome(self.outcome_name).of(sorted(set(self.held_out["label"])))
+
+
+class SiteFigures(NamedTuple):
+    """The primary metric with whole sites held out."""
+
+    challenger: float
+    champion: float
+    differ_clearly: bool
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Comparison:
     """The challenger's and the champion's primary metric, on those patients and by the champion's labels."""
     regrouped: float = 0
     """The share of those samples whose person, as the challenger knows, the champion took for several patients."""
+    by_site: SiteFigures | None = None
 
     @property
     def leak(self) -> float:
@@ -79,7 +94,33 @@ def compare(challenger: Contender, champion: Contender) -> Comparison:
         return Comparison(patients, changed, same_outcome, None)
     within_folds = "stratum" in new and "stratum" in old
     ours, theirs = (_primary(outcome, table, shared, within_folds) for table in (new, old))
-    return Comparison(patients, changed, same_outcome, (ours, theirs), _regrouped(new, old))
+    by_site = None
+    if challenger.by_site is not None and champion.by_site is not None:
+        tables = [
+            rows.join(table.select("sample_id", "key").unique(), on="sample_id")
+            for rows, table in ((challenger.by_site, new), (champion.by_site, old))
+        ]
+        by_site = _site_figures(outcome, tables, shared)
+    return Comparison(patients, changed, same_outcome, (ours, theirs), _regrouped(new, old), by_site)
+
+
+def _site_figures(outcome: Outcome, tables: list[pl.DataFrame], shared: pl.DataFrame) -> SiteFigures | None:
+    """`tables` are the challenger's and the champion's `by_site`, with each sample's `key`."""
+    # New patients can move sites between folds, so two samples are compared only if they share a fold in both.
+    new, old = (table.select("key", "fold").unique() for table in tables)
+    strata = new.join(old, on="key").select("key", stratum=pl.struct("fold", "fold_right").rank("dense"))
+    rows = [
+        _scored(outcome, table.join(strata, on="key"), shared, True).with_columns(person="patient_id")
+        for table in tables
+    ]
+    if rows[0]["label"].n_unique() < 2:
+        return None
+    ours, theirs = map(outcome.primary_draws, rows, shared_weights(Scorer(outcome), rows))
+    gain = estimate(with_training_noise(ours - theirs, new["fold"].n_unique()))
+    if gain["value"] is None:
+        return None
+    differ_clearly = gain["low"] is not None and gain["high"] is not None and not gain["low"] <= 0 <= gain["high"]
+    return SiteFigures(float(ours[0]), float(theirs[0]), differ_clearly)
 
 
 def _regrouped(new: pl.DataFrame, old: pl.DataFrame) -> float:
@@ -119,8 +160,13 @@ def _against(challenger: Contender, champion: Contender, tolerance: float) -> Ve
         return Verdict(False, f"{changed} {figures} and by the earlier labels." if figures else changed)
     if not found.figures:
         return Verdict(False, f"It shares too few held-out patients with {other} to be compared, {approval}")
-    if found.figures[0] < found.figures[1] - tolerance - found.leak - 1e-12:
-        return Verdict(False, f"{figures}: more than {tolerance + found.leak:.3g} lower.")
+    gain, lower = found.figures[0] - found.figures[1], "lower"
+    # Ordinary folds reward a model for knowing the sites, so alone they would prefer the worse one at a new hospital.
+    if (sites := found.by_site) and sites.differ_clearly:
+        gain, lower = gain + sites.challenger - sites.champion, "lower in sum"
+        figures += f", and {sites.challenger:.4f} against {sites.champion:.4f} with sites held out"
+    if gain < -tolerance - found.leak - 1e-12:
+        return Verdict(False, f"{figures}: more than {tolerance + found.leak:.3g} {lower}.")
     if found.regrouped:
         wrong = f"{found.regrouped:.0%} of the samples were under the wrong patients in {other}, which flattered it"
         return Verdict(True, f"{figures}, but {wrong}.")
@@ -142,11 +188,16 @@ def keyed(*tables: pl.DataFrame) -> list[pl.DataFrame]:
 
 
 def _primary(outcome: Outcome, table: pl.DataFrame, samples: pl.DataFrame, within_folds: bool) -> float:
-    """A version's figure on `samples`, by their `label`. Pooled, a sample that was scored repeatedly counts once."""
+    """A version's figure on `samples`, by their `label`."""
+    rows = _scored(outcome, table, samples, within_folds)
+    figure = float(outcome.primary_draws(rows, np.ones((1, len(rows))))[0])
+    return _primary(outcome, table, samples, False) if within_folds and math.isnan(figure) else figure
+
+
+def _scored(outcome: Outcome, table: pl.DataFrame, samples: pl.DataFrame, within_folds: bool) -> pl.DataFrame:
+    """The `samples` with their `y`, `scores` and `stratum`. Pooled, one that was scored repeatedly counts once."""
     scores = [pl.col("probability").filter(pl.col("class") == name).mean().fill_null(0) for name in outcome.columns]
     scored = table.drop_nulls("probability").group_by("key", stratum=pl.col("stratum") if within_folds else pl.lit(0))
     columns = {str(number): score for number, score in enumerate(scores)}
-    rows = samples.select("key", "label").join(scored.agg(**columns), on="key")
-    rows = rows.with_columns(y=outcome.targets(rows["label"]), scores=pl.concat_arr(list(columns)))
-    figure = float(outcome.primary_draws(rows, np.ones((1, len(rows))))[0])
-    return _primary(outcome, table, samples, False) if within_folds and math.isnan(figure) else figure
+    rows = samples.join(scored.agg(**columns), on="key")
+    return rows.with_columns(y=outcome.targets(rows["label"]), scores=pl.concat_arr(list(columns)))

@@ -14,6 +14,7 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.promotion import Contender, Verdict, judge
 from fusion_platform.store import registry_settings as settings
@@ -107,9 +108,8 @@ class Versions:
             raise FusionError(f"Version {version.version} of {self.cancer_type} has lost its held-out predictions.")
         with tempfile.TemporaryDirectory() as scratch:
             held_out = pl.read_parquet(Path(self.client.download_artifacts(str(version.run_id), HELD_OUT, scratch)))
-        return Contender(
-            int(version.version), version.tags.get(SYNTHETIC) == "true", held_out, version.tags.get(OUTCOME, "class")
-        )
+        is_synthetic, outcome = version.tags.get(SYNTHETIC) == "true", version.tags.get(OUTCOME, "class")
+        return Contender(int(version.version), is_synthetic, held_out, outcome, self._by_site(version))
 
     def consider(self, number: int, failed_checks: list[str], spec: RegistrySpec) -> None:
         """Judge a run's version, once: running the same study again never undoes what a person has decided."""
@@ -190,6 +190,14 @@ class Versions:
                 raise
             return False
         return any(file.path == HELD_OUT for file in files)
+
+    def _by_site(self, version: ModelVersion) -> pl.DataFrame | None:
+        """Its predictions with whole sites held out. None unless its run is in this store."""
+        rows = runs.read_run_table(Store.open(), "predictions", self.cancer_type, version.tags.get(RUN_KEY, ""))
+        if rows is None:
+            return None
+        rows = rows.filter("scored", scheme="site", model=FUSED)
+        return rows.select("sample_id", "fold", "class", "probability").collect()
 
     def _crown(self, version: ModelVersion, replaced: int | None) -> None:
         if replaced:

@@ -221,3 +221,37 @@ def test_a_mistake_in_the_study_file_is_named(tmp_path, lines, message):
     study.options["top"] = f'external.b.labels = "labels.csv"\nexternal.b.{lines}'
     with pytest.raises(FusionError, match=message):
         load_study(study.write(tmp_path))
+
+
+def test_pairs_take_a_cohort_in_other_units_as_it_comes(tmp_path):
+    study, theirs, two = planted(), renamed(planted(20, 1)), renamed(planted(2, 2))
+    del study.tables["two"]
+    study.options["one"] = 'signature = false\nlearner = "pairs"'
+    for cohort in (theirs, two):
+        cohort.tables = {"one": cohort.tables["one"].with_columns(GENES.exp())}
+    add_cohort(study, tmp_path, "corrected", theirs)
+    add_cohort(study, tmp_path, "left", theirs, "correct = false")
+    add_cohort(study, tmp_path, "two", two)
+    results = study.results(tmp_path)
+    found = [external(results, name) for name in ("corrected", "left", "two")]
+    assert [(len(rows), wrong(rows)) for rows in found] == [(20, 0), (20, 0), (2, 0)]
+    assert external(results, "corrected", "fused:uncorrected")["scores"].equals(found[1]["scores"])
+    assert about(results, "left", "one")["correction"] == "left" and about(results, "left", "one")["far_after"] < 0.2
+
+
+def test_tissue_that_a_sheet_calls_normal_has_the_normal_class_as_in_training(tmp_path):
+    study, theirs = planted(), renamed(planted(20, 1))
+    del study.tables["two"], theirs.tables["two"]
+    is_normal = theirs.labels["label"] == "b"
+    sheet = theirs.labels.select("sample_id", "patient_id", file="sample_id")
+    sheet = sheet.with_columns(
+        sample_type=is_normal.replace_strict({True: "Solid Tissue Normal", False: "Primary Tumor"})
+    )
+    sheet.write_csv(tmp_path / "sheet.csv")
+    theirs.labels = theirs.labels.with_columns(label=pl.lit("a"))  # the patient's diagnosis, on every row
+    study.options["labels"] = 'normal = "b"'
+    add_cohort(study, tmp_path, "theirs", theirs)
+    with_sheet = '{ path = "theirs-one.csv", sheet = "sheet.csv" }'
+    study.options["top"] = study.options["top"].replace('"theirs-one.csv"', with_sheet)
+    rows = external(study.results(tmp_path), "theirs").sort("sample_id")
+    assert (rows["label"] == "b").to_list() == is_normal.to_list() and not wrong(rows)

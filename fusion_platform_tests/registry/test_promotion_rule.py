@@ -98,3 +98,24 @@ def test_a_champion_whose_whole_score_was_a_leak_is_withdrawn():
     assert verdict(regrouped(version(5000), 200), failed=["above_chance"]).discredits_champion
     assert not verdict(version(5000), failed=["above_chance"]).discredits_champion
     assert not verdict(regrouped(version(5000), 200), failed=["above_chance", "class_size"]).discredits_champion
+
+
+def with_sites(contender, swaps, folds=PATIENTS // 2 % 5):
+    """With the scores of `version(swaps)` where sites are held out."""
+    rows = version(swaps).held_out.with_columns(fold=np.repeat(folds, 2).astype(str))
+    return Contender(1, False, contender.held_out, "class", rows.select("sample_id", "fold", "class", "probability"))
+
+
+def test_a_clear_difference_with_sites_held_out_counts_too():
+    corrected, plain = with_sites(version(200), 0), with_sites(version(), 2000)
+    assert verdict(corrected, plain).promoted
+    assert "1.0000 against 0.8000 with sites held out" in verdict(corrected, plain).reason
+    assert not verdict(plain, corrected).promoted
+    assert not verdict(with_sites(version(3000), 0), plain).promoted, "it loses more than it gains"
+    assert not verdict(corrected, with_sites(version(), 300)).promoted, "three patients may be chance"
+    assert not verdict(corrected, version()).promoted, "the champion has no such figure"
+
+
+def test_sites_that_moved_between_folds_make_no_difference():
+    sites = compare(with_sites(version(), 2000), with_sites(version(), 2000, PATIENTS // 50)).by_site
+    assert sites.challenger == sites.champion and not sites.differ_clearly

@@ -44,3 +44,19 @@ def test_a_probe_map_needs_no_known_headings_and_drops_probes_of_several_genes(t
     assert matched(probes[:2], genes, None, path) == [1, 0]
     with pytest.raises(FusionError, match="needs a column of probes, such as x_at"):
         matched(["y"], ["x_at"], None, path)
+
+
+@pytest.mark.parametrize("last", [500, 12_000, 45_015])
+def test_numbered_probes_are_no_entrez_ids_even_when_many_were_filtered_out(last):
+    numbers = {1, 2, *np.random.default_rng(0).choice(last, last // 2).tolist()}
+    assert matched(["A1BG", "A2M"], list(map(str, numbers))) == [-1, -1]
+
+
+def test_a_probe_map_may_be_that_of_an_affymetrix_gene_array(tmp_path):
+    (path := tmp_path / "GPL6244.txt").write_text(
+        "#ID = Affymetrix Transcript Cluster Id\nID\tgene_assignment\n"
+        "8012257\tNM_000546 // TP53 // p53 // 17p13.1 // 7157 /// AB082923 // TP53 // p53, a // --- // 7157\n"
+        "7963427\tNM_000424 // KRT5 // keratin 5, type II // 12q13.13 // 3852\n"
+        "8132860\tNM_005228 // EGFR // a receptor // 7p12 // 1956 /// NM_000424 // KRT5 // keratin 5 // 12q // 3852\n"
+    )
+    assert matched(["KRT5", "TP53", "EGFR"], ["8012257", "7963427", "8132860"], [1, 1, 9], path) == [1, 0, -1]

@@ -47,6 +47,10 @@ class AnyOrder(InputScale):
 class PairsModel(TableModel):
     """A sample is represented by its pairs' orders, so fusion and the check for strange input see only those too."""
 
+    @property
+    def takes_any_units(self) -> bool:
+        return True
+
     def can_lack(self, lacking: np.ndarray) -> bool:
         return True  # `prepare` says whether enough are left
 

@@ -30,13 +30,13 @@ class Answering:
     corrections: dict[str, Correction]
 
     def table(self) -> pl.DataFrame:
-        """A row per model and sample. Where values in the model's own units were moved, also as they came."""
+        """A row per model and sample. Where values were moved that it could take as they came, also for those."""
         as_given = {name: self._given(name) for name in self.pairings if self.members[name]}
         moved = {name: found for name, found in self.corrections.items() if found.moves and name in as_given}
         given = as_given | {name: self._moved(name, *as_given[name]) for name in moved}
         scores = self._scores(given)
         tables = [self._rows(model, given, scores) for model, one in self.fusing.candidates.items() if one.is_main]
-        if moved and all(correction.size is not None for correction in moved.values()):
+        if moved and all(found.size is not None or self._models[name].takes_any_units for name, found in moved.items()):
             before = scores | self._scores({name: as_given[name] for name in moved})
             tables.append(self._rows(FUSED, as_given, before).with_columns(model=pl.lit(UNCORRECTED)))
         return pl.concat(tables)

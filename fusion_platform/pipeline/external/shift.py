@@ -14,8 +14,8 @@ from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
 from fusion_platform.modalities.data import Fold
 from fusion_platform.modalities.training import Trainer
-from fusion_platform.omics.cohort_shift import Correction
-from fusion_platform.omics.even_scale import known_mean
+from fusion_platform.omics.cohort_shift import FEWEST_SAMPLES, Correction
+from fusion_platform.omics.even_scale import EvenScale, known_mean
 from fusion_platform.pipeline.external.pairing import Pairing
 from fusion_platform.serving.correction import summary_of
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
@@ -54,8 +54,12 @@ def _write(trainer: Trainer, final: Fold, pairing: Pairing, wanted: bool, path: 
         return persistence.save({}, path)
     theirs, units = pairing.values(model, pairing.everyone), pairing.units(model)
     training, before = np.asarray(model.measured(ours)), np.asarray(model.measured(theirs))
-    correction = summary.correction(before, units, wanted and model.can_be_corrected)
-    after, is_comparable = correction.apply(before), units == summary.units
+    has_same_units, wanted = units == summary.units, wanted and model.can_be_corrected
+    if model.takes_any_units and not has_same_units and (not wanted or len(before) < FEWEST_SAMPLES):
+        correction = Correction("left", None)
+    else:
+        correction = summary.correction(before, units, wanted)
+    after = correction.apply(before)
     usual = None
     if len(set(final.train.patients)) >= FEWEST_PATIENTS:
         usual = Familiarity().fit(np.asarray(model.represent(ours)), final.train.patients)
@@ -63,10 +67,11 @@ def _write(trainer: Trainer, final: Fold, pairing: Pairing, wanted: bool, path: 
     def far(values: Any) -> np.ndarray | None:
         return usual.is_far(np.asarray(model.represent(values))) if usual else None
 
-    far_before = far(theirs) if is_comparable else None
+    far_before = far(theirs) if has_same_units or model.takes_any_units else None
     far_after = far(model.with_measured(theirs, after)) if correction.moves else far_before
     even = summary.scale_.forward
-    points = _points(even(training), even(before) if is_comparable else correction.theirs_.forward(before), even(after))
+    as_it_came = (summary.scale_ if has_same_units else EvenScale(units).fit(before)).forward(before)
+    points = _points(even(training), as_it_came, even(after) if correction.moves else as_it_came)
     persistence.save(vars(MeasuredShift(correction, far_before, far_after, points)), path)
 
 

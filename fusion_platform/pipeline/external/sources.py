@@ -67,7 +67,7 @@ def labels_of(run: CohortStage, spec: LabelsSpec) -> Labels:
             continue
         rows = [replace(row, label=known.get(value_key(row.label), row.label), external=True) for row in found.rows]
         if any(run.outcome.knows(row.label) for row in rows):
-            return replace(found, rows=rows)
+            return replace(found, rows=rows, normal=found.normal and known.get(value_key(found.normal), found.normal))
         advice = "Rename them, or gather them with `groups` in its labels"
         errors.append(
             FusionError(f"its labels, {some_of(found.classes)}, are none of {some_of(known.values())}. {advice}")
@@ -76,12 +76,15 @@ def labels_of(run: CohortStage, spec: LabelsSpec) -> Labels:
 
 
 def cohort_of(run: CohortStage, stage: CohortStage, labels: Labels) -> Cohort:
-    # Joining asks whether a patient's samples agree in their labels. With numbers in their place it cannot tell.
+    # `join` lends a patient's file to their samples only if those have the same label. So that no label decides which
+    # files are scored, it is given each row's number instead, and the labels are put back afterwards.
+    by_number = [*(row.label for row in labels.rows), str(labels.normal)]
+    normal = str(len(labels.rows)) if labels.normal else None
     numbered = [replace(row, label=str(number), number=None) for number, row in enumerate(labels.rows)]
     by_patient = stage.study.labels.join == "patient"
-    joined = join(numbered, stage.offers, by_patient, labels.patients, labels.tumours_only, ids=labels.ids)
+    joined = join(numbered, stage.offers, by_patient, labels.patients, labels.tumours_only, normal, labels.ids)
     refuse_strangers(joined, stage.offers, labels)
-    rows = [replace(row, label=labels.rows[int(row.label)].label) for row in joined.samples]
+    rows = [replace(row, label=by_number[int(row.label)]) for row in joined.samples]
     unusable = [one for name in stage.modalities for one in stage.files[name].left_out + stage.features(name).left_out]
     left_out: list[Exclusion] = label_exclusions(stage.study, labels, joined) + unusable + joined.left_out
     cohort = Cohort(run.outcome, rows, joined.members, left_out, list(labels.warnings), joined.owners)

@@ -34,9 +34,10 @@ class ExternalResults:
 
     def finding(self, name: str) -> str:
         """What became of one modality, in sentences."""
-        sentences = [self.external.overlap_in_words(name), *self.external.pairings[name].remarks]
+        sentences = [self.external.overlap_in_words(name)]
         if name in self.validation.narrowed:
             sentences.append("So the model was refitted on those, with training patients only.")
+        sentences += self.external.pairings[name].remarks
         if shift := self.validation.shifts.get(name):
             sentences.append(shift.correction.in_words())
             if shift.far_after is not None and shift.far_after.mean() > 0.2:

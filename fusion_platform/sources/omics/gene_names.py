@@ -35,16 +35,30 @@ def genes_of(names: Sequence[str]) -> list[str]:
     """For each name, a key that all of a gene's names share. A name that is no known gene's is its own key."""
     plain = [_ENDING.sub("", plain_name(name)) for name in names]
     current, former, entrez = _known()
-    numbers = {int(name) for name in plain if name.isdecimal()}
-    are_row_numbers = len(numbers) > 2 and max(numbers) - min(numbers) < 1.1 * len(numbers)
+    numbers_are_genes = _are_entrez_ids({int(name) for name in plain if name.isdecimal()})
 
     def gene(name: str) -> str:
         if name in current:
             return current[name]
-        number = None if are_row_numbers else _ENTREZ.fullmatch(name)
+        number = _ENTREZ.fullmatch(name) if numbers_are_genes or not name.isdecimal() else None
         return (number and entrez.get(number[1])) or former.get(name, name)
 
     return list(map(gene, plain))
+
+
+def _are_entrez_ids(numbers: set[int]) -> bool:
+    """Rows and probes are numbered too, and two in three of the numbers up to 12,000 happen to be a gene's id.
+
+    So the share of known ids among them must be at least halfway from that by chance to all.
+    """
+    if len(numbers) < 3:
+        return True
+    lowest, highest = min(numbers), max(numbers)
+    if highest - lowest < 1.1 * len(numbers):
+        return False
+    known = {number for number in map(int, _known()[2]) if lowest <= number <= highest}
+    by_chance = len(known) / (highest - lowest + 1)
+    return len(numbers & known) / len(numbers) >= (1 + by_chance) / 2
 
 
 def match_features(ours: pl.DataFrame, theirs: pl.DataFrame, levels: np.ndarray, probe_map: Path | None) -> np.ndarray:
@@ -104,11 +118,18 @@ def _through(features: pl.DataFrame, columns: list[list[str]]) -> list[pl.DataFr
     for column in columns:
         genes: dict[str, set[str]] = defaultdict(set)
         for probe, cell in zip(probes, column, strict=True):
-            genes[probe] |= {plain_name(gene) for gene in _SEVERAL_GENES.split(cell)} - _NO_GENE
+            genes[probe] |= _genes_in(cell)
         mapped = [(min(genes[name]) if len(genes[name]) == 1 else "") if name in genes else name for name in names]
         if mapped != names:
             renamed.append(pl.DataFrame({"feature": mapped, "symbol": mapped}))
     return renamed
+
+
+def _genes_in(cell: str) -> set[str]:
+    """Affymetrix's gene arrays list each transcript as `accession // symbol // title // ...`."""
+    if " // " in cell:
+        cell = ";".join(entry.partition(" // ")[2].partition(" // ")[0] for entry in cell.split(" /// "))
+    return {plain_name(gene) for gene in _SEVERAL_GENES.split(cell)} - _NO_GENE
 
 
 @cache
