@@ -109,12 +109,10 @@ def _site_figures(outcome: Outcome, tables: list[pl.DataFrame], shared: pl.DataF
     # New patients can move sites between folds, so two samples are compared only if they share a fold in both.
     new, old = (table.select("key", "fold").unique() for table in tables)
     strata = new.join(old, on="key").select("key", stratum=pl.struct("fold", "fold_right").rank("dense"))
-    rows = [
-        _scored(outcome, table.join(strata, on="key"), shared, True).with_columns(person="patient_id")
-        for table in tables
-    ]
-    if rows[0]["label"].n_unique() < 2:
+    samples = shared.join(strata, on="key", how="semi").with_columns(person="patient_id")
+    if samples["label"].n_unique() < 2:
         return None
+    rows = [_scored(outcome, table.join(strata, on="key"), samples, True) for table in tables]
     ours, theirs = map(outcome.primary_draws, rows, shared_weights(Scorer(outcome), rows))
     gain = estimate(with_training_noise(ours - theirs, new["fold"].n_unique()))
     if gain["value"] is None:

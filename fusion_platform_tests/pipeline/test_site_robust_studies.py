@@ -1,12 +1,16 @@
 """Site-robust training from a study file to the report. The data is synthetic."""
 
 import tomllib
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from fusion_platform.cli.init import PRESETS
+from fusion_platform.registry.promotion import Contender, compare
+from fusion_platform.registry.tracking import _held_out
+from fusion_platform.registry.versions import RUN_KEY, Versions
 from fusion_platform.report.methods import methods
 from fusion_platform_tests.learners.test_site_robust import cohort
 from fusion_platform_tests.support.designs import Design, ids
@@ -24,6 +28,12 @@ def results(folder, column="site", top="", effect=2):
     return results_of(design.study())
 
 
+def as_registered(found):
+    found.write_tables()
+    by_site = Versions(None, found.run.study.cancer_type)._by_site(SimpleNamespace(tags={RUN_KEY: found.key}))
+    return Contender(1, False, _held_out(found), "class", by_site)
+
+
 def test_it_is_the_default_and_a_key_turns_it_off(tmp_path):
     on, off = results(tmp_path), results(tmp_path, top="site_robust = false\n")
     new, truth, _ = cohort(sites=600, size=1, effect=2, seed=99)
@@ -33,6 +43,8 @@ def test_it_is_the_default_and_a_key_turns_it_off(tmp_path):
     assert "for assay (by sites), no correction for clinical" in methods(on)[0]
     assert "site correction" in on.tables["training_times"].collect().filter(modality="assay")["chosen"][0]
     assert "correct" not in methods(off)[0]
+    for_promotion = compare(as_registered(on), as_registered(off)).by_site
+    assert for_promotion[:2] == pytest.approx([one.evaluation.primary(scheme="site")["value"] for one in (on, off)])
 
 
 def test_a_column_of_batches_is_enough(tmp_path):
