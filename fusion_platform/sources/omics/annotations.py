@@ -4,6 +4,7 @@ They stand at either end, and are headed by words, such as `gc_content` or `puri
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -49,7 +50,8 @@ def without_false_features(matrix: Matrix) -> Matrix:
 def without_false_samples(matrix: Matrix) -> Matrix:
     """The matrix less the samples that describe its features."""
     names = [item.name for item in matrix.items]
-    if not (found := _unlike_the_samples(matrix.values, words_at_the_ends(names))):
+    suspects = {*words_at_the_ends(names), *words_at_the_ends(_lone_words_without_digits(names))}
+    if not (found := _unlike_the_samples(matrix.values, sorted(suspects))):
         return matrix
     notes = [Exclusion(None, names[row], "it describes the features, and is no sample") for row in found]
     kept = np.delete(np.arange(len(names)), found)
@@ -60,6 +62,18 @@ def without_false_samples(matrix: Matrix) -> Matrix:
         summaries=matrix.summaries and [matrix.summaries[row] for row in kept],
         left_out=matrix.left_out + notes,
     )
+
+
+def _lone_words_without_digits(names: list[str]) -> list[str]:
+    """The names, with the digits taken out of words such as `log2FC` or `hg38_start`.
+
+    Ids come in series that differ only in their digits. A word has letters that no other name has.
+    """
+    letters = [re.sub(r"\d", "", name) for name in names]
+    uses = Counter(letters)
+    return [
+        own if uses[own] == 1 and re.search("[a-z]{2}", own) else name for name, own in zip(names, letters, strict=True)
+    ]
 
 
 def _unlike_the_samples(values: np.ndarray, suspects: list[int]) -> list[int]:

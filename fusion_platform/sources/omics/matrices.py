@@ -33,7 +33,7 @@ from fusion_platform.sources.tabular.tables import is_parquet
 
 __all__ = ["BETA_FILE_SUFFIXES", "COUNT_FILE_SUFFIXES", "READER_VERSION", "Matrix", "read_columns", "read_omics"]
 
-READER_VERSION = 6
+READER_VERSION = 7
 """Raise it when a file that was read before would now give other values."""
 
 _BAM_ENDING = re.compile(
