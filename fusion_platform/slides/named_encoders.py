@@ -87,6 +87,11 @@ def named_encoder(name: str) -> NamedEncoder | None:
     return next((e for e in NAMED_ENCODERS if wanted in map(_plain, (e.name, e.repository, *e.aliases))), None)
 
 
+def encoder_built_on(architecture: str) -> NamedEncoder | None:
+    """The first pathology encoder on this timm architecture. Those that share one also share their tile size."""
+    return next((e for e in NAMED_ENCODERS if e.architecture and e.architecture == architecture), None)
+
+
 def repository_of(name: str) -> str | None:
     """The hub's `owner/model` that an encoder's name stands for, with any `@revision`; None for any other name."""
     return re.sub(r"^hf[-_]hub:", "", name) if "/" in name else None

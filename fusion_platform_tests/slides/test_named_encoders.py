@@ -210,3 +210,14 @@ def test_a_repository_of_another_size_than_its_architecture_reloads(hub, tmp_pat
 def test_a_misspelt_name_gets_the_nearest():
     with pytest.raises(FusionError, match="Did you mean virchow2"):
         prepare_encoder(EncoderRequest("virchov2"), 224)
+
+
+def test_an_encoder_that_is_spelt_out_gets_its_own_tile_size(tmp_path):
+    def tile_size(encoder, **settings):
+        return SlidesSpec(kind="slides", path=tmp_path, encoder=encoder, **settings).tile_size
+
+    (tmp_path / "weights.bin").touch()
+    imagenet = {"name": "vit_large_patch16_224", "weights": tmp_path / "weights.bin"}
+    uni = imagenet | {"options": {"init_values": 1e-5}}
+    assert [tile_size(uni), tile_size(uni | {"name": "vit_huge_patch14_224"})] == [256, 224]
+    assert [tile_size(uni, tile_size=512), tile_size(imagenet), tile_size(uni | {"name": "resnet50"})] == [512] * 3

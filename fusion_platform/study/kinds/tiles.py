@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from fusion_platform.slides.named_encoders import named_encoder
+from fusion_platform.slides.named_encoders import encoder_built_on, named_encoder
 from fusion_platform.slides.recipe import COARSEST_MPP, DEFAULT_ENCODER, FINEST_MPP, Precision, Quality, Recipe, Stain
 from fusion_platform.study.fields import Choice, Section, StudyPath
 from fusion_platform.study.source import SourceSpec
@@ -99,8 +99,12 @@ class SlidesSpec(BagSpec):
     @classmethod
     def _tile_size_of_encoder(cls, value: Any) -> Any:
         encoder = value.get("encoder") if isinstance(value, dict) else None
-        name = encoder.get("name") if isinstance(encoder, dict) else getattr(encoder, "name", encoder)
-        named = named_encoder(name) if isinstance(name, str) else None
+        given = dict(encoder) if isinstance(encoder, dict | EncoderSpec) else {"name": encoder}
+        if not isinstance(name := given.get("name"), str):
+            return value
+        # A pathology encoder can also be spelt out, as its architecture with its own weights and options.
+        is_spelt_out = given.get("weights") and given.get("options")
+        named = named_encoder(name) or (encoder_built_on(name) if is_spelt_out else None)
         return {"tile_size": named.tile_size, **value} if named else value
 
     def modality_type(self) -> Any:
