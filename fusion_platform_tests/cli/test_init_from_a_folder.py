@@ -1,5 +1,6 @@
 """`fusion init --from`, on synthetic folders as labs keep them, and on the lung reference files."""
 
+import gzip
 import tarfile
 import tomllib
 
@@ -15,6 +16,7 @@ from fusion_platform.demo.cohort import generate
 from fusion_platform.pipeline.preview import Preview
 from fusion_platform.study.loading import load_study, record
 from fusion_platform.workflows.drafting import glimpses
+from fusion_platform_tests.support.formats import geo_rows, write_rows
 from fusion_platform_tests.support.running import invoke
 
 IDS = [f"S{number:02d}" for number in range(24)]
@@ -258,3 +260,26 @@ def test_the_lung_reference_files(reference, tmp_path):
         "gdc_download.tar.gz": ("expression", "counts"),
         "rna_51_genes.csv": ("expression", "log2"),
     }
+
+
+@pytest.mark.parametrize("values_in", ["the series matrix", "a table by title", "a file for each sample"])
+def test_a_geo_series_as_it_is_downloaded(lab, values_in):
+    values = COUNTS.T.set_axis([f"GSM{1000 + number}" for number in range(24)])
+    own = values if values_in == "the series matrix" else values[[]]
+    write_rows(lab.file("GSE1_series_matrix.txt.gz"), geo_rows(own, pd.DataFrame({"histology": CLASSES}, values.index)))
+    lab.file("GPL1.annot.gz").write_bytes(gzip.compress(b"^Annotation\n"))
+    if values_in == "a file for each sample":
+        for name, row in values.iterrows():
+            row.to_csv(lab.file(f"GSE1_RAW/{name}_tumour.txt.gz"), sep="\t", header=False)
+    else:
+        COUNTS.set_axis([f"Tumour {number}" for number in range(24)], axis=1).to_csv(lab.file("GSE1_counts.csv.gz"))
+    assert lab.draft()["labels"].get("sample_column") == ("title" if values_in == "a table by title" else None)
+    assert list(lab.samples().values()) == [24] and "end in .annot.gz are not read" in lab.text
+
+
+def test_one_maf_holds_a_cohort(lab):
+    lab.labels()
+    genes = {"Hugo_Symbol": ["TP53", "KRAS", "EGFR"] * 8, "Variant_Classification": "Missense_Mutation"}
+    pd.DataFrame(genes | {"Tumor_Sample_Barcode": IDS}).to_csv(lab.file("calls.maf"), sep="\t", index=False)
+    assert lab.draft()["modalities"] == {"calls": {"kind": "table", "path": "My Lab/calls.maf"}}
+    assert lab.samples() == {"calls": 24} and "# One MAF." in lab.text

@@ -329,3 +329,35 @@ def test_a_format_that_is_not_read_is_named(tmp_path, name, content, named):
 def test_a_class_of_one_a_letter_from_another_is_flagged(tmp_path, usual, rare, is_flagged):
     path = write(tmp_path / "l.csv", f"sample_id,label\na,{usual}\nb,{usual}\nc,{rare}\n")
     assert ("typo" in " ".join(read_labels(LabelsSpec(path=path)).warnings)) == is_flagged
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_series_matrix_whose_ids_were_moved_is_not_said_to_be_empty(tmp_path, padded):
+    rows = geo_rows(VALUES, FACTS)
+    start = rows.index(["!series_matrix_table_begin"]) + (not padded)
+    moved = [[*(row + [""] * 3)[1:4], row[0]] for row in rows[start:]]
+    with pytest.raises(FusionError, match="rearranged"):
+        read(write_rows(tmp_path / "s.txt", rows[:start] + moved))
+
+
+def test_a_soft_file_is_named(tmp_path):
+    path = write_rows(tmp_path / "GSE1_family.soft.gz", [["^DATABASE = GeoMiame"], ["^SERIES = GSE1"]])
+    with pytest.raises(FusionError, match="GEO SOFT file"):
+        read(path)
+
+
+def test_statistics_with_digits_in_their_names_do_not_change_the_units(tmp_path):
+    values, random = counts(), np.random.default_rng(1)
+    results = {"baseMean": values.mean(axis=1), "log2FoldChange": random.normal(size=200), "padj": random.random(200)}
+    pd.DataFrame(results, values.index).join(values).to_csv(tmp_path / "counts.csv")
+    logs = np.log2(values + 1).rename(columns={"S7": "tumour7b"})
+    logs.assign(hg38_start=random.integers(10**4, 10**8, 200)).to_csv(tmp_path / "log2.csv")
+    for units, table in (("counts", values), ("log2", logs)):
+        matrix = read(tmp_path / f"{units}.csv")
+        assert [item.name for item in matrix.items] == list(table)
+        assert settle_units(matrix.values, None, "m") == units
+
+
+def test_files_from_geo_meet_their_accessions():
+    found = joined_ids(["GSM1", "GSM2", "GSM3_a"], ["GSM1_liver.counts", "GSM22_liver", "GSM3_a"])
+    assert found == {"GSM1": ["GSM1_liver.counts"], "GSM3_a": ["GSM3_a"]}

@@ -60,3 +60,15 @@ def test_a_probe_map_may_be_that_of_an_affymetrix_gene_array(tmp_path):
         "8132860\tNM_005228 // EGFR // a receptor // 7p12 // 1956 /// NM_000424 // KRT5 // keratin 5 // 12q // 3852\n"
     )
     assert matched(["KRT5", "TP53", "EGFR"], ["8012257", "7963427", "8132860"], [1, 1, 9], path) == [1, 0, -1]
+
+
+@pytest.mark.parametrize("first", ["^PLATFORM = GPL1", "^DATABASE = GeoMiame", "^Annotation"])
+def test_a_probe_map_may_be_a_soft_file(tmp_path, first):
+    head = [first, *(f"!Platform_sample_id = GSM{number}" for number in range(3000)), "#ID = probe"]
+    table = ["!platform_table_begin", "ID\tTitle\tGene Symbol", '1_at\t5" end\tKRT5', "2_at\tp53\tTP53", "3_at"]
+    (path := tmp_path / "GPL1.soft").write_text("\n".join([*head, *table, "!platform_table_end", "^SAMPLE = GSM1"]))
+    assert matched(["TP53", "KRT5", "EGFR"], ["1_at", "2_at", "3_at"], None, path) == [1, 0, -1]
+    for lines, fault in ((head, "no table of probes"), (head + table, "cut short")):
+        path.write_text("\n".join(lines))
+        with pytest.raises(FusionError, match=fault):
+            matched(["TP53"], ["2_at"], None, path)

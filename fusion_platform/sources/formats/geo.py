@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import dropwhile, islice
 
 import polars as pl
 
@@ -29,11 +29,22 @@ def recognised(grid: FoundTable) -> "SeriesMatrix | None":
 class SeriesMatrix:
     grid: FoundTable
 
+    def has_values(self) -> bool:
+        """A sequencing series has none: nothing comes between its table's header and its end."""
+        rows = self.grid.all_rows(1)
+        table = dropwhile(lambda row: _first(row[1]) != _TABLE_BEGIN, rows)
+        return any(_first(cells) != GEO_TABLE_END for _, cells in islice(table, 2, 3))
+
     def values(self, layer: str | None = None) -> ParsedMatrix:
         rows = self.grid.all_rows(-1)
         has_table = any(_first(cells) == _TABLE_BEGIN for _, cells in rows)
-        header, first = (next(rows, None) for _ in range(2))
-        if not (has_table and header and first) or _first(first[1]) == GEO_TABLE_END:
+        header = next(rows, None)
+        if not (has_table and header) or any(plain(cell) == "id_ref" for cell in header[1][1:]):
+            raise FusionError(
+                f"{self.grid.path} is a GEO series matrix that was cut short or rearranged: its table must follow "
+                f"{_TABLE_BEGIN}, with ID_REF as its first column. Download it again."
+            )
+        if not self.has_values():
             raise FusionError(
                 f"{self.grid.path} is a GEO series matrix with no values. For sequencing, GEO keeps those in the "
                 "series' supplementary files: name one of them. This file can still give the labels."

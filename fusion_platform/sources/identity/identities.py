@@ -1,5 +1,6 @@
 """Works out which sample and patient each measurement is of."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -89,14 +90,15 @@ def stated_by(offer: Offer) -> dict[str, Stated]:
 
 
 def in_one_spelling(stated: dict[str, dict[str, Stated]], ids: Collection[str]) -> dict[str, dict[str, Stated]]:
-    """Each modality's items, with R's changes to their ids undone as the labels' `ids` or another modality show."""
+    """Each modality's items, with R's and GEO's changes to their ids undone as the labels' `ids` or others show."""
 
     def has_no_sign_of_r(modality: str) -> bool:
         return any(as_in_r(one.source_id) != one.source_id for one in stated[modality].values())
 
     known, found = list(ids), dict(stated)
     for modality in sorted(stated, key=has_no_sign_of_r, reverse=True):
-        new = respelled((one.source_id for one in stated[modality].values()), known)
+        names = [one.source_id for one in stated[modality].values()]
+        new = _accessions_in(names, known) | respelled(names, known)
         found[modality] = {
             name: replace(one, source_id=other, patient_id=other if one.patient_id == one.source_id else one.patient_id)
             if (other := new.get(id_key(one.source_id)))
@@ -105,6 +107,13 @@ def in_one_spelling(stated: dict[str, dict[str, Stated]], ids: Collection[str]) 
         }
         known += [one.source_id for one in found[modality].values()]
     return found
+
+
+def _accessions_in(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """GEO names a sample's files `GSM123_...`. By `id_key` of each such name that is not `known`, its known GSM."""
+    keys = set(map(id_key, known))
+    starts = ((id_key(name), re.match(r"GSM\d+(?=[_.-])", name)) for name in names)
+    return {key: start[0] for key, start in starts if start and key not in keys and id_key(start[0]) in keys}
 
 
 def patients_by_sample(stated: Iterable[Stated]) -> dict[str, str]:

@@ -14,8 +14,9 @@ import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.sources.formats.geo_platform import read_probe_table
 from fusion_platform.sources.omics.feature_ids import ENSEMBL_VERSION
-from fusion_platform.sources.tabular.tables import as_text, read_table
+from fusion_platform.sources.tabular.tables import as_text
 
 _GENES = Path(__file__).with_name("human_genes.tsv.gz")
 _ENSEMBL_VERSION = re.compile(ENSEMBL_VERSION)
@@ -74,7 +75,7 @@ def match_features(ours: pl.DataFrame, theirs: pl.DataFrame, levels: np.ndarray,
     best = _match(ours, theirs, levels)
     if probe_map is None:
         return best
-    table = read_table(probe_map)
+    table = read_probe_table(probe_map)
     # The first row is read as a header, and may be none.
     columns = [[column.name, *as_text(column).fill_null("")] for column in table]
     others = [_match(ours, renamed, levels) for renamed in _through(theirs, columns)]

@@ -7,10 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.sources.formats.geo_platform import read_probe_table
 from fusion_platform.sources.omics.feature_ids import ENSEMBL_VERSION
 from fusion_platform.sources.omics.gene_names import NO_GENE, SEVERAL_GENES, are_entrez_ids, human_genes
 from fusion_platform.sources.tabular.headings import SYMBOL_COLUMNS
-from fusion_platform.sources.tabular.tables import REPEAT_MARK, as_text, find_column, read_table
+from fusion_platform.sources.tabular.tables import REPEAT_MARK, as_text, find_column
 
 _PLAIN_ID = pl.col("feature").str.strip_chars().str.to_uppercase().str.replace(ENSEMBL_VERSION, "$1").alias("id")
 
@@ -39,7 +40,7 @@ def with_symbols(
 
 def read_symbol_map(path: Path, features: pl.Series) -> pl.DataFrame:
     """`id` and `symbol`, from a table in which one column has the features' ids. It need not have a header."""
-    table = read_table(path)
+    table = read_probe_table(path)
     cells = {c.name: pl.concat([pl.Series([c.name.partition(REPEAT_MARK)[0]]), as_text(c)]) for c in table}
     ids = {name: column.to_frame("feature").select(_PLAIN_ID).to_series() for name, column in cells.items()}
     ours = features.to_frame("feature").select(_PLAIN_ID).to_series().implode()

@@ -24,7 +24,7 @@ _FORMATS = (
     ("a Loom file", "loom", None, "Convert it to .h5ad"),
     ("an AnnData file", "h5ad", None, "It can be a matrix, the labels or a clinical table; here, give a CSV file"),
     ("an HDF5 file", "h5 hdf5 h5mu h5seurat", rb"\x89HDF", f"{_EXPORT}, or, if it is AnnData, name it .h5ad"),
-    ("a GEO SOFT file", "", rb"\^(DATABASE|SERIES|DATASET) = ", "Download the series matrix instead"),
+    ("a GEO SOFT file", "soft", rb"\^(SERIES|DATASET) = ", "Download the series matrix instead"),
     ("a raw microarray scan", "cel idat gpr", rb"IDAT[\x01\x03]|\[CEL\]", "Summarise the arrays into a matrix first"),
     ("a file of sequencing reads", "bam sam cram fastq fq", rb"BAM\x01|CRAM\x03", _COUNT),
     ("a VCF file", "vcf bcf", rb"##fileformat=VCF", "Convert it to a MAF"),

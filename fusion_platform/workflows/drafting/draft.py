@@ -22,6 +22,7 @@ from fusion_platform.sources.labels.folds import read_folds
 from fusion_platform.sources.labels.reading import Labelled, Labels
 from fusion_platform.sources.listing import walk
 from fusion_platform.sources.tabular.tables import find_column, numbered
+from fusion_platform.sources.tabular.text_files import is_gzip
 from fusion_platform.study.fields import can_be_typed
 from fusion_platform.study.loading import load_study, recorded_keys
 from fusion_platform.workflows.drafting import file_sets
@@ -136,9 +137,8 @@ def _look_at(draft: Draft, files: list[Path], scratch: Path) -> tuple[list[Candi
     known = {*paths, *archives}
     for file in (file for file in rest if file not in known and not is_sheet(file) and file.suffix != ".toml"):
         if file.parent not in known:
-            draft.unused[file] = (
-                f"files that end in {file.suffix or 'nothing'} are not read, or too few to be a modality."
-            )
+            ending = "".join(file.suffixes[-2:]) if is_gzip(file) else file.suffix or "nothing"
+            draft.unused[file] = f"files that end in {ending} are not read, or too few to be a modality."
     draft.unused |= dict.fromkeys(paths[MOST_TABLES:] + archives[MOST_ARCHIVES:], "there are too many to look into.")
     for archive in archives[:MOST_ARCHIVES]:
         with _or_unused(draft, archive):

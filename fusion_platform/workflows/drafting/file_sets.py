@@ -107,7 +107,9 @@ def _candidate(found: FileSet, files: list[Path], scratch: Path, cart: tuple[Pat
     kind, (path, root) = found.sort.kind, cart or (found.folder, found.folder)
     if len(found.files) == 1 and not cart:
         path = found.files[0]
-    section = Section({"kind": kind, "path": path}, [f"{len(found.files):,} {found.sort.words}."])
+    # Only a MAF can be a set by itself.
+    note = f"{len(found.files):,} {found.sort.words}." if len(found.files) > 1 else "One MAF."
+    section = Section({"kind": kind, "path": path}, [note])
     if path.is_dir() or cart:
         _choose_pattern(section, found, root, files)
     candidate = Candidate(section, [])

@@ -12,6 +12,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.sources.clinical.personal_data import is_personal_heading
 from fusion_platform.sources.clinical.reading import clinical_rows
 from fusion_platform.sources.formats.annotated import open_annotated
+from fusion_platform.sources.formats.geo import SeriesMatrix
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.row_ids import NoIdColumn
 from fusion_platform.sources.identity.sheets import read_sheets
@@ -45,6 +46,8 @@ class Table:
     """As a clinical table, where each row is a sample's or a patient's."""
     id_settings: dict[str, Any] = field(default_factory=dict)
     is_annotated: bool = False
+    only_describes: bool = False
+    """It is a GEO series matrix whose values are in other files."""
     is_sheet: bool = False
 
     @property
@@ -61,7 +64,11 @@ class Table:
 
     def find_ids(self, known: set[str]) -> None:
         """Where no heading is a usual one for ids, take the column that has the most of the `known` ones."""
-        if self.rows is not None or len(known & keys_of(self.header)) > len(self.header) / 2:
+        if self.only_describes:
+            # GEO's supplementary tables go by the submitter's names, which are mostly the samples' titles.
+            if known & self.ids():
+                return
+        elif self.rows is not None or len(known & keys_of(self.header)) > len(self.header) / 2:
             return
         if column := column_of(self.cells, known):
             key = "sample_column" if self.cells[column].drop_nulls().is_unique().all() else "patient_column"
@@ -101,8 +108,11 @@ def open_table(path: Path, scratch: Path) -> Table:
         if path.stat().st_size > _LARGEST_JSON:
             raise FusionError("it is too large to look into")
         return Table(path, path, path, rows=clinical_rows(path))
-    if open_annotated(path):
-        return Table(path, path, path, rows=clinical_rows(path), is_annotated=True)
+    if annotated := open_annotated(path):
+        table = Table(path, path, path, rows=clinical_rows(path), is_annotated=True)
+        if isinstance(annotated, SeriesMatrix) and not annotated.has_values():
+            table.cells, table.only_describes = annotated.samples(), True
+        return table
     head = first_rows(path, scratch)
     header = header_of(head)
     table = Table(path, head, head, header)
