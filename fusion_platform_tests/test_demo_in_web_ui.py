@@ -23,11 +23,14 @@ def test_one_launch_takes_the_demo_from_manifest_to_registered_model(home, monke
         assert re.search(r"model version\s+1\b", page.get_by_role("row", name="model version").inner_text())
         assert "synthetic" in page.get_by_role("row", name="data").first.inner_text()
         slides = page.get_by_role("link", name=re.compile("^slide: ")).last.get_attribute("href")
+        viewer = page.get_by_role("link", name=f"{ui.viewer}/studies/demo").get_attribute("href")
         page.goto(page.get_by_role("link", name=re.compile("report.html")).get_attribute("href"))
         assert page.url.startswith(ui.mlflow)
         assert "The model is right on" in page.frame_locator("iframe").locator("#verdict").inner_text()
         page.goto(slides)
         assert "held out in fold" in page.frame_locator("iframe").locator("figcaption").last.inner_text()
+        page.goto(viewer)
+        assert page.get_by_role("link", name=re.compile("^TCGA-")).count() > 50
 
         started = psutil.Process(ui.process.pid).children(recursive=True)
         listening = [c.laddr.ip for p in started if p.is_running() for c in p.net_connections() if c.status == "LISTEN"]

@@ -23,6 +23,7 @@ app = typer.Typer(
 for name in ("demo", "init", "check", "run", "ui", "embed", "predict", "sql", "heatmaps", "outlines", "variance", "gc"):
     app.command()(resolve_name(f"fusion_platform.cli.{name}:{name}"))
 app.command()(resolve_name("fusion_platform.cli.compare:compare"))
+app.command()(resolve_name("fusion_platform.cli.view:view"))
 app.add_typer(models.models, name="models")
 
 

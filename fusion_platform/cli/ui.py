@@ -1,8 +1,10 @@
 import os
+from itertools import combinations
 from typing import Annotated
 
 import typer
 
+from fusion_platform.core import viewer_address as viewer
 from fusion_platform.core.errors import FusionError
 
 
@@ -11,24 +13,32 @@ def ui(
     mlflow_port: Annotated[
         int, typer.Option(min=1, max=65535, envvar="FUSION_MLFLOW_PORT", help="MLflow's port.")
     ] = 5000,
+    view_port: Annotated[
+        int, typer.Option(min=1, max=65535, envvar=viewer.PORT_VARIABLE, help="The viewer's port, always on loopback.")
+    ] = viewer.DEFAULT_PORT,
     host: Annotated[str, typer.Option(help="Neither UI has a login: think before leaving loopback.")] = "127.0.0.1",
     refresh: Annotated[bool, typer.Option(help="Run studies by themselves when their data changes.")] = True,
 ) -> None:
-    """Start Dagster's web UI and daemon, and MLflow's UI. Ctrl-C stops them."""
-    from fusion_platform.core.supervisor import require_free, sole_supervisor, supervise
+    """Start Dagster's web UI and daemon, MLflow's UI and the viewer. Ctrl-C stops them."""
+    from fusion_platform.core.supervisor import Server, require_free, sole_supervisor, supervise
 
-    if port == mlflow_port:
-        raise FusionError(f"--port and --mlflow-port are both {port}. Give each its own.")
+    ports = {"--port": port, "--mlflow-port": mlflow_port, "--view-port": view_port}
+    for one, other in combinations(ports, 2):
+        if ports[one] == ports[other]:
+            raise FusionError(f"{one} and {other} are both {ports[one]}. Give each its own.")
+    os.environ[viewer.PORT_VARIABLE] = str(view_port)
     os.environ["FUSION_MLFLOW_PORT"] = str(mlflow_port)
     os.environ["FUSION_REFRESH"] = "on" if refresh else "off"
     with sole_supervisor():
         require_free(host, port, "--port")
+        require_free(viewer.HOST, view_port, "--view-port")
 
         from fusion_platform.cli.dagster_server import dagster_server
         from fusion_platform.registry.server import mlflow_servers
         from fusion_platform.workflows.watching import studies_folder
 
         servers = [*mlflow_servers(host, mlflow_port), dagster_server(host, port)]
+        servers.append(Server("Viewer", ["-m", "fusion_platform", "view"], (viewer.HOST, view_port)))
         print(f"Study files in {studies_folder()} run by themselves." if refresh else "Refresh is off.")
         print("Starting the servers. Ctrl-C stops them.", flush=True)
         supervise(servers)

@@ -18,7 +18,7 @@ _NOT_FOLLOWED = re.compile(
     # schedule it and file its result,
     r"|execution|core\.(checksums|files|fitting_code|keys|progress)|store\.(digests|objects|steps)"
     # or show that result.
-    r"|blocks|heatmaps|pictures|plots|report)(\.|$)"
+    r"|blocks|heatmaps|pictures|plots|report|deep_zoom)(\.|$)"
 )
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from fusion_platform.core.viewer_address import study_address
+
 if TYPE_CHECKING:
     from fusion_platform.modalities.data import Picture
     from fusion_platform.pipeline.study_run import StudyRun
@@ -20,6 +22,11 @@ Metadata = dict[str, Any]
 def labelled(run: "StudyRun", metadata: Metadata) -> Metadata:
     """The metadata, marked if the study is synthetic."""
     return {"data": "synthetic", **metadata} if run.study.synthetic else metadata
+
+
+def in_viewer(run: "StudyRun") -> Metadata:
+    """A link to the study's patients and slides, which shows its latest finished run."""
+    return {"viewer": dg.MetadataValue.url(study_address(run.study.cancer_type))}
 
 
 def preview(rows: Iterable[Mapping[str, Any]], most: int = 10) -> dg.MetadataValue:

@@ -19,3 +19,7 @@ class Pictures:
     def of_slides(self, features: FeatureSet, folds: Sequence[Fold]) -> list[tuple[str, list[Picture]]]:
         """Every slide's id with its pictures, in the order of the ids."""
         return []
+
+    def for_viewer(self, features: FeatureSet) -> dict[str, dict[str, Any]]:
+        """By item that can be looked at, its columns of the `images` view, with paths as they are."""
+        return {}

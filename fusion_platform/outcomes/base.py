@@ -61,6 +61,8 @@ class Outcome(Part):
     """The primary metric of scores that know nothing."""
     score_word: ClassVar[str] = "score"
     group_word: ClassVar[str] = "group"
+    review: ClassVar[str] = "fusion_platform.outcomes.review:Review"
+    """The `module:Class` through which the viewer reads its published answers."""
 
     def __init__(
         self, columns: list[str], coverage: float | None = None, positive: str | None = None, threshold: Any = None

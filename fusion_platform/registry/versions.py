@@ -230,7 +230,8 @@ def deciding(cancer_type: str) -> Iterator[Versions]:
         yield versions
         current = runs.current_run(store, cancer_type)
         if current and current["registry"] == settings.shown_uri():
-            runs.publish(store, current | versions.standing(current["model_version"]))
+            champion = {"champion_version": versions.aliases().get(CHAMPION)}
+            runs.publish(store, current | versions.standing(current["model_version"]) | champion)
 
 
 def cancer_types(client: mlflow.MlflowClient) -> list[str]:

@@ -34,6 +34,11 @@ class SourceFile:
     stamp: tuple[int, ...] | None = field(default=None, compare=False)
     """A local file's size and times when its MD5 was measured."""
 
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it is deleted after use."""
+        return bool(self.remote and self.remote.is_transient())
+
     def check_unchanged(self) -> None:
         """Raise if the file has changed. Call it before storing features, which are keyed by the earlier MD5."""
         if self.stamp and tuple(stamp(self.path)) != self.stamp:

@@ -13,13 +13,22 @@ from fusion_platform.core.files import atomic, read_json
 from fusion_platform.core.home import fusion_home
 from fusion_platform.store import tables
 from fusion_platform.store.objects import Store
-from fusion_platform.store.tables import Text, Whole
+from fusion_platform.store.tables import Real, Text, Whole
 
 Time = pl.Datetime("us", "UTC")
 
 RUN_SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     "training_patients": {"patient_id": Text, "donor": Text},
     "stored_files": {"modality": Text, "role": Text, "item": Text, "path": Text},
+    "images": {
+        **{"modality": Text, "cohort": Text, "sample_id": Text, "item": Text, "slide_id": Text},
+        **{"picture": Text, "masks": Text, "overview": Text, "tiles": Text, "source": Text, "source_size": Whole},
+        **{"width": Whole, "height": Whole, "mpp": Real},
+    },
+    "neighbours": {
+        **{"scheme": Text, "fold": Text, "modality": Text, "sample_id": Text},
+        **{"rank": Whole, "neighbour": Text, "distance": Real},
+    },
 }
 """Published beside `tables.SCHEMAS`."""
 _RUN: dict[str, pl.DataType] = {
@@ -32,7 +41,7 @@ _RUN: dict[str, pl.DataType] = {
 }
 VERSION_SCHEMA = _RUN | {"data_fingerprint": Text, "registered_at": Time}
 POINTER_SCHEMA = _RUN | {"promotion": Text, "promotion_reason": Text, "published_at": Time, "headline": Text}
-POINTER_SCHEMA["outcome"] = Text
+POINTER_SCHEMA |= {"outcome": Text, "champion_version": Whole}
 
 
 def all_schemas() -> dict[str, dict[str, pl.DataType]]:

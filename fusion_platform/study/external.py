@@ -25,7 +25,7 @@ LABEL_KEYS = (
 _OF_TRAINING = {"selection", "reduction", "learner", "compare", "normalization", "panel", "signature", "prune"}
 _OF_THE_FILES = {
     *("path", "gdc", "sheet", "pattern", "units", "samples_in", "column", "columns", "exclude", "categorical"),
-    *("worksheet", "sample_column", "patient_column", "sequenced", "scales", "masks", "bone_masks", "seeds"),
+    *("worksheet", "sample_column", "patient_column", "sequenced", "scales", "masks", "bone_masks", "seeds", "slides"),
 }
 """The keys of a modality that describe its files. The rest say how features are made, and hold for every cohort."""
 

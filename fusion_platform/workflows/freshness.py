@@ -118,6 +118,12 @@ def last_attempt(cancer_type: str) -> dict[str, Any]:
     return dict(read_json(study_folder(cancer_type) / "attempt.json", {}))
 
 
+def has_finished_last_attempt(cancer_type: str) -> bool:
+    """Whether the latest launch got through its last stage. It does not look at the study's files."""
+    finished_with = read_json(_record(cancer_type, STAGES[-1]), {}).get("fingerprint")
+    return bool(last_attempt(cancer_type).get("fingerprint", finished_with) == finished_with)
+
+
 def is_current(cancer_type: str, stage: str, fingerprint: str, ask_server: bool = True) -> bool:
     """Whether the stage has finished with this fingerprint, and still has all its outputs."""
     finished_with = read_json(_record(cancer_type, stage), {}).get("fingerprint")

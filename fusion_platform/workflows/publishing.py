@@ -9,6 +9,7 @@ import polars as pl
 
 from fusion_platform.core import checksums
 from fusion_platform.pipeline.results.tables import Results
+from fusion_platform.pipeline.results.viewing import write_viewer_tables
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.pipeline.training.transfer import load_prior
 from fusion_platform.registry.latest import remember_version
@@ -54,6 +55,7 @@ def register_run(results: Results) -> Registered:
         page = _sound_report(results)
         outputs = results.write_tables() + _files_beside(page)
         outputs += tables.write_tables(store, study.cancer_type, results.key, provenance(run))
+        outputs += write_viewer_tables(results)
         with connect() as client:
             versions = Versions(client, study.cancer_type)
             version, report_url = register(versions, results, page)
@@ -88,7 +90,7 @@ def publish(results: Results, registered: Registered | None = None) -> Published
         versions = Versions(client, study.cancer_type)
         versions.consider(registered.version, failed, study.registry)
         standing, champion = versions.standing(registered.version), versions.aliases().get(settings.CHAMPION)
-        pointer = runs.publish(store, registered.row | standing)
+        pointer = runs.publish(store, registered.row | standing | {"champion_version": champion})
     outputs = [*registered.outputs, pointer, catalogue.refresh(store)]
     return Published(registered.version, **standing, champion=champion, outputs=outputs)
 

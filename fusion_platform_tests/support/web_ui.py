@@ -15,6 +15,7 @@ class WebUi:
     process: subprocess.Popen
     dagster: str
     mlflow: str
+    viewer: str
 
 
 def wait_for(condition, seconds=300):
@@ -35,9 +36,10 @@ def answers(url):
 
 @contextmanager
 def web_ui(*options):
-    port, mlflow_port = free_port(), free_port()
+    port, mlflow_port, view_port = free_port(), free_port(), free_port()
+    options = "--view-port", str(view_port), *options
     process = subprocess.Popen([*FUSION, "ui", "--port", str(port), "--mlflow-port", str(mlflow_port), *options])
-    started = WebUi(process, f"http://127.0.0.1:{port}", f"http://127.0.0.1:{mlflow_port}")
+    started = WebUi(process, *(f"http://127.0.0.1:{number}" for number in (port, mlflow_port, view_port)))
     try:
         wait_for(lambda: process.poll() is not None or answers(f"{started.dagster}/server_info"))
         assert process.poll() is None, "fusion ui ended"

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import dagster as dg
 
 from fusion_platform.defs.assets.made import Made
-from fusion_platform.defs.metadata import champion_scores, links, plot, preview
+from fusion_platform.defs.metadata import champion_scores, in_viewer, links, plot, preview
 
 if TYPE_CHECKING:
     from fusion_platform.pipeline.results.tables import Results
@@ -47,7 +47,7 @@ def evaluation_report(results: "Results") -> Made:
     if picture := results.run.outcome.picture(results.evaluation):
         metadata["plot"] = plot(picture)
     pages = [page, *(page.with_name(part.file) for part in slide_pages(results))]
-    return Made(results.key, metadata, pages, results.checks)
+    return Made(results.key, metadata | in_viewer(results.run), pages, results.checks)
 
 
 def registered_model(results: "Results") -> Made:
@@ -60,7 +60,7 @@ def registered_model(results: "Results") -> Made:
     metadata = {"model": registered.model_uri, "model version": registered.version, "report": dg.MetadataValue.url(url)}
     if pages := slide_pages(results):
         metadata["every slide's pictures"] = links({f"{url.rpartition('/')[0]}/{p.file}": p.title for p in pages})
-    return Made((results.key, registered.version), metadata, registered.outputs)
+    return Made((results.key, registered.version), metadata | in_viewer(results.run), registered.outputs)
 
 
 def champion(results: "Results") -> Made:
@@ -72,7 +72,7 @@ def champion(results: "Results") -> Made:
         "champion version": published.champion or "none",
         "promotion": f"{published.promotion}: {published.promotion_reason}",
     }
-    return Made((results.key, published.champion), metadata, published.outputs)
+    return Made((results.key, published.champion), metadata | in_viewer(results.run), published.outputs)
 
 
 def unlabelled_predictions(results: "Results") -> Made:

@@ -58,6 +58,9 @@ class Outlines(Pictures):
         spread = overlays[:: max(len(overlays) // PICTURES, 1)][:PICTURES]
         return [Picture(f"{name}: the tumour's outline in yellow", path) for name, path in spread]
 
+    def for_viewer(self, features: FeatureSet[dict[str, Path]]) -> dict[str, dict[str, Any]]:
+        return {name: {"picture": path} for name, path in features.details.items()}
+
 
 class Radiographs(TableModality):
     """The `details` of its features are each image's picture of its outline, by item."""

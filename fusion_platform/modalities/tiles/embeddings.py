@@ -7,15 +7,19 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
 from fusion_platform.execution import in_threads
 from fusion_platform.modalities.data import FeatureSet, item_of
 from fusion_platform.modalities.tiles.details import TileDetails, slide_id
 from fusion_platform.modalities.tiles.modality import BagModality
+from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
 from fusion_platform.sources.bags import BAG_SUFFIXES, read_bag
+from fusion_platform.sources.listing import sort_out, walk
 from fusion_platform.sources.source_files import SourceFile
 from fusion_platform.store.bags import write_bag
+from fusion_platform.study.kinds.tiles import EmbeddingsSpec
 
 READER_VERSION = 3
 MAJORITY = 2 / 3
@@ -24,6 +28,7 @@ MAJORITY = 2 / 3
 
 class Embeddings(BagModality):
     suffixes = BAG_SUFFIXES
+    spec: EmbeddingsSpec
 
     def extract(self, files: list[SourceFile]) -> FeatureSet:
         results = dict(zip(files, in_threads(self._import, files, f"Importing {self.name}"), strict=True))
@@ -53,6 +58,14 @@ class Embeddings(BagModality):
                 frozenset(file.name for file in kept if facts[file][b"placed"] == b"False"),
             ),
         )
+
+    def scans(self) -> dict[str, Path]:
+        """Two slides of one name are both left out, since a heatmap on the wrong one would mislead."""
+        if not (folder := self.spec.slides):
+            return {}
+        slides = slides_among(sort_out(folder, walk(folder), SLIDE_SUFFIXES)[0])
+        named = lists_by_key((slide_id(path.name).casefold(), path) for path in slides)
+        return {name: paths[0] for name, paths in named.items() if len(paths) == 1}
 
     def _import(self, file: SourceFile) -> Path | str:
         """The stored bag, or why there is none."""

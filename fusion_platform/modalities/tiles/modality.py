@@ -48,6 +48,10 @@ class BagModality(Modality):
         origin = tuple(map(int, pq.read_metadata(features.details.bags[name]).metadata.get(b"origin", b"0 0").split()))
         return Layout(tiles.select(f"x{unit}", f"y{unit}").to_numpy(), size, in_microns=bool(unit), origin=origin)
 
+    def scans(self) -> dict[str, Path]:
+        """The slides that another tool's features are of, by their ids in lower case."""
+        return {}
+
     def bag_files(self, features: FeatureSet[TileDetails]) -> dict[str, Path]:
         return features.details.bags
 

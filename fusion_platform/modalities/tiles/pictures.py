@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from fusion_platform.heatmaps.heatmap import Heatmap
 from fusion_platform.modalities.data import FeatureSet, Fold, Picture
 from fusion_platform.modalities.pictures import Pictures
 from fusion_platform.modalities.tiles.details import TileDetails, slide_id
+from fusion_platform.modalities.tiles.stored_slides import StoredSlide
 from fusion_platform.store.steps import Step
 
 MASKS_SHOWN = 4
@@ -107,6 +109,26 @@ class TilePictures(Pictures):
             (slide_id(item), [found[item] for found in (masks, heatmaps) if item in found])
             for item in sorted(masks | heatmaps, key=slide_id)
         ]
+
+    def for_viewer(self, features: FeatureSet[TileDetails]) -> dict[str, dict[str, Any]]:
+        slides, scans = features.details.slides, self.modality.scans()
+        images: dict[str, dict[str, Any]] = {}
+        for name, bag in features.details.bags.items():
+            images[name] = {"slide_id": slide_id(name), "tiles": bag}
+            if name in slides:
+                images[name] |= _stored_pictures(slides[name])
+            elif scan := scans.get(slide_id(name).casefold()):
+                images[name] |= {"source": scan, "source_size": scan.stat().st_size}
+        return images
+
+
+def _stored_pictures(slide: StoredSlide) -> dict[str, Any]:
+    files = {"tiles": slide.index, "picture": slide.thumbnail, "masks": slide.masks}
+    if slide.overview.exists():
+        files["overview"] = slide.overview
+    source = {} if slide.file.is_streamed else {"source": slide.file.path, "source_size": slide.file.size}
+    facts = {"width": slide.facts["width"], "height": slide.facts["height"], "mpp": slide.facts["scan_mpp"]}
+    return files | source | facts
 
 
 def _run_all(steps: list[Step]) -> list[Path]:

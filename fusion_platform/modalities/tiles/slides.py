@@ -220,6 +220,8 @@ class Slides(BagModality):
                     return stored_slides.set_aside(self.store, self._keys(task)[0], made)
                 key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
                 slide = stored_slides.save(self.store, key, task.file, made)
+                if task.file.is_streamed:
+                    stored_slides.keep_overview(slide, path)
                 self.while_on_disk(task.file, path, slide, made.coords)
                 return slide
         except (Unavailable, RefusedByOpenSlide) as error:  # not stored, so the next run tries again

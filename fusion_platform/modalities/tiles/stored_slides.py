@@ -1,5 +1,6 @@
 """What the store keeps of a slide: its features, tile index and thumbnails, or why it was set aside."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,11 @@ class StoredSlide:
     masks: Path
     facts: dict[str, Any]
     """As in `slides.embedding.Embedding`."""
+
+    @property
+    def overview(self) -> Path:
+        """A reduced copy, which only a streamed slide has. The store frees it with the thumbnail, whose key it has."""
+        return self.thumbnail.parents[1] / "overviews" / f"{self.thumbnail.stem}.tif"
 
     def outputs(self) -> list[Path]:
         return [self.bag, self.index, self.thumbnail, self.masks, self.record]
@@ -76,6 +82,14 @@ def save(store: Store, key: str, file: SourceFile, embedding: "Embedding") -> St
             picture.save(temporary, "JPEG", quality=85)
     write_json(slide.record, facts)
     return slide
+
+
+def keep_overview(slide: StoredSlide, path: Path) -> None:
+    """Before a streamed slide is deleted. No model exists yet to say which tiles will matter, so all are kept, small."""
+    from fusion_platform.slides.deep_zoom import write_overview
+
+    with suppress(UnusableSlide), atomic(slide.overview) as temporary:  # without one, the thumbnail is shown
+        write_overview(path, slide.facts["scan_mpp"], temporary)
 
 
 def set_aside(store: Store, key: str, fault: UnusableSlide) -> SetAside:

@@ -1,6 +1,6 @@
 """Trains a modality whose samples are bags of tiles, and scores the held-out tiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from fusion_platform.core.keys import key_of
 from fusion_platform.learners.bags.pooling import TileScores
 from fusion_platform.learners.base import over_all_columns
 from fusion_platform.modalities.base import Modality
-from fusion_platform.modalities.data import FeatureSet, Fold
+from fusion_platform.modalities.data import FeatureSet, Fold, Samples
 from fusion_platform.modalities.tiles.details import TileDetails, slide_id
 from fusion_platform.modalities.tiles.model import BagModel
 from fusion_platform.modalities.training import Trainer
@@ -88,28 +88,40 @@ class BagTrainer(Trainer):
                 pl.scan_parquet(self.tile_scores(fold).path, glob=False).with_columns(fold=pl.lit(fold.name))
                 for fold in scored
             )
-            tables["tile_predictions"] = pl.concat(
-                wide.with_columns(pl.lit(name).alias("class"), probability=pl.col("probabilities").arr.get(number))
-                for number, name in enumerate(scored[0].outcome.columns)
-            ).filter(pl.col("probability").is_not_nan())
+            tables["tile_predictions"] = by_class(wide, scored[0].outcome.columns)
         return tables
 
     def _write_tile_scores(self, fold: Fold[TileDetails], path: Path) -> None:
-        model = self.load_model(fold)
-        samples = []
-        for sample_id, items, scores in zip(fold.test.ids, fold.test.items, self.score_tiles(fold, model), strict=True):
-            positions = pl.concat(
-                fold.features.details.positions(name).select(
-                    "tile", "x", "y", item=pl.lit(name), slide_id=pl.lit(slide_id(name))
-                )
-                for name in items
-            )
-            probabilities = over_all_columns(scores.probabilities, model.classes_, len(fold.outcome.columns))
-            samples.append(
-                positions.with_columns(
-                    sample_id=pl.lit(sample_id),
-                    probabilities=pl.Series(probabilities.astype(np.float32)),
-                    attention=pl.lit(scores.attention).cast(pl.Float32),
-                ).collect()
-            )
-        pl.concat(samples).write_parquet(path)
+        model, columns = self.load_model(fold), len(fold.outcome.columns)
+        write_tile_scores(
+            path, fold.features.details, fold.test, self.score_tiles(fold, model), model.classes_, columns
+        )
+
+
+def write_tile_scores(
+    path: Path, details: TileDetails, samples: Samples, scores: Iterable[TileScores], seen: np.ndarray, columns: int
+) -> None:
+    """`scores` has one entry for each sample, over those of the outcome's `columns` that the model has `seen`."""
+    tables = []
+    for sample_id, items, own in zip(samples.ids, samples.items, scores, strict=True):
+        positions = pl.concat(
+            details.positions(name).select("tile", "x", "y", item=pl.lit(name), slide_id=pl.lit(slide_id(name)))
+            for name in items
+        )
+        probabilities = over_all_columns(own.probabilities, seen, columns)
+        tables.append(
+            positions.with_columns(
+                sample_id=pl.lit(sample_id),
+                probabilities=pl.Series(probabilities.astype(np.float32)),
+                attention=pl.lit(own.attention).cast(pl.Float32),
+            ).collect()
+        )
+    pl.concat(tables).write_parquet(path)
+
+
+def by_class(tile_scores: pl.LazyFrame, columns: list[str]) -> pl.LazyFrame:
+    """Stored tile scores as the rows of `tile_predictions`."""
+    return pl.concat(
+        tile_scores.with_columns(pl.lit(name).alias("class"), probability=pl.col("probabilities").arr.get(number))
+        for number, name in enumerate(columns)
+    ).filter(pl.col("probability").is_not_nan())

@@ -47,6 +47,7 @@ class Classes(Outcome):
     headline = ("samples", "errors", "accuracy", "macro_f1", "weighted_f1", "auc")
     compared = ("auc", "accuracy", "errors", "brier")
     score_word, group_word = "probability", "class"
+    review = "fusion_platform.outcomes.classes.review:ClassReview"
 
     @classmethod
     def of(cls, labels: list[str], **settings: Any) -> Self:

@@ -33,6 +33,7 @@ class Continuous(Outcome):
     compared = ("pearson", "mae", "spearman", "r2")
     chance = 0.0
     score_word = "estimate"
+    review = "fusion_platform.outcomes.continuous.review:AmountReview"
 
     @classmethod
     def of(cls, labels: list[str], **settings: Any) -> Self:

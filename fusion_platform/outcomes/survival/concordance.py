@@ -37,3 +37,18 @@ def ordered_pairs(
             right[:, column_of[some]] = weights[:, some] * (counts @ credit)
             pairs[:, column_of[some]] = weights[:, some] * (counts @ outlives)
     return right, pairs
+
+
+def misordered_shares(y: np.ndarray, risk: np.ndarray, others: np.ndarray, their_risk: np.ndarray) -> np.ndarray:
+    """For each sample, the share of its comparable pairs with `others` that risks order wrongly. NaN if it has none."""
+    shares, step = np.full(len(y), np.nan), max(1, _PAIRS_AT_ONCE // len(others))
+    their_time, their_event = others[:, 0], others[:, 1] > 0
+    for start in range(0, len(y), step):
+        some = slice(start, start + step)
+        time, event = y[some, :1], y[some, 1:] > 0
+        earlier = event & ((time < their_time) | ((time == their_time) & ~their_event))
+        later = their_event & ((their_time < time) | ((time == their_time) & ~event))
+        order = earlier.astype(np.int8) - later
+        agreement = (order * np.sign(risk[some, None].round(12) - their_risk.round(12))).sum(axis=1)
+        shares[some] = (1 - ratio(agreement, np.abs(order).sum(axis=1))) / 2
+    return shares

@@ -47,6 +47,7 @@ class Survival(Outcome):
     headline = ("samples", "integrated_brier", "time_auc", "uno_c", "c_index")
     compared = ("c_index", "integrated_brier", "uno_c", "time_auc", "calibration_slope", "observed_expected")
     score_word = "risk"
+    review = "fusion_platform.outcomes.survival.review:SurvivalReview"
 
     def __init__(self, columns: list[str], unit: str = "", times: list[float] | None = None) -> None:
         """`times` are in `unit`, the labels' own. A registered model's decision holds both, and its outcome neither."""

@@ -41,6 +41,14 @@ class Answering:
             tables.append(self._rows(FUSED, as_given, before).with_columns(model=pl.lit(UNCORRECTED)))
         return pl.concat(tables)
 
+    def corrected(self, name: str) -> tuple[Samples, Any]:
+        """The samples that have the modality, and their values as its model was given them."""
+        rows, values = self._given(name)
+        if name in self.corrections and self.corrections[name].moves:
+            rows, values = self._moved(name, rows, values)
+        ids = [self.sample_ids[row] for row in rows]
+        return Samples.unlabelled({sample: self.members[name][sample] for sample in ids}), values
+
     @cached_property
     def _models(self) -> dict[str, Any]:
         run = self.fusing.run

@@ -14,6 +14,7 @@ from fusion_platform.modalities.data import FeatureSet
 from fusion_platform.pipeline.external.answers import Answering
 from fusion_platform.pipeline.external.cohort import ExternalCohort
 from fusion_platform.pipeline.external.shift import MeasuredShift, load_shift, shift_step
+from fusion_platform.pipeline.external.tiles import tile_score_steps
 from fusion_platform.pipeline.training.fusing import Fusing
 from fusion_platform.pipeline.training.joint import joint_of
 from fusion_platform.store.steps import Step, Stored
@@ -75,9 +76,10 @@ class Validation:
     def outputs(self) -> list[Path]:
         """Every stored file that it rests on."""
         refitted = [self.fusing.predictions(split) for split in self.fusing.run.splits if self.narrowed]
-        for step in (self._answers, *refitted):
+        steps = [self._answers, *refitted, *self.tile_scores.values()]
+        for step in steps:
             step.run()
-        return [path for path in _files_behind([self._answers, *refitted], set()) if path.exists()]
+        return [path for path in _files_behind(steps, set()) if path.exists()]
 
     @cached_property
     def _shift_steps(self) -> dict[str, Step]:
@@ -100,10 +102,18 @@ class Validation:
             run.store, run.store.path("predictions", key, ".parquet"), self._write_answers, needs, self.external.place
         )
 
-    def _write_answers(self, path: Path) -> None:
+    @cached_property
+    def answering(self) -> Answering:
         cohort, corrections = self.external.cohort, {name: shift.correction for name, shift in self.shifts.items()}
         ids = cohort.table["sample_id"].to_list()
-        Answering(self.fusing, ids, cohort.members, self.external.pairings, corrections).table().write_parquet(path)
+        return Answering(self.fusing, ids, cohort.members, self.external.pairings, corrections)
+
+    def _write_answers(self, path: Path) -> None:
+        self.answering.table().write_parquet(path)
+
+    @cached_property
+    def tile_scores(self) -> dict[str, Step]:
+        return tile_score_steps(self.answering, self._answers)
 
     def _far_samples(self) -> list[str]:
         found = []

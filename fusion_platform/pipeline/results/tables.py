@@ -11,6 +11,7 @@ from fusion_platform.evaluation.audit import Check
 from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, POOLED
 from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.modalities.data import FINAL
+from fusion_platform.modalities.tiles.training import by_class
 from fusion_platform.pipeline.external.cohort import ExternalCohort, external_cohorts
 from fusion_platform.pipeline.external.validation import Validation
 from fusion_platform.pipeline.results.cohort_checks import audit_cohort
@@ -111,6 +112,9 @@ class Results:
             patients = theirs.table["patient_id"].unique().sort()
             parts["folds"].append(pl.LazyFrame({"scheme": EXTERNAL, "fold": one.name, "patient_id": patients}))
             parts["external_cohorts"].append(pl.LazyFrame(one.rows(), schema=tables.SCHEMAS["external_cohorts"]))
+            for name, step in one.validation.tile_scores.items():
+                tiles = by_class(pl.scan_parquet(step.run(), glob=False), run.outcome.columns)
+                parts["tile_predictions"].append(tiles.with_columns(modality=pl.lit(name), fold=pl.lit(one.name)))
         parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
         parts["predictions"] = [run.outcome.long_form(self.predictions).lazy()]
         parts |= {name: [rows.lazy()] for name, rows in run.outcome.tables(self.predictions).items()}

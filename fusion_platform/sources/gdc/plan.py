@@ -12,8 +12,8 @@ from fusion_platform.study.source import GdcSpec
 
 BYTES_PER_SECOND = 10e6
 """The download speed that the time estimate assumes."""
-FEATURE_SHARE = 0.015
-"""The room allowed for a file's features: 2 kB for a tile that takes about 130 kB in a 40x slide."""
+FEATURE_SHARE = 0.035
+"""The room allowed for a file's features and overview: 2 and 2.5 kB for a tile that takes about 130 kB at 40x."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ class EmbeddingsSpec(BagSpec):
     kind: Literal["embeddings"]
     """`.h5` files from CLAM, TRIDENT, STAMP or `fusion embed`, or arrays of tiles x dimensions in `.pt` or `.npy`."""
 
+    slides: StudyPath | None = None
+    """The folder of the slides that they were made from, under the same names, for `fusion view` to show."""
+
 
 class EncoderSpec(Section):
     """A slide modality's `encoder`, where a name is not enough."""

@@ -1,0 +1,33 @@
+"""A class study's answers, for the viewer."""
+
+import polars as pl
+
+from fusion_platform.evaluation.estimates import FUSED
+from fusion_platform.outcomes.review import ANSWER, Review, as_text
+
+
+class ClassReview(Review):
+    score_heading, group_heading = "Probability", "Class"
+    wrong_means, disagree_means = "names another class than the label", "name different classes"
+
+    def answers(self) -> pl.DataFrame:
+        of_label = pl.col("probability").filter(pl.col("class") == pl.col("label")).sum().over(ANSWER)
+        called = (
+            self.table("predictions").with_columns(miss=1 - of_label).filter(pl.col("class") == pl.col("predicted"))
+        )
+        wrong = pl.col("predicted") != pl.col("label")
+        return called.with_columns(call="predicted", score="probability", group="label", wrong=wrong).collect()
+
+    def figures(self, sample: pl.Expr) -> pl.DataFrame:
+        rows = self.table("predictions").filter(sample).collect()
+        return rows.select("model", figure=pl.format("Probability of {}", "class"), text=as_text("probability", ".3f"))
+
+    def remark(self, sample: pl.Expr) -> str:
+        rows = self.table("predictions").filter(sample, model=FUSED).collect()
+        called, highest = rows.filter(pl.col("class") == pl.col("predicted")), rows.top_k(1, by="probability")
+        sentences = [f"Its probability is {called['probability'][0]:.3f}."]
+        if highest["probability"][0] > called["probability"][0] + 1e-9:
+            sentences.append(f"{highest['class'][0]} is more probable, but the study's threshold decides the call.")
+        if kept := rows.filter("in_set")["class"].to_list():
+            sentences.append(f"Classes that it does not rule out: {', '.join(kept)}.")
+        return " ".join(sentences)

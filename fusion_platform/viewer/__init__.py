@@ -1,0 +1,1 @@
+"""`fusion view`: a local web app on what runs have published."""
