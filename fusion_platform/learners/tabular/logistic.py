@@ -12,6 +12,9 @@ from scipy.special import softmax
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
+from fusion_platform.learners.sites.correction import correct_for_sites
+from fusion_platform.learners.tabular.designs import Designs
+from fusion_platform.learners.terms import Terms, against_the_rest, linear_terms
 
 STRENGTHS = np.logspace(-1, 3.5, 10)
 """Values of C, for features scaled so that a typical sample has length 1."""
@@ -61,13 +64,31 @@ class Logistic(Learner):
             if focused.loss < best.loss:
                 best, self.weights_, self.focused_ = focused, np.zeros_like(self.weights_), True
                 self.weights_[columns] = focused.weights[: len(columns)]
-        self.strength_, self.intercept_, self.confidence_ = best.strength, best.intercept, best.confidence
+        self.strength_ = best.strength
+
+        designs, indicators = Designs(values, self.scaling_, spaces[-1]), np.eye(len(self.classes_))[y]
+        indicators = indicators[:, 1:] if len(self.classes_) == 2 else indicators  # one column says it all
+        self.site_choice_, weights, held_out = correct_for_sites(designs, self.focused_, indicators, context, self.seed)
+        if weights is not None:  # calibrated on scores from other sites, since new samples may come from one
+            best = _best_on_path(held_out[None], y, trains)
+            self.weights_ = weights @ best.weights
+        self.intercept_, self.confidence_ = best.intercept, best.confidence
         lengths = np.linalg.norm(self.weights_, axis=1)
         self.importances_ = lengths / (lengths.sum() or 1)
         return self
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return _with_noise(softmax(self.scaling_.project(values, self.weights_) + self.intercept_, axis=1))
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return against_the_rest(self.weights_)
+
+    def terms(self, values: np.ndarray) -> Terms:
+        terms = linear_terms(self.scaling_.transform(values), self.slopes, self.intercept_)
+        log_odds, classes = terms.totals, len(self.classes_)
+        answers = _with_noise(softmax(log_odds * (classes - 1) / classes, axis=1))
+        return terms._replace(limit=against_the_rest(np.log(answers)) - log_odds)
 
     def in_words(self, features: int) -> str:
         focused = (
@@ -78,7 +99,7 @@ class Logistic(Learner):
         return plain + focused * (features > FOCUS)
 
     def choices(self) -> dict[str, Any]:
-        return {"strength": float(self.strength_), "focused": self.focused_}
+        return {"strength": float(self.strength_), "focused": self.focused_} | self._site_choices()
 
 
 class _Fit(NamedTuple):

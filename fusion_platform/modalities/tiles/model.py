@@ -53,6 +53,10 @@ class BagModel(ModalityModel):
     def confidence(self) -> np.ndarray | None:
         return self.learner.confidence_
 
+    @property
+    def site_choice(self) -> dict[str, Any] | None:
+        return self.learner.site_choice_
+
     def read(self, path: Path) -> dict[str, Any]:
         return {path.stem: Unread(partial(self.read_embeddings, path))}
 
@@ -68,6 +72,9 @@ class BagModel(ModalityModel):
 
     def pool(self, raws: Sequence[Any]) -> Any:
         return SeveralSlides([slide for raw in raws for slide in _slides(raw)])
+
+    def unpool(self, given: Any) -> Sequence[Any]:
+        return _slides(given)
 
     def example(self) -> Any:
         return [[0.0] * self.dimensions]
