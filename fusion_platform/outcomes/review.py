@@ -1,4 +1,4 @@
-"""Reads a run's published answers for a person to go through: what was said of each sample, and whether it was wrong."""
+"""Reads a run's published answers for the viewer: what was said of each sample, and whether it was wrong."""
 
 from collections.abc import Callable
 from typing import ClassVar

@@ -163,6 +163,13 @@ def _patient_address(run: Run, row: dict[str, Any]) -> str:
     return f"{_study_address(run)}/patient?{asked}"
 
 
+def _figure(number: float, sign: str = "") -> str:
+    """An amount may be in any unit, so of any size."""
+    return number_as_text(
+        number, sign + (",.0f" if abs(number) >= 1000 else ".2g" if 0 < abs(number) < 0.01 else ".3f")
+    )
+
+
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(HERE / "templates"),
     autoescape=True,
@@ -172,7 +179,7 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {"study_address": _study_address, "patient_address": _patient_address}
 _templates.globals |= {"headline": studies.headline, "champion": studies.champion, "masks_legend": LEGEND}
-_templates.filters |= {"number": number_as_text}
+_templates.filters |= {"figure": _figure}
 
 
 def _page(template: str, status: int = 200, **values: Any) -> Response:

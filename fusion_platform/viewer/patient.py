@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from fusion_platform.evaluation.estimates import EXTERNAL, FUSED
+from fusion_platform.modalities.contributions import INTERCEPT
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.outcomes.review import SAMPLE
 from fusion_platform.viewer.images import images_of
@@ -14,6 +15,21 @@ from fusion_platform.viewer.patients import patients_of
 from fusion_platform.viewer.published import Run
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Drivers:
+    terms: list[Row]
+    """One modality's rows of `contributions` for one class, which add up to its score."""
+
+    @property
+    def total(self) -> float:
+        return float(sum(term["contribution"] for term in self.terms))
+
+    def bar(self, term: Row) -> float:
+        """From -1 to 1. The intercept gets none: an amount's would dwarf every feature."""
+        longest = max((abs(one["contribution"]) for one in self.terms if one["feature"] != INTERCEPT), default=0)
+        return term["contribution"] / longest if longest and term["feature"] != INTERCEPT else 0.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,18 @@ class Patient:
             found.setdefault(figure, {})[model] = text
         if weights := self._weights():
             found["Weight in the fusion"] = {name: f"{weight:.2f}" for name, weight in weights}
+        return found
+
+    def drivers(self) -> list[Drivers]:
+        """Each modality's contributions to the call and, among more than two classes, to the label that it missed."""
+        rows = self.run.table("contributions").filter(self.sample).collect()
+        found = []
+        for own in rows.partition_by("modality"):
+            columns = own["class"].unique().to_list()
+            wanted = [self.row["call"], *[self.row["label"]] * (len(columns) > 2 or self.row["call"] not in columns)]
+            for column in dict.fromkeys(columns if len(columns) == 1 else wanted):
+                if terms := own.filter(pl.col("class") == column).to_dicts():
+                    found.append(Drivers(terms))
         return found
 
     def others(self) -> list[Row]:

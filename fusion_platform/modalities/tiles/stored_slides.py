@@ -85,7 +85,7 @@ def save(store: Store, key: str, file: SourceFile, embedding: "Embedding") -> St
 
 
 def keep_overview(slide: StoredSlide, path: Path) -> None:
-    """Before a streamed slide is deleted. No model exists yet to say which tiles will matter, so all are kept, small."""
+    """Before a streamed slide is deleted. No model can say yet which tiles will matter, so all are kept, small."""
     from fusion_platform.slides.deep_zoom import write_overview
 
     with suppress(UnusableSlide), atomic(slide.overview) as temporary:  # without one, the thumbnail is shown
