@@ -57,6 +57,7 @@ def create_app() -> Starlette:
             Route("/studies/{key}/report/{name:path}", report_file),
             Route(image, slide_page),
             Route(image + "/layers.json", slide_layers),
+            Route(image + "/whole.jpg", whole_slide),
             Route(image + "/{which}.jpg", stored_picture),
             Route(image + "/tiles/{number:int}.jpg", slide_tile),
             Route(image + "/squares/{halvings:int}/{column:int}/{row:int}.jpg", slide_square),
@@ -134,6 +135,10 @@ def stored_picture(request: Request) -> Response:
     return FileResponse(path)
 
 
+def whole_slide(request: Request) -> Response:
+    return Response(shown_slide(_run(request), request.path_params["image"]).whole(), media_type="image/jpeg")
+
+
 def slide_tile(request: Request) -> Response:
     slide = shown_slide(_run(request), request.path_params["image"])
     return Response(slide.tile(request.path_params["number"]), media_type="image/jpeg")
@@ -173,8 +178,6 @@ def _figure(number: float, sign: str = "") -> str:
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(HERE / "templates"),
     autoescape=True,
-    trim_blocks=True,
-    lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
 _templates.globals |= {"study_address": _study_address, "patient_address": _patient_address}

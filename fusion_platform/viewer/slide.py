@@ -21,7 +21,7 @@ from fusion_platform.slides.reader import Level, Slide, open_slide
 from fusion_platform.viewer.images import find_image
 from fusion_platform.viewer.published import NotFound, Run
 
-GALLERY_PIXELS = 256
+GALLERY_PIXELS, PREVIEW_PIXELS = 256, 768
 
 
 class ShownSlide:
@@ -62,6 +62,12 @@ class ShownSlide:
         if not self.pixels or halvings > 32 or not is_within:
             raise NotFound("The slide has no such part.")
         return _jpeg(deep_zoom.square(self.pixels, self.extent, 2**halvings, column, row))
+
+    def whole(self) -> bytes:
+        """A small JPEG of it all."""
+        if not self.pixels:
+            raise NotFound("The slide's pixels are not at hand.")
+        return _jpeg(deep_zoom.region(self.pixels, (0, 0, *self.extent), max(max(self.extent) / PREVIEW_PIXELS, 1)))
 
     def tile(self, number: int) -> bytes:
         """A JPEG of one of the model's tiles."""

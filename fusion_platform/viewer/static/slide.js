@@ -8,7 +8,7 @@ const COLOURS = {
   heat: [[33, 102, 172], [146, 197, 222], [247, 247, 247], [244, 165, 130], [178, 24, 43]],
   ranks: [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]],
 };
-const OUTLINED_FROM = 400; // screen pixels: a tile that large is only outlined, so that its tissue shows
+const OUTLINED_FROM = 400; // screen pixels: a tile that large, or at full resolution, is only outlined
 const MOST_ZOOM = slide.finestZoom === null ? 0 : slide.finestZoom + 2;
 
 const box = (x, y, width, height) => L.latLngBounds([-y, x], [-y - height, x + width]);
@@ -18,6 +18,8 @@ const map = L.map("map", {
   maxBounds: whole.pad(1),
 });
 let tiles, layer, marker;
+
+const isFilled = (zoom) => slide.finestZoom === null || (zoom < 0 && tiles.size * 2 ** zoom < OUTLINED_FROM);
 
 function colourOf(value, { colours, ends: [low, high] }) {
   const stops = COLOURS[colours];
@@ -45,7 +47,7 @@ const Values = L.GridLayer.extend({
       pen.fillStyle = pen.strokeStyle = colourOf(layer.values[place], layer);
       // Whole pixels, or a faint grid would show between the tiles.
       const [x0, y0, x1, y1] = [left, top, left + size, top + size].map(Math.round);
-      if (size < OUTLINED_FROM) pen.fillRect(x0, y0, Math.max(x1 - x0, 1), Math.max(y1 - y0, 1));
+      if (isFilled(z)) pen.fillRect(x0, y0, Math.max(x1 - x0, 1), Math.max(y1 - y0, 1));
       else pen.strokeRect(x0 + 4, y0 + 4, x1 - x0 - 8, y1 - y0 - 8);
     });
     return canvas;
@@ -59,10 +61,16 @@ function chooseLayer() {
   layer = tiles.layers[byId("layer").value];
   values.remove();
   byId("legend").hidden = byId("top").hidden = !layer;
+  greyTissue();
   if (!layer) return;
   values.setOpacity(byId("opacity").value).addTo(map);
   showLegend();
   showGallery();
+}
+
+function greyTissue() {
+  const isCovered = layer && isFilled(Math.round(map.getZoom()));
+  byId("map").style.setProperty("--grey", isCovered ? Math.min(2 * byId("opacity").value, 1) : 0);
 }
 
 function showLegend() {
@@ -150,7 +158,11 @@ byId("masks")?.addEventListener("change", ({ target }) => {
 });
 byId("layer").addEventListener("change", chooseLayer);
 byId("end").addEventListener("change", showGallery);
-byId("opacity").addEventListener("input", ({ target }) => values.setOpacity(target.value));
+byId("opacity").addEventListener("input", ({ target }) => {
+  values.setOpacity(target.value);
+  greyTissue();
+});
+map.on("zoomend", greyTissue);
 byId("whole").addEventListener("click", fit);
 byId("full")?.addEventListener("click", () => map.setZoom(0));
 

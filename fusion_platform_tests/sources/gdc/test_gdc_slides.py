@@ -1,11 +1,19 @@
 """Streamed slides, through the slide modality itself."""
 
+import io
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
+from PIL import Image
 
 from fusion_platform.core.errors import SourceDown
 from fusion_platform.pipeline.cohort import ingest
 from fusion_platform.pipeline.study_run import StudyRun
+from fusion_platform.slides.deep_zoom import region
+from fusion_platform.slides.reader import open_slide
 from fusion_platform.study.loading import load_study
+from fusion_platform.viewer.slide import ShownSlide
 from fusion_platform_tests.support.gdc_data import publish_lung, study_file
 
 SLIDES = (
@@ -36,3 +44,18 @@ def test_an_outage_ends_the_run_and_the_next_fetches_only_the_rest(gdc, home, tm
     assert ["HTTP 404" in exclusion.reason for exclusion in features.left_out] == [True]
     assert pending() == 1
     assert not list(home.rglob("*.svs"))
+
+
+def test_a_streamed_slide_keeps_an_overview_in_which_its_tiles_can_be_seen(gdc, home, tmp_path):
+    publish_lung(gdc, [1], tmp_path)
+    run = StudyRun(load_study(study_file(tmp_path, "", SLIDES)))
+    (image,) = run.pictures["slide"].for_viewer(run.features("slide")).values()
+    assert not list(home.rglob("*.svs")) and "source" not in image
+
+    published = SimpleNamespace(file=lambda path: path, has=lambda _: True)
+    shown = ShownSlide(published, {"source": None} | image)
+    (x, y), side = shown.corners[0].tolist(), shown.tile_size
+    kept = np.asarray(Image.open(io.BytesIO(shown.tile(0))))
+    with open_slide(tmp_path / "slide.svs") as slide:
+        truth = np.asarray(region(slide, (x, y, x + side, y + side), side / len(kept)))
+    assert "streamed" in shown.notes[0] and np.abs(kept.astype(float) - truth).mean() < 10
