@@ -18,6 +18,7 @@ DEFAULT = [
     "omics_svm 2",
     "omics_selection 2",
     "slides --tiles 180",
+    "viewer",
 ]
 
 

@@ -111,7 +111,8 @@ def report_file(request: Request) -> Response:
     path = studies.report_files(run).get(request.path_params["name"])
     if not path or not run.store.has(path):
         raise NotFound("The report has no such file. If it was deleted or damaged, the next run writes it again.")
-    return FileResponse(path, headers={"Content-Security-Policy": _OF_REPORTS})
+    # Pages and drawings hold their own styles, and need no script.
+    return FileResponse(path, headers={"Content-Security-Policy": _OF_REPORTS} if path.suffix != ".pdf" else {})
 
 
 def slide_page(request: Request) -> Response:

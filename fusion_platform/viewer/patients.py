@@ -59,7 +59,7 @@ class Patients:
         self.rows = (
             rows.join(sites, "sample_id", "left")
             .with_columns(
-                doubtful=pl.col("disagree") | pl.col("all_wrong"),
+                doubtful=pl.col("wrong").fill_null(False) | pl.col("disagree") | pl.col("all_wrong"),
                 set=pl.when(is_external).then(pl.format("{}:{}", "scheme", "fold")).otherwise("scheme"),
                 # Another cohort's ids are its own, and may repeat the study's.
                 site=pl.when(~is_external | (pl.col("fold") == MARKED)).then("site"),

@@ -20,6 +20,7 @@ from fusion_platform.viewer.images import images_of
 from fusion_platform.viewer.published import latest_run
 from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.browser import open_page
+from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.viewed import CLASSES, MARKUP, ODD_ID, publish_all, run_and_publish, viewer
 
 
@@ -167,7 +168,7 @@ def test_filters_agree_with_the_views(served):
 
     assert "s000" in found(show="wrong") == set(fused.filter(is_wrong)["sample_id"])
     assert found(show="right") == found() - found(show="wrong")
-    assert found(show="doubtful") == set(singles.filter(is_wrong)["sample_id"])  # with two classes, any error
+    assert found(show="doubtful") == found(show="wrong") | set(singles.filter(is_wrong)["sample_id"])
     chosen = fused.filter(site="site 1", label=CLASSES[1])
     assert found(site="site 1", group=CLASSES[1]) == set(chosen["sample_id"]) != set()
     assert found(fold="1") == set(fused.filter(fold="1")["sample_id"])
@@ -202,12 +203,18 @@ def test_an_external_patient_has_a_heatmap_and_neighbours_but_not_the_studys_sli
     assert len(rows) == 20 and {row["wrong"] for row in rows} == {"True", "False"}
     page = served.get("/studies/survival/patient?scheme=external&fold=elsewhere&sample=xs003").text
     assert "By one" in page and "By slide" in page and "The features that drove it" in page
+    total = served.sql("SELECT sum(contribution) FROM contributions WHERE sample_id = 'xs003'").item()
+    assert total == pytest.approx(
+        served.sql("SELECT risk FROM risks WHERE sample_id = 'xs003' AND model = 'one'").item()
+    )
     address, query = slide_of(served, "survival", "xs003", set="external:elsewhere")
     assert "To see the tissue" in served.get(address, params=query).text
     assert served.get(f"{address}/squares/0/0/0.jpg").status_code == 404
     (risk,) = served.get(f"{address}/layers.json", params=query).json()["layers"]
-    own = served.sql("SELECT risk FROM risks WHERE sample_id = 'xs003' AND model = 'slide'").item()
-    assert len(risk["values"]) == 24 and np.mean(risk["values"]) == pytest.approx(own, abs=0.01)
+    run, tiles = results_of(served.data / "survival" / "study.toml").run, served.data / "survival/their-bags/xs003.h5"
+    final = run.trainers["slide"].load_model(run.fold("slide", run.splits[-1]))
+    (heatmap,) = final.heatmaps(final.read_embeddings(tiles), ["risk"])
+    assert risk["values"] == pytest.approx(heatmap.probabilities[:, 0], rel=1e-3)
 
 
 def test_a_slide_that_is_replaced_or_moved(served):

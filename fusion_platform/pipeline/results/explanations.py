@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import false_discovery_control
 
+from fusion_platform.evaluation.estimates import EXTERNAL
 from fusion_platform.learners.enrichment import enrichment
 from fusion_platform.learners.tabular.set_scores import OnSetScores
 from fusion_platform.modalities.contributions import contributions
@@ -14,6 +15,7 @@ from fusion_platform.modalities.data import FINAL, Fold
 from fusion_platform.modalities.table.leanings import Leanings, OverFolds, leanings, ranked
 from fusion_platform.modalities.table.model import TableModel
 from fusion_platform.modalities.table.training import TableTrainer
+from fusion_platform.pipeline.external.validation import Validation
 from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.sources.omics.gene_sets import members_among
 
@@ -73,6 +75,18 @@ class Explanations:
             if trainer.modality.gene_sets and not isinstance(model.learner, OnSetScores):
                 parts["enrichment"] += self._enrichment(modality, fold, model, found)
         return {table: pl.concat(rows).lazy() for table, rows in parts.items() if rows}
+
+    def of_external(self, validation: Validation) -> list[pl.LazyFrame]:
+        """An external cohort's rows of `contributions`, from its values after any correction."""
+        run, found = validation.fusing.run, []
+        for name in self.trainers:
+            if name in validation.external.pairings and validation.external.cohort.members[name]:
+                model = run.trainers[name].load_model(run.fold(name, run.splits[-1]))
+                samples, values = validation.answering.corrected(name)
+                if (rows := contributions(model, values, samples.ids, run.outcome)) is not None:
+                    where = {"scheme": pl.lit(EXTERNAL), "fold": pl.lit(validation.name), "modality": pl.lit(name)}
+                    found.append(self.named(name, rows.lazy().with_columns(**where)))
+        return found
 
     def _names(self, modality: str, model: TableModel) -> pl.DataFrame:
         if isinstance(model.learner, OnSetScores):

@@ -121,6 +121,7 @@ class Results:
             patients = theirs.table["patient_id"].unique().sort()
             parts["folds"].append(pl.LazyFrame({"scheme": EXTERNAL, "fold": one.name, "patient_id": patients}))
             parts["external_cohorts"].append(pl.LazyFrame(one.rows(), schema=tables.SCHEMAS["external_cohorts"]))
+            parts["contributions"] += self.explanations.of_external(one.validation)
             for name, step in one.validation.tile_scores.items():
                 tiles = by_class(pl.scan_parquet(step.run(), glob=False), run.outcome.columns)
                 parts["tile_predictions"].append(tiles.with_columns(modality=pl.lit(name), fold=pl.lit(one.name)))

@@ -47,9 +47,10 @@ def test_an_outage_ends_the_run_and_the_next_fetches_only_the_rest(gdc, home, tm
 
 
 def test_a_streamed_slide_keeps_an_overview_in_which_its_tiles_can_be_seen(gdc, home, tmp_path):
-    publish_lung(gdc, [1], tmp_path)
+    publish_lung(gdc, range(8), tmp_path)
     run = StudyRun(load_study(study_file(tmp_path, "", SLIDES)))
-    (image,) = run.pictures["slide"].for_viewer(run.features("slide")).values()
+    images = run.pictures["slide"].for_viewer(run.features("slide")).values()
+    image = next(image for image in images if "S007" in image["slide_id"])  # drawn last, so it is still in the folder
     assert not list(home.rglob("*.svs")) and "source" not in image
 
     published = SimpleNamespace(file=lambda path: path, has=lambda _: True)
