@@ -1,12 +1,13 @@
 """`fusion view` on a huge slide and a large study, in Chromium: `python -m benchmarks.viewer`.
 
 All is synthetic. The run's tables are written directly, since no model is needed to time their reading.
+`--jpeg2000` stores the slide so, and not as JPEG.
 """
 
-import io
 import os
 import shutil
 import subprocess
+import sys
 import time
 from statistics import median
 
@@ -14,14 +15,15 @@ import httpx
 import numpy as np
 import polars as pl
 import tifffile
-from PIL import Image
 
-from benchmarks.timing import SCRATCH, emptied, skip, use_empty_home
+from benchmarks.timing import SCRATCH, emptied, skip, timed, use_empty_home
 from fusion_platform.demo.tissue import draw_slide
+from fusion_platform.slides.deep_zoom import write_overview
 from fusion_platform.store import runs, tables
 from fusion_platform.store.objects import Store
 from fusion_platform_tests.support.browser import open_page
 from fusion_platform_tests.support.running import FUSION, free_port
+from fusion_platform_tests.support.slides import CODECS
 from fusion_platform_tests.support.web_ui import answers, wait_for
 
 WIDTH, HEIGHT, MPP, FILE_TILE, MODEL_TILE = 100_000, 80_000, 0.25, 240, 1024
@@ -47,24 +49,22 @@ FILTER = f"""async ([name, value]) => {{
 }}"""
 
 
-def write_huge_slide(path):
-    """An Aperio pyramid in which every tile is the same stored JPEG. Each is still decoded when it is asked for."""
-    jpeg = io.BytesIO()
-    Image.fromarray(draw_slide({"LUSC": 1.0}, RANDOM)[:FILE_TILE, :FILE_TILE]).save(
-        jpeg, "JPEG", quality=80, keep_rgb=True
-    )
+def write_huge_slide(path, codec):
+    """An Aperio pyramid in which every tile is the same stored one. Each is still decoded when it is asked for."""
+    compression, photometric, compress = CODECS[codec]
+    stored = compress(draw_slide({"LUSC": 1.0}, RANDOM)[:FILE_TILE, :FILE_TILE].copy())
     with tifffile.TiffWriter(path) as file:
         for factor in (1, 4, 16, 32):
             shape = HEIGHT // factor, WIDTH // factor
             count = -(-shape[0] // FILE_TILE) * -(-shape[1] // FILE_TILE)
             file.write(
-                iter([jpeg.getvalue(), *[b""] * (count - 1)]),
+                iter([stored, *[b""] * (count - 1)]),
                 shape=(*shape, 3),
                 dtype=np.uint8,
                 tile=(FILE_TILE, FILE_TILE),
-                compression="jpeg",
-                compressionargs={"outcolorspace": "rgb"},
-                photometric="rgb",
+                compression=compression,
+                compressionargs={"outcolorspace": photometric} if compression == 7 else None,
+                photometric=photometric,
                 description=f"Aperio Image Library (synthetic)\n|MPP = {MPP}",
                 metadata=None,
             )
@@ -181,7 +181,7 @@ def main():
         skip("Chromium is not on PATH.")
     folder = emptied(SCRATCH / "viewer")
     use_empty_home(folder / "home")
-    write_huge_slide(slide := folder / "huge.svs")
+    write_huge_slide(slide := folder / "huge.svs", "j2k rgb" if "--jpeg2000" in sys.argv else "rgb")
     store, samples = Store.open(), cohort()
     publish(store, "class", samples, class_tables(samples, slide, store))
     publish(store, "survival", samples, survival_tables(samples))
@@ -194,6 +194,8 @@ def main():
                 time_slide(page, client)
         finally:
             server.terminate()
+    took = timed(write_overview, slide, MPP, overview := folder / "overview.tif")
+    print(f"Its overview, were it streamed: {took.cpu:.1f} processor seconds, {overview.stat().st_size / 1e6:.0f} MB")
     print(f"Load on the {os.cpu_count()} cores: {os.getloadavg()[0]:.1f}")
 
 

@@ -14,14 +14,21 @@ def ui(
         int, typer.Option(min=1, max=65535, envvar="FUSION_MLFLOW_PORT", help="MLflow's port.")
     ] = 5000,
     view_port: Annotated[
-        int, typer.Option(min=1, max=65535, envvar=viewer.PORT_VARIABLE, help="The viewer's port, always on loopback.")
-    ] = viewer.DEFAULT_PORT,
+        int | None,
+        typer.Option(
+            min=1,
+            max=65535,
+            envvar=viewer.PORT_VARIABLE,
+            help=f"The viewer's port, always on loopback. Default: {viewer.DEFAULT_PORT}, or any if that is taken.",
+        ),
+    ] = None,
     host: Annotated[str, typer.Option(help="Neither UI has a login: think before leaving loopback.")] = "127.0.0.1",
     refresh: Annotated[bool, typer.Option(help="Run studies by themselves when their data changes.")] = True,
 ) -> None:
     """Start Dagster's web UI and daemon, MLflow's UI and the viewer. Ctrl-C stops them."""
     from fusion_platform.core.supervisor import Server, require_free, sole_supervisor, supervise
 
+    view_port = view_port or viewer.free_port(taken=(port, mlflow_port))
     ports = {"--port": port, "--mlflow-port": mlflow_port, "--view-port": view_port}
     for one, other in combinations(ports, 2):
         if ports[one] == ports[other]:

@@ -19,6 +19,8 @@ class Review:
     """Ends the sentence "An answer is wrong if it"."""
     disagree_means: ClassVar[str] = "give different answers"
     """Ends the sentence "The modalities"."""
+    miss_heading: ClassVar[str | None] = None
+    """Where `miss` is a share that a reader could not work out from the other figures."""
 
     def __init__(self, table: Callable[[str], pl.LazyFrame]) -> None:
         """`table` gives one of the run's published tables."""

@@ -15,7 +15,7 @@ SIDE = 512
 MOST_REDUCED = 16
 """A picture is reduced from at most this many times its side, which bounds its time and memory."""
 OVERVIEW_PIXELS, OVERVIEW_MPP = 48_000_000, 1.0
-"""A kept overview is as fine as both of these allow."""
+"""A kept overview is about as fine as both of these allow."""
 
 
 def region(slide: Slide, box: tuple[float, float, float, float], factor: float) -> Image.Image:
@@ -46,6 +46,9 @@ def write_overview(source: Path, mpp: float, path: Path) -> None:
     with open_slide(source) as slide:
         extent = slide.width, slide.height
         factor = max(OVERVIEW_MPP / mpp, sqrt(slide.width * slide.height / OVERVIEW_PIXELS), 1)
+        # A stored level that is nearly as fine is many times quicker to read than the next finer one.
+        near = [level.downsample for level in slide.levels if factor <= level.downsample <= 1.5 * factor]
+        factor = min(near, default=factor)
         height, width = max(int(slide.height / factor), 1), max(int(slide.width / factor), 1)
         places = product(range(ceil(height / SIDE)), range(ceil(width / SIDE)))
         tifffile.imwrite(

@@ -49,18 +49,20 @@ class Patient:
 
     @cached_property
     def voices(self) -> list[Row]:
-        """Each modality's answer and then the fused one: its `model`, `call` and whether it is `wrong`."""
-        found = [
-            {"model": name, "call": self.row[f"call_{number}"], "wrong": self.row[f"wrong_{number}"]}
-            for number, name in enumerate(patients_of(self.run).modalities)
+        """Each modality's answer and then the fused one: its `model`, `call`, `miss` and whether it is `wrong`."""
+        endings = {name: f"_{number}" for number, name in enumerate(patients_of(self.run).modalities)} | {FUSED: ""}
+        return [
+            {"model": model} | {name: self.row[name + ending] for name in ("call", "miss", "wrong")}
+            for model, ending in endings.items()
         ]
-        return [*found, {"model": FUSED, "call": self.row["call"], "wrong": self.row["wrong"]}]
 
     def figures(self) -> dict[str, dict[str, str]]:
         """By figure and model."""
         found: dict[str, dict[str, str]] = {}
         for model, figure, text in self.run.review.figures(self.sample).drop_nulls().iter_rows():
             found.setdefault(figure, {})[model] = text
+        if heading := self.run.review.miss_heading:
+            found[heading] = {one["model"]: f"{one['miss']:.0%}" for one in self.voices if one["miss"] is not None}
         if weights := self._weights():
             found["Weight in the fusion"] = {name: f"{weight:.2f}" for name, weight in weights}
         return found

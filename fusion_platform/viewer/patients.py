@@ -39,6 +39,8 @@ class Query:
 class Patients:
     def __init__(self, run: Run) -> None:
         answers = run.review.answers()
+        if answers.is_empty():
+            raise NotFound("The run's answers are no longer in the store. Run the study again.")
         answers = answers.with_columns(
             pl.col(name).alias(f"{name}_order") for name in ("label", "call") if f"{name}_order" not in answers
         )
@@ -52,7 +54,7 @@ class Patients:
         rows = answers.filter(model=FUSED).select(*SAMPLE, *own).join(doubts, SAMPLE, "left")
         # By number, since a modality may have any name, such as `score`.
         for number, name in enumerate(self.modalities):
-            its = {f"{column}_{number}": column for column in ("call", "call_order", "wrong")}
+            its = {f"{column}_{number}": column for column in ("call", "call_order", "miss", "wrong")}
             rows = rows.join(singles.filter(model=name).select(*SAMPLE, **its), SAMPLE, "left")
         sites = run.table("samples").select("sample_id", pl.col("site").replace("", None)).collect()
         is_external = pl.col("scheme") == EXTERNAL
@@ -73,7 +75,7 @@ class Patients:
     def of_set(self, query: Query) -> pl.DataFrame:
         if query.set and query.set not in self.sets:
             raise NotFound(f"This run has no set of patients called {query.set!r}.")
-        return self.rows.filter(set=query.set or next(iter(self.sets), ""))
+        return self.rows.filter(set=query.set or next(iter(self.sets)))
 
     def choices(self, query: Query, column: str) -> list[str]:
         """The column's values in the set, with 10 after 9."""

@@ -3,15 +3,19 @@
 Answers may gain columns. A failure here is mended in the product, never by making the archives again.
 """
 
+import html
 import json
+import re
 import tarfile
 from pathlib import Path
 
+import httpx
 import pytest
 
 from fusion_platform import FeatureStore, load_model
 from fusion_platform.study.loading import load_recorded
 from fusion_platform_tests.released import questions
+from fusion_platform_tests.support.viewed import viewer
 
 MADE_IN = "/tmp/format-1"
 each_version = pytest.mark.parametrize(("key", "number"), questions.VERSIONS)
@@ -62,6 +66,23 @@ def test_a_version_has_the_same_features(then, key, number):
     assert list(found) == list(expected)
     for modality in expected:
         assert_same(found[modality], expected[modality], modality)
+
+
+def test_the_viewer_shows_its_studies_patients_and_heatmaps(root):
+    with viewer() as address, httpx.Client(base_url=address, trust_env=False, timeout=120) as client:
+
+        def links(page, pattern):
+            return [html.unescape(link) for link in re.findall(f'href="([^"]*{pattern}[^"]*)"', client.get(page).text)]
+
+        assert client.get("/").text.count("<dt>Champion</dt>") == 3
+        for key in ("tables", "rules", "images"):
+            patients = links(f"/studies/{key}", "/patient\\?")
+            assert len(patients) > 20 and "The model says" in client.get(patients[0]).text
+        slides = next(found for patient in patients if len(found := links(patient, "/images/")) > 1)
+        assert all("Run the study again" in client.get(slide).text for slide in slides)
+        layers = [client.get(slide.replace("?", "/layers.json?")).json()["layers"] for slide in slides]
+        assert any(one and one[0]["title"].startswith("Probability of") for one in layers)
+        assert 200 in {client.get(slide.replace("?", "/whole.jpg?")).status_code for slide in slides}
 
 
 def test_the_same_models_are_listed(then):

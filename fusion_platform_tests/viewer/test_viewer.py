@@ -95,7 +95,7 @@ def test_from_the_first_page_to_a_wrong_patients_hottest_tile(served, browser, s
     ).row(0, named=True)
     page.get_by_role("button", name="Whole slide").click()
     first = page.locator("#gallery button").first
-    assert float(first.inner_text().removeprefix("1: ")) == pytest.approx(hottest["probability"], rel=0.01)
+    assert float(first.inner_text()) == pytest.approx(hottest["probability"], rel=0.01)
     first.click()
     expect(page.locator(".scale-bar")).to_have_text("50 µm")
     page.wait_for_load_state("networkidle")

@@ -1,9 +1,13 @@
 """What the viewer rests on: who counts as wrong, who is similar, and the pixels that are left of a slide."""
 
+import socket
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
 
+from fusion_platform.core import viewer_address
 from fusion_platform.evaluation.neighbours import nearest
 from fusion_platform.outcomes.continuous.review import AmountReview
 from fusion_platform.outcomes.review import number_as_text
@@ -12,6 +16,10 @@ from fusion_platform.outcomes.survival.review import SurvivalReview
 from fusion_platform.slides import deep_zoom
 from fusion_platform.slides.errors import UnusableSlide
 from fusion_platform.slides.reader import Level, Slide, open_slide
+from fusion_platform.store import runs
+from fusion_platform.store.objects import Store
+from fusion_platform.viewer.layers import layers
+from fusion_platform.viewer.slide import ShownSlide
 from fusion_platform_tests.support.slides import tissue, write_slide
 
 
@@ -71,3 +79,44 @@ def test_a_huge_slide_with_no_reduced_level_is_not_read_whole():
     slide = Slide([Level(1, 100_000, 80_000, lambda *_: pytest.fail("it was read"))], "image", "image")
     with pytest.raises(UnusableSlide, match="no reduced level"):
         deep_zoom.square(slide, (100_000, 80_000), 256, 0, 0)
+
+
+def imported(tmp_path, source=None, **positions):
+    """As the viewer shows another tool's embeddings, with the slide that has their name."""
+    pl.DataFrame({"tile": [0, 1], "x": None, "y": None} | positions).write_parquet(tmp_path / "bag.parquet")
+    image = dict.fromkeys(runs.RUN_SCHEMAS["images"]) | {"tiles": tmp_path / "bag.parquet"}
+    image |= {"source": source, "source_size": source and source.stat().st_size}
+    return ShownSlide(SimpleNamespace(store=Store(tmp_path), file=lambda path: path, has=lambda _: True), image)
+
+
+def test_imported_tiles_land_on_their_slide_and_never_on_another(tmp_path):
+    slide = write_slide(tmp_path / "a.svs", tissue(600, 1100), mpp=0.5)
+    in_microns = {"x_um": [0.0, 256.0], "y_um": [0.0, 0.0], "size_um": 256.0}
+    shown = imported(tmp_path, slide, **in_microns)
+    assert (shown.corners.tolist(), shown.tile_size, shown.notes) == ([[0, 0], [512, 0]], 512, [])
+    alone = imported(tmp_path, **in_microns)
+    assert (alone.extent, alone.mpp, alone.pixels) == ((512, 256), 1, None)
+    beyond = imported(tmp_path, slide, x=[0, 2048], y=[0, 0])
+    assert beyond.pixels is None and "do not fit" in beyond.notes[0]
+    unplaced = imported(tmp_path, slide)
+    assert unplaced.has_scan and layers(unplaced, "0", "a")["layers"] == []
+
+
+def test_attention_is_a_layer_of_ranks_and_namesakes_keep_their_own_scores(tmp_path, monkeypatch):
+    own = {"modality": "slide", "sample_id": "s", "slide_id": "a"}
+    scores = {"tile": [0, 1, 0, 1], "probability": [0.1, 0.2, 0.9, 0.3], "attention": [0.5, 0.5, 0.001, 0.999]}
+    shown = imported(tmp_path, x=[0, 256], y=[0, 0])
+    shown.image |= own | {"id": "second"}
+    shown.run.table = lambda _: pl.LazyFrame(own | scores | {"fold": "0", "class": "risk"})
+    namesakes = pl.DataFrame(own | {"cohort": None, "id": ["first", "second"]})
+    monkeypatch.setattr("fusion_platform.viewer.layers.images_of", lambda _: namesakes)
+    risk, attention = layers(shown, "0", "low risk")["layers"]
+    assert (risk["values"], risk["highest"]) == ([0.9, 0.3], [0, 1])
+    assert (attention["values"], attention["highest"]) == ([0.5, 1], [1, 0])
+
+
+def test_the_web_ui_finds_another_port_where_the_usual_one_is_taken(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        monkeypatch.setattr(viewer_address, "DEFAULT_PORT", usual := busy.getsockname()[1])
+        assert viewer_address.free_port(taken=()) != usual
+    assert viewer_address.free_port(taken=()) == usual

@@ -19,8 +19,11 @@ class ClassReview(Review):
         return called.with_columns(call="predicted", score="probability", group="label", wrong=wrong).collect()
 
     def figures(self, sample: pl.Expr) -> pl.DataFrame:
-        rows = self.table("predictions").filter(sample).collect()
-        return rows.select("model", figure=pl.format("Probability of {}", "class"), text=as_text("probability", ".3f"))
+        # A modality that had no patients of a class is stored with 0 for it throughout, which is no evidence.
+        is_unknown = pl.col("probability").max().over("scheme", "model", "class") == 0
+        rows = self.table("predictions").with_columns(is_unknown=is_unknown).filter(sample).collect()
+        text = pl.when("is_unknown").then(pl.lit("not learned")).otherwise(as_text("probability", ".3f"))
+        return rows.select("model", figure=pl.format("Probability of {}", "class"), text=text)
 
     def remark(self, sample: pl.Expr) -> str:
         rows = self.table("predictions").filter(sample, model=FUSED).collect()
@@ -29,5 +32,9 @@ class ClassReview(Review):
         if highest["probability"][0] > called["probability"][0] + 1e-9:
             sentences.append(f"{highest['class'][0]} is more probable, but the study's threshold decides the call.")
         if kept := rows.filter("in_set")["class"].to_list():
-            sentences.append(f"Classes that it does not rule out: {', '.join(kept)}.")
+            sentences.append(f"Classes that it does not rule out: {'; '.join(kept)}.")
+            if (rows.filter(~pl.col("in_set"))["probability"] > rows.filter("in_set")["probability"].min()).any():
+                sentences.append(
+                    "Each class has its own bar, and one with too few training samples is never ruled out."
+                )
         return " ".join(sentences)

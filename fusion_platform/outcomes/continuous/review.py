@@ -40,7 +40,7 @@ class AmountReview(Review):
     def figures(self, sample: pl.Expr) -> pl.DataFrame:
         rows = self.table("estimates").filter(sample).collect()
         error = as_text(pl.col("estimate") - pl.col("value"), "+.4g")
-        return rows.select("model", figure=pl.lit("Less the label"), text=error)
+        return rows.select("model", figure=pl.lit("Error (the call less the label)"), text=error)
 
     def remark(self, sample: pl.Expr) -> str:
         low, high = self.table("estimates").filter(sample, model=FUSED).select("low", "high").collect().row(0)

@@ -17,6 +17,7 @@ class SurvivalReview(Review):
     score_heading, group_heading = "Risk", "Follow-up"
     wrong_means = "ranks the patient the wrong way round against most of those with whom the follow-up can be compared"
     disagree_means = "give both a low and a high risk"
+    miss_heading = "Ranked the wrong way round against"
 
     def answers(self) -> pl.DataFrame:
         is_large = (pl.len().over("scheme", "model", "fold") >= SMALLEST_FOLD) | (pl.col("scheme") == "external")

@@ -84,12 +84,13 @@ function showLegend() {
 }
 
 const brief = (value) => String(Number(value.toPrecision(3)));
+const withDigits = (value) => (Math.abs(value) < 100 ? value.toPrecision(3) : String(value));
 
 function showGallery() {
-  byId("gallery").replaceChildren(...layer[byId("end").value].map((place, rank) => {
+  byId("gallery").replaceChildren(...layer[byId("end").value].map((place) => {
     const tile = layer.tiles[place], button = document.createElement("button"), item = document.createElement("li");
     if (slide.finestZoom !== null) button.append(Object.assign(new Image(), { src: `${base}/tiles/${tile}.jpg`, alt: "" }));
-    button.append(`${rank + 1}: ${brief(layer.values[place])}`);
+    button.append(withDigits(layer.values[place]));
     button.title = `Go to the tile at x ${tiles.x[tile]}, y ${tiles.y[tile]}`;
     button.style.borderBottomColor = colourOf(layer.values[place], layer);
     button.addEventListener("click", () => goTo(tile, button));
@@ -126,7 +127,7 @@ function showValueAt({ lng: x, lat }, readout) {
   const covers = (tile) => x >= tiles.x[tile] && x < tiles.x[tile] + tiles.size
     && -lat >= tiles.y[tile] && -lat < tiles.y[tile] + tiles.size;
   const place = layer?.tiles.findIndex(covers) ?? -1;
-  readout.textContent = place < 0 ? "" : `${layer.title}: ${brief(layer.values[place])}`;
+  readout.textContent = place < 0 ? "" : `${layer.title}: ${withDigits(layer.values[place])}`;
 }
 
 async function loadLayers() {
@@ -169,7 +170,7 @@ byId("full")?.addEventListener("click", () => map.setZoom(0));
 // Paper keeps the map as it is on the screen, scaled to the page, since there is no time to load other squares.
 addEventListener("beforeprint", () => {
   const { x, y } = map.getSize(), { style } = byId("map");
-  Object.entries({ width: `${x}px`, height: `${y}px`, zoom: Math.min(660 / x, 520 / y) })
+  Object.entries({ width: `${x}px`, height: `${y}px`, zoom: Math.min(660 / x, 460 / y) })
     .forEach(([name, value]) => style.setProperty(`--paper-${name}`, value));
 });
 loadLayers().catch(() => (byId("trouble").hidden = false));
