@@ -120,8 +120,10 @@ class Results:
             parts["exclusions"].append(pl.LazyFrame(left_out, schema=tables.SCHEMAS["exclusions"]))
             patients = theirs.table["patient_id"].unique().sort()
             parts["folds"].append(pl.LazyFrame({"scheme": EXTERNAL, "fold": one.name, "patient_id": patients}))
+            for name, found in one.validation.answering.contributions(list(self.explanations.trainers)):
+                where = {"scheme": pl.lit(EXTERNAL), "fold": pl.lit(one.name), "modality": pl.lit(name)}
+                parts["contributions"].append(self.explanations.named(name, found.lazy().with_columns(**where)))
             parts["external_cohorts"].append(pl.LazyFrame(one.rows(), schema=tables.SCHEMAS["external_cohorts"]))
-            parts["contributions"] += self.explanations.of_external(one.validation)
             for name, step in one.validation.tile_scores.items():
                 tiles = by_class(pl.scan_parquet(step.run(), glob=False), run.outcome.columns)
                 parts["tile_predictions"].append(tiles.with_columns(modality=pl.lit(name), fold=pl.lit(one.name)))
