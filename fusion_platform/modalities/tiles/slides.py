@@ -1,11 +1,14 @@
 """Whole-slide images, which are tiled and encoded here."""
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,8 +19,9 @@ from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.items import Exclusion
 from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
-from fusion_platform.execution import Lost, guarded, in_threads, largest_first
+from fusion_platform.execution import Lost, guarded, in_threads, largest_first, watched, worker_count
 from fusion_platform.heatmaps.heatmap import Layout
+from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FeatureSet, Fold, Samples, item_of
 from fusion_platform.modalities.model import ModalityModel
 from fusion_platform.modalities.tiles import stored_slides
@@ -31,12 +35,19 @@ from fusion_platform.slides.encoder_preparation import prepare_encoder
 from fusion_platform.slides.encoders import Encoder, EncoderRequest
 from fusion_platform.slides.errors import RefusedByOpenSlide, UnusableSlide
 from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
+from fusion_platform.slides.named_encoders import scale_warning, shrinking_warning
 from fusion_platform.slides.recipe import READING_VERSION, VERSION, Recipe
 from fusion_platform.slides.runners import may_use_gpu
 from fusion_platform.sources.source_files import SourceFile, fetched_ahead
 from fusion_platform.store.digests import digests
 from fusion_platform.store.objects import Store
 from fusion_platform.study.kinds.tiles import SlidesSpec
+
+if TYPE_CHECKING:
+    from fusion_platform.slides.embedding import Embedding
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -94,19 +105,36 @@ class Slides(BagModality):
                 return str(fault)
             return None
 
-        self._warn_of_unused_scales(files)
+        self._warn_of_scales(files)
         slides = list(_parts(files))
         faults = dict(zip(slides, in_threads(fault_of, slides, f"Opening {self.name}"), strict=True))
         left_out = [Exclusion(self.name, file.name, fault) for file, fault in faults.items() if fault]
         return FeatureSet("", [item_of(file) for file in slides if not faults[file]], 0, [], left_out, None)
 
+    def read_shared(self, files: list[SourceFile], others: Sequence[tuple[Modality, list[SourceFile]]]) -> None:
+        """Encode in one decoding the slides that other encoders need too. Any that fail are left to `extract`."""
+        alike = {self: files} | {other: theirs for other, theirs in others if isinstance(other, Slides)}
+        wanted: dict[tuple[Path, str | None], list[tuple[Slides, _Task]]] = defaultdict(list)
+        for modality, theirs in alike.items() if len(alike) > 1 else ():
+            for task in modality._tasks(theirs):
+                if not modality._stored(task):
+                    wanted[task.file.path, task.file.md5].append((modality, task))
+        sizes = {tuple(users): users[0][1].size for users in wanted.values() if users[1:] and users[0][0] is self}
+        if sharing := list(dict.fromkeys(modality for users in sizes for modality, _ in users)):
+            for modality in sharing:
+                modality._warn_of_scales(alike[modality])
+                modality.before_reading(alike[modality])
+            with fetched_ahead(users[0][1].file for users in largest_first(sizes)):
+                _encode_apart(_embed_for_all, sizes, sharing)
+
     def extract(self, files: list[SourceFile]) -> FeatureSet:
+        self.before_reading(files)
         return self._features_of(self._tasks(files), files)
 
     def _features_of(self, tasks: list[_Task], files: list[SourceFile]) -> FeatureSet:
         stored = {task: self._stored(task) for task in tasks}
         if todo := [task for task in tasks if not stored[task]]:
-            self._warn_of_unused_scales(files)
+            self._warn_of_scales(files)
             stored |= self._embed_all(todo)
         slides = {task.file.name: slide for task, slide in stored.items() if isinstance(slide, StoredSlide)}
         faults = {task: fault for task, fault in stored.items() if isinstance(fault, SetAside)}
@@ -119,6 +147,9 @@ class Slides(BagModality):
             left_out=[Exclusion(self.name, task.file.name, fault.reason) for task, fault in faults.items()],
             details=TileDetails({name: slide.bag for name, slide in slides.items()}, slides=slides),
         )
+
+    def before_reading(self, files: list[SourceFile]) -> None:
+        """For subclasses whose `while_on_disk` depends on the whole cohort."""
 
     def while_on_disk(self, file: SourceFile, path: Path, slide: StoredSlide, coords: np.ndarray) -> None:
         """For subclasses that need a newly encoded slide's pixels, before a streamed one is deleted."""
@@ -153,7 +184,9 @@ class Slides(BagModality):
             return super().values_for(model, features, files, samples)
         spec = self.spec.model_copy(update={"quality": model.recipe_settings["quality"]})
         earlier, names = Slides(self.name, spec, self.store, self.seed), set(chain.from_iterable(samples.items))
-        needed = [task for task in earlier._tasks(files) if task.file.name in names]
+        # What is stored under the digest alone was rounded in an older way, and is what such a model learned from.
+        both = zip(earlier._tasks(files), earlier._tasks(files, self.encoder.digest), strict=True)
+        needed = [old if earlier._stored(old) else task for task, old in both if task.file.name in names]
         # Nothing is downloaded for this, since the user agreed only to what the study needs.
         if not earlier.encodes_like(model, features) or any(t.file.remote and not earlier._stored(t) for t in needed):
             return super().values_for(model, features, files, samples)
@@ -167,11 +200,11 @@ class Slides(BagModality):
             return super().encodes_like(model, features)
         return (model.encoder_digest, model.recipe_settings) == (self.encoder.digest, asdict(self.recipe))
 
-    def _tasks(self, files: list[SourceFile]) -> list[_Task]:
-        tasks = []
+    def _tasks(self, files: list[SourceFile], encoder_key: str | None = None) -> list[_Task]:
+        tasks, encoder_key = [], encoder_key or self.encoder.key(self.spec.precision)
         for file, parts in _parts(files).items():
             mpp, content = self._scale_by_name(file), [file.md5, *(digests(self.store, parts) if parts else [])]
-            key = key_of("slides", VERSION, content, self.recipe, self.encoder.digest, mpp)
+            key = key_of("slides", VERSION, content, self.recipe, encoder_key, mpp)
             if not self._reads_as_it_always_has(file, key):
                 key = key_of(key, READING_VERSION)
             size = file.size + sum(part.stat().st_size for part in parts)
@@ -190,7 +223,12 @@ class Slides(BagModality):
         exact = [scales[name] for name in _names(file) if name in scales]
         return next(iter(exact or [mpp for pattern, mpp in scales.items() if _matches(file, pattern)]), None)
 
-    def _warn_of_unused_scales(self, files: list[SourceFile]) -> None:
+    def _warn_of_scales(self, files: list[SourceFile]) -> None:
+        warning = scale_warning(self.spec.encoder.name, self.recipe)
+        if self.spec.encoder.weights and "tile_size" not in self.spec.model_fields_set:
+            warning = shrinking_warning(self.encoder.input_size, self.recipe)
+        if warning:
+            console.print(warning)
         for pattern in self.spec.scales if isinstance(self.spec.scales, dict) else ():
             if not any(_matches(file, pattern) for file in files):
                 console.print(f"Warning: modalities.{self.name}.scales names {pattern!r}, which matches no slide.")
@@ -203,9 +241,9 @@ class Slides(BagModality):
         return None if isinstance(found, SetAside) and found.lacks_scale and self.default_mpp else found
 
     def _embed_all(self, tasks: list[_Task]) -> dict[_Task, StoredSlide | SetAside]:
-        sizes, gpu = {task: task.size for task in tasks}, may_use_gpu(self.encoder, self.recipe.precision)
+        sizes = {task: task.size for task in tasks}
         with fetched_ahead(task.file for task in largest_first(sizes)):
-            results = guarded(self._embed, sizes, f"Encoding {self.name}", gpu=gpu)
+            results = _encode_apart(self._embed, sizes, [self])
         # A crash is not stored, since the machine may be at fault.
         return {task: SetAside(done.reason) if isinstance(done, Lost) else done for task, done in results.items()}
 
@@ -218,14 +256,36 @@ class Slides(BagModality):
                     raise made
                 if isinstance(made, UnusableSlide):
                     return stored_slides.set_aside(self.store, self._keys(task)[0], made)
-                key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
-                slide = stored_slides.save(self.store, key, task.file, made)
-                if task.file.is_streamed:
-                    stored_slides.keep_overview(slide, path)
-                self.while_on_disk(task.file, path, slide, made.coords)
-                return slide
+                return self._save(task, path, made)
         except (Unavailable, RefusedByOpenSlide) as error:  # not stored, so the next run tries again
             return SetAside(str(error))
+
+    def _save(self, task: _Task, path: Path, made: "Embedding") -> StoredSlide:
+        key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
+        slide = stored_slides.save(self.store, key, task.file, made)
+        if task.file.is_streamed:
+            stored_slides.keep_overview(slide, path)
+        self.while_on_disk(task.file, path, slide, made.coords)
+        return slide
+
+
+def _encode_apart(function: Callable[[T], R], sizes: dict[T, int], modalities: list[Slides]) -> dict[T, R | Lost]:
+    """Call `function` for each slide in guarded processes, which each hold these modalities' encoders."""
+    gpu = any(may_use_gpu(each.encoder, each.spec.precision) for each in modalities)
+    memory = sum(each.encoder.memory() for each in modalities)
+    return guarded(function, sizes, f"Encoding {', '.join(each.name for each in modalities)}", gpu=gpu, memory=memory)
+
+
+def _embed_for_all(users: tuple[tuple[Slides, _Task], ...]) -> None:
+    from fusion_platform.slides.embedding import Job, embed_together
+
+    jobs, file = [Job(each.recipe, each.encoder, task.mpp, each.default_mpp) for each, task in users], users[0][1].file
+    with suppress(Unavailable, UnusableSlide), file.on_disk() as path:
+        with watched() as progress:
+            embeddings = embed_together(path, jobs, worker_count(), progress=progress)
+        file.check_unchanged()
+        for (modality, task), made in zip(users, embeddings, strict=True):
+            modality._save(task, path, made)
 
 
 def _parts(files: list[SourceFile]) -> dict[SourceFile, list[Path]]:

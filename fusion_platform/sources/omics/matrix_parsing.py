@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.limits import MAX_MATRIX_VALUES, check_count
+from fusion_platform.sources.omics.annotations import words_at_the_ends
+from fusion_platform.sources.omics.feature_ids import GEO_TABLE_END
 from fusion_platform.sources.omics.regular_matrix import read_regular
 from fusion_platform.sources.tabular.cells import is_number, plain
 from fusion_platform.sources.tabular.headings import DESCRIPTION_COLUMNS, NAME_COLUMNS
@@ -18,6 +21,8 @@ from fusion_platform.sources.tabular.number_formats import as_numbers, holds_no_
 from fusion_platform.sources.tabular.table_finder import FoundTable
 from fusion_platform.sources.tabular.tables import as_text, numbered, read_parquet
 from fusion_platform.sources.tabular.text_files import JOINT, joined_from
+
+Axis = Literal["rows", "columns"]
 
 _CELLS_PER_BLOCK = 1_000_000
 
@@ -33,6 +38,9 @@ class ParsedMatrix:
     """The values under `headings`, some rows at a time."""
     wordy: tuple[str, ...] = ()
     """The columns and rows that were passed over because they hold words, as a stage or a vital status does."""
+    samples_in: Axis | None = None
+    symbols: pl.Series | None = None
+    """Each feature's. These two are set where the format states them."""
 
 
 def _text_headings(header: list[str], first_is_text: bool) -> dict[int, str]:
@@ -88,8 +96,14 @@ def _parquet_place(path: Path, column: str, index: int) -> str:
     return f"{path}, column {column!r}, row {index + 1}"
 
 
-def parse_grid(grid: FoundTable) -> ParsedMatrix:
-    """Parse a text or worksheet matrix. If that fails, try again without the rows and columns that hold words."""
+def parse_grid(grid: FoundTable, text_columns: int | None = None) -> ParsedMatrix:
+    """Parse a text or worksheet matrix. If that fails, try again without the rows and columns that hold words.
+
+    Where a format states how many `text_columns` come first, all else must be numbers.
+    """
+    if text_columns:
+        names = numbered((plain(name) or "first" for name in grid.header[:text_columns]), "#")
+        return _parse_values(grid, dict(enumerate(names)))
     first_cell = next(grid.rows(1), (0, [""]))[1][0]
     described = _text_headings(grid.header, not is_number(first_cell) and first_cell.strip() not in ("", "NA"))
     try:
@@ -118,7 +132,11 @@ def _find_words(grid: FoundTable, described: Collection[int]) -> tuple[list[int]
         wordy = _is_wordy(kinds.sum(axis=2)) & (kinds[1].sum(axis=1) > 1)
         rows |= {block[row][0]: block[row][1][min(described)] for row in np.flatnonzero(wordy)}
         by_column += kinds[:, ~wordy].sum(axis=1)
-    found = [columns[index] for index in np.flatnonzero(_is_wordy(by_column))]
+    is_text = _is_wordy(by_column)
+    # Under a heading such as `chromosome_name`, a few words among the numbers are no slips.
+    ends = words_at_the_ends([grid.header[index] for index in columns])
+    is_text[ends] |= by_column[1, ends] > 1
+    found = [columns[index] for index in np.flatnonzero(is_text)]
     return ([], {}) if len(found) == len(columns) or len(rows) == count else (found, rows)
 
 
@@ -131,12 +149,11 @@ def _parse_values(grid: FoundTable, described: dict[int, str], lines_passed_over
     def rows() -> Iterator[tuple[int, str]]:
         for line, cells in grid.rows(cut):
             count = len(cells) + cells[-1].count(JOINT)
-            if 1 < count < width:
+            if 1 < count < width and cells[0] != GEO_TABLE_END:
                 raise FusionError(f"{grid.place(line)} has fewer cells than the header. The file may be cut short.")
             if count != width:
                 cells = joined_from(cut, grid.fit(line, JOINT.join(cells).split(JOINT)))
-            is_header = cells[0] in ("gene_id", "Composite Element REF")  # Firehose's second one
-            if not is_header and line not in lines_passed_over:
+            if line not in lines_passed_over:
                 text.append([cells[index].strip() for index in described])
                 check_count(grid.path, len(text) * len(headings), MAX_MATRIX_VALUES, "values")
                 yield line, JOINT.join([cells[index] for index in among_text] + cells[cut:])

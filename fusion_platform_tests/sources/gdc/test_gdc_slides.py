@@ -60,3 +60,12 @@ def test_a_streamed_slide_keeps_an_overview_in_which_its_tiles_can_be_seen(gdc, 
     with open_slide(tmp_path / "slide.svs") as slide:
         truth = np.asarray(region(slide, (x, y, x + side, y + side), side / len(kept)))
     assert "streamed" in shown.notes[0] and np.abs(kept.astype(float) - truth).mean() < 10
+
+
+def test_two_encoders_share_one_download_of_each_slide(gdc, home, tmp_path):
+    publish_lung(gdc, range(8), tmp_path)
+    both = SLIDES + "\n" + SLIDES.replace("modalities.slide", "modalities.finer").replace("4.0", "3.0")
+    run = StudyRun(load_study(study_file(tmp_path, "connections = 1", both)))
+    counts = [len(run.features(name).items) for name in ("slide", "finer")]
+    assert counts[0] > 1 and counts == [len(gdc.downloads())] * 2
+    assert not list(home.rglob("*.svs"))
