@@ -186,7 +186,7 @@ _templates.globals |= {"headline": studies.headline, "champion": studies.champio
 _templates.filters |= {"figure": _figure}
 
 
-def _page(template: str, status: int = 200, **values: Any) -> Response:
+def _page(template: str, status: int = 200, /, **values: Any) -> Response:
     return HTMLResponse(_templates.get_template(template).render(values), status)
 
 

@@ -21,8 +21,8 @@ class AmountReview(Review):
         reach = ((pl.col("high") - pl.col("low")) / 2).filter(is_fused).first().over(SAMPLE)
         usual = error.abs().filter(is_fused).quantile(USUAL_ERRORS).over("scheme")
         low, high = (pl.col("value").filter(is_fused).quantile(share).over("scheme") for share in (1 / 3, 2 / 3))
-        third = pl.when(pl.col("value") <= low).then(pl.lit("lowest third"))
-        third = third.when(pl.col("value") <= high).then(pl.lit("middle third")).otherwise(pl.lit("highest third"))
+        lowest = pl.when(pl.col("value") <= low).then(pl.lit("lowest third"))
+        third = lowest.when(pl.col("value") <= high).then(pl.lit("middle third")).otherwise(pl.lit("highest third"))
         rows = self.table("estimates").collect().with_columns(margin=pl.coalesce(reach, usual), group=third)
         return rows.with_columns(
             label=as_text("value", "g"),
