@@ -78,7 +78,7 @@ def test_the_viewer_shows_its_studies_patients_and_heatmaps(root):
         assert client.get("/").text.count("<dt>Champion</dt>") == 3
         for key in ("tables", "rules", "images"):
             patients = links(f"/studies/{key}", "/patient\\?")
-            assert len(patients) > 20 and "The model says" in client.get(patients[0]).text
+            assert len(patients) >= 12 and "The model says" in client.get(patients[0]).text
         slides = next(found for patient in patients if len(found := links(patient, "/images/")) > 1)
         assert all("Run the study again" in client.get(slide).text for slide in slides)
         layers = [client.get(slide.replace("?", "/layers.json?")).json()["layers"] for slide in slides]

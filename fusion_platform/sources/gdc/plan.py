@@ -12,8 +12,10 @@ from fusion_platform.study.source import GdcSpec
 
 BYTES_PER_SECOND = 10e6
 """The download speed that the time estimate assumes."""
-FEATURE_SHARE = 0.03
-"""The room allowed for a file's features and overview: 2 kB each for a tile that takes about 130 kB at 40x."""
+FEATURE_SHARE = 0.015
+"""The room allowed for a file's features: 2 kB for a tile that takes about 130 kB in a 40x slide."""
+OVERVIEW_BYTES, OVERVIEW_SHARE = 8e6, 0.05
+"""The room allowed for the small copy that is kept of a streamed slide: the lesser of these."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ def make_plan(
     kept = sum(size for download, size in missing.items() if not download.is_transient())
     streamed = [download.size for download in {*missing, *again} if download.is_transient()]
     window = min(sum(streamed), WINDOW_BYTES + max(streamed, default=0))
-    disk = int(kept + window + FEATURE_SHARE * first + training_bytes)
+    overviews = sum(min(OVERVIEW_BYTES, OVERVIEW_SHARE * one.size) for one in missing if one.is_transient())
+    disk = int(kept + window + overviews + FEATURE_SHARE * first + training_bytes)
     problems = []
     if first + second > spec.consent_gb * 1e9:
         problems.append(
