@@ -20,7 +20,7 @@ def nearest(train: np.ndarray, patients: np.ndarray, test: np.ndarray) -> list[l
     train, test = (np.nan_to_num((side[:, used] - centre) / spread[used]) for side in (train, test))
     squares = (test**2).sum(axis=1)[:, None] - 2 * test @ train.T + (train**2).sum(axis=1)
     found = []
-    for distances in np.sqrt(squares.clip(0) / (2 * len(used))):
+    for distances in np.sqrt(squares.clip(0) / (2 * len(used))).round(6):
         closest: dict[str, tuple[int, float]] = {}
         for row in np.argsort(distances, kind="stable"):
             closest.setdefault(patients[row], (int(row), float(distances[row])))

@@ -26,11 +26,12 @@ class ClassReview(Review):
         return rows.select("model", figure=pl.format("Probability of {}", "class"), text=text)
 
     def remark(self, sample: pl.Expr) -> str:
-        rows = self.table("predictions").filter(sample, model=FUSED).collect()
-        called, highest = rows.filter(pl.col("class") == pl.col("predicted")), rows.top_k(1, by="probability")
-        sentences = [f"Its probability is {called['probability'][0]:.3f}."]
-        if highest["probability"][0] > called["probability"][0] + 1e-9:
-            sentences.append(f"{highest['class'][0]} is more probable, but the study's threshold decides the call.")
+        is_call, probability = pl.col("class") == pl.col("predicted"), pl.col("probability")
+        every = self.table("predictions").filter(sample).collect()
+        rows = every.filter(model=FUSED)
+        sentences = [f"Its probability is {rows.filter(is_call)['probability'][0]:.3f}."]
+        if not every.filter(is_call, probability < probability.max().over("model") - 1e-9).is_empty():
+            sentences.append("The study's threshold decides each call, which need not be the most probable class.")
         if kept := rows.filter("in_set")["class"].to_list():
             sentences.append(f"Classes that it does not rule out: {'; '.join(kept)}.")
             if (rows.filter(~pl.col("in_set"))["probability"] > rows.filter("in_set")["probability"].min()).any():
