@@ -8,7 +8,7 @@ import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.omics.feature_ids import ENSEMBL_VERSION
-from fusion_platform.sources.omics.gene_names import NO_GENE, SEVERAL_GENES, are_row_numbers, human_genes
+from fusion_platform.sources.omics.gene_names import NO_GENE, SEVERAL_GENES, are_entrez_ids, human_genes
 from fusion_platform.sources.tabular.headings import SYMBOL_COLUMNS
 from fusion_platform.sources.tabular.tables import REPEAT_MARK, as_text, find_column, read_table
 
@@ -29,7 +29,7 @@ def with_symbols(
     if unnamed.str.contains(r"(?i)^ENSG\d").any():
         sources.append(_human("ensembl"))
     numbers = unnamed.filter(unnamed.str.contains(r"^[0-9]{1,12}$")).to_list()
-    if are_genes and len(numbers) > len(features) / 2 and not are_row_numbers(numbers):
+    if are_genes and len(numbers) > len(features) / 2 and are_entrez_ids({*map(int, numbers)}):
         sources.append(_human("entrez"))
     if (known := pl.concat(sources).unique("id", keep="first", maintain_order=True)).is_empty():
         return features
