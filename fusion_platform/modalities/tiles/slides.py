@@ -263,6 +263,8 @@ class Slides(BagModality):
     def _save(self, task: _Task, path: Path, made: "Embedding") -> StoredSlide:
         key = task.fallback_key if made.facts["scale_stated"] and not task.mpp else task.key
         slide = stored_slides.save(self.store, key, task.file, made)
+        if task.file.is_streamed:
+            stored_slides.keep_overview(slide, path)
         self.while_on_disk(task.file, path, slide, made.coords)
         return slide
 

@@ -32,6 +32,7 @@ class Continuous(Outcome):
     headline = ("samples", "mae", "r2", "spearman", "pearson")
     compared = ("pearson", "mae", "spearman", "r2")
     chance = 0.0
+    review = "fusion_platform.outcomes.continuous.review:AmountReview"
     score_word, has_units = "estimate", True
 
     @classmethod
