@@ -19,7 +19,8 @@ def read_probe_table(path: Path) -> pl.DataFrame:
     lines = lines_of(path)
     if not any(line.startswith(_BEGIN) for line in lines):
         raise FusionError(f"{path} is a GEO SOFT file with no table of probes. Download the platform's full table.")
-    header, rows = next(lines, "").rstrip("\n").split("\t"), []
+    header = next(lines, "").rstrip("\n").split("\t")
+    rows: list[list[str | None]] = []
     for line in lines:
         if line.startswith(_END):
             return pl.DataFrame(rows, dict.fromkeys(numbered(header, REPEAT_MARK), pl.String), orient="row")
