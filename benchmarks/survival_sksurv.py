@@ -49,6 +49,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     data = np.load(sys.argv[1])
     given = data["values"].astype(float), Surv.from_arrays(data["y"][:, 1] > 0, data["y"][:, 0]), data["folds"]
+    chosen = [way for way in (grid_search, one_path_a_fold) if way.__name__ in sys.argv[3:]]
     with threadpool_limits(1):
-        ways = {way.__name__.replace("_", " "): nested(way, *given) for way in (grid_search, one_path_a_fold)}
+        ways = {way.__name__.replace("_", " "): nested(way, *given) for way in chosen}
     print(json.dumps(ways))

@@ -27,7 +27,8 @@ from fusion_platform.learners.base import Context
 from fusion_platform.learners.tabular.cox import PENALTIES, PenalisedCox
 from fusion_platform.outcomes.survival.concordance import harrell_c
 
-COHORTS = ("skcm", "luad", "brca")
+COHORTS = ("skcm", "luad")
+"""On brca, Coxnet stops with a numerical error."""
 
 
 def nested(values, y, folds):
@@ -54,7 +55,9 @@ def main():
         np.savez(file, values=values, y=y, folds=(folds := labels["fold"].to_numpy()))
         with threadpool_limits(1):
             ours = timed(nested, values, y, folds)
-        printed = timed_command(python, Path(__file__).with_name("survival_sksurv.py"), file, len(PENALTIES)).result
+        ways = ["one_path_a_fold", *["grid_search"] * (cohort == COHORTS[0])]  # which takes minutes on the smallest
+        script = Path(__file__).with_name("survival_sksurv.py")
+        printed = timed_command(python, script, file, len(PENALTIES), *ways).result
         for way, (wall, cpu, risks) in json.loads(printed).items():
             first, second = (harrell_c(y, np.array(r), np.ones((1, len(y))), folds)[0] for r in (ours.result, risks))
             note = f"C {first:.3f} against {second:.3f}"

@@ -206,7 +206,7 @@ def test_a_download_that_the_disk_cannot_hold_is_refused(gdc, ids, fetch, tmp_pa
     assert not gdc.downloads()
 
 
-def test_824_gb_of_streamed_and_fine_tuned_slides_plan_for_under_50_gb_of_disk(gdc, slides, tmp_path):
+def test_412_streamed_and_fine_tuned_slides_of_824_gb_plan_for_under_50_gb_of_disk(gdc, slides, tmp_path):
     for file_id, size in zip(publish(gdc, FROZEN, 412), [3.1e9, 0.9e9, *[2e9] * 410], strict=True):
         gdc.records["files"][file_id]["file_size"] = int(size)
 
