@@ -57,7 +57,10 @@ def predict(
         if reports:
             stack.enter_context(reports.without_stale_pages())
             # Until the inputs are read, only the command can say which page is meant.
-            reports.expect([sample_id or reports.target.stem] if sample_id or reports.target.is_file() else [])
+            if sample_id or reports.target.is_file():
+                reports.expect([sample_id or reports.target.stem])
+            else:
+                reports.expect_named_after(path for given in paths.values() for path in given)
         gathered = read_batch(model, batch) if batch else stack.enter_context(gather(model, paths, sample_id, mpp))
         for note in gathered.notes:
             console.print(note)

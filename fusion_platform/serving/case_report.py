@@ -1,8 +1,9 @@
 """A short report on one sample."""
 
 import base64
+import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import chain, count
@@ -18,6 +19,7 @@ from fusion_platform.evaluation.blocks import cell, is_long
 from fusion_platform.serving.case_workings import Workings
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.serving.reading import Case
+from fusion_platform.sources.identity.barcodes import canonical_id
 
 _TEMPLATE = Path(__file__).with_name("case_report.html")
 _MARK = b": case report</title>"
@@ -41,6 +43,16 @@ class CaseReports:
         is_file = self.target.suffix == ".html" and len(sample_ids) == 1
         paths = [self.target] if is_file else [self.target / name for name in _file_names(sample_ids)]
         self._unwritten = lists_by_key(zip(sample_ids, paths, strict=True))
+
+    def expect_named_after(self, files: Iterable[Path]) -> None:
+        """For files that may be unreadable: expect the earlier pages that used one, and took their id from its name."""
+        ids: dict[Path, str] = {}
+        for name in (file.name for file in files):
+            for sample_id in (canonical_id(name[:end]) for end in range(1, len(name) + 1)):
+                page = self.target / next(_file_names([sample_id]))
+                if page.is_file() and name in html.unescape(page.read_text("utf-8", "replace")):
+                    ids.setdefault(page, sample_id)
+        self._unwritten = {sample_id: [page] for page, sample_id in ids.items()}
 
     def write(self, case: Case, answer: dict[str, Any]) -> None:
         workings = Workings(self.predictor.bundle.model, answer)

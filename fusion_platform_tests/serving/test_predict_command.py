@@ -118,6 +118,22 @@ def test_a_page_is_not_left_standing_when_the_whole_command_fails(new):
     assert (new / "notes.html").read_text() == "mine"
 
 
+@pytest.mark.parametrize(
+    ("modality", "good", "name", "sample"),
+    [("rna", "counts a.tsv", "P1.b & c.tsv", "P1.b &amp; c"), ("slide", "scan_a.h5", f"{ONE}-01Z-00-DX1.h5", ONE)],
+)
+def test_a_lone_file_that_cannot_be_read_ends_its_own_page_and_no_other(new, modality, good, name, sample):
+    shutil.copy(good, name)
+    predict("--input", f"{modality}={name}", "--report", "out")
+    [page] = (new / "out").iterdir()
+    predict("--input", "rna=counts b.tsv", "--report", "out", "--sample-id", name[:2])
+    (new / name).write_text("") if modality == "rna" else (new / name).unlink()
+    with pytest.raises(FusionError):
+        predict("--input", f"{modality}={name}", "--report", "out")
+    assert re.search(f"<h1>{sample}.*: not scored", page.read_text()) and "LUSC" not in page.read_text()
+    assert f"{name[:2]}: LUAD" in (new / "out" / f"{name[:2]}.html").read_text()
+
+
 def test_explain_adds_contributions_and_changes_no_other_column(new):
     inputs = "--input", "rna=counts a.tsv", "slide=scan_a.h5", "--sample-id", ONE
     plain, explained = table(*inputs), table(*inputs, "--explain")
