@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fusion_platform.evaluation.estimates import EXTERNAL, FUSED
-from fusion_platform.modalities.contributions import INTERCEPT
+from fusion_platform.modalities.contributions import INTERCEPT, LIMIT
 from fusion_platform.modalities.data import FINAL
 from fusion_platform.outcomes.review import SAMPLE
 from fusion_platform.viewer.images import images_of
@@ -25,6 +25,10 @@ class Drivers:
     @property
     def total(self) -> float:
         return float(sum(term["contribution"] for term in self.terms))
+
+    @property
+    def has_limit(self) -> bool:
+        return any(term["feature"] == LIMIT for term in self.terms)
 
     def bar(self, term: Row) -> float:
         """From -1 to 1. The intercept gets none: an amount's would dwarf every feature."""

@@ -142,6 +142,25 @@ def test_no_page_scrolls_sideways_on_a_phone_and_text_stays_text(served, browser
     page.set_viewport_size({"width": 1500, "height": 1000})
 
 
+def test_a_wrong_calls_page_says_whose_probability_it_gives_and_what_each_row_is(served):
+    (row,) = sheet(served, "classes", search="s000")
+    page = served.get("/studies/classes/patient", params={"fold": row["fold"], "sample": "s000"}).text
+    assert f"gives LUAD a probability of {float(row['probability']):.3f}" in page and row["label"] != "LUAD"
+    assert "The intercept is" in page and "(limit on certainty)" in page and "The limit on certainty allows" in page
+
+
+def test_the_heatmap_of_a_class_lies_on_its_tissue(served):
+    """LUSC is drawn with far more nuclei, so its tiles are the darker ones."""
+    address, query = slide_of(served, "classes", "s003")
+    found = {one["title"]: one for one in served.get(f"{address}/layers.json", params=query).json()["layers"]}
+
+    def brightness(name):
+        layer = found[f"Probability of {name}"]
+        return pixels(served.get(f"{address}/tiles/{layer['tiles'][layer['highest'][0]]}.jpg").content).mean()
+
+    assert brightness(CLASSES[1]) < brightness("LUAD") - 10
+
+
 def test_the_first_page_gives_verdict_champion_and_state(served):
     assert re.search(r"The model is right on .*Version 1, whose.*Finished", served.get("/").text, re.DOTALL)
     with freshness.locked("classes"):

@@ -29,7 +29,8 @@ class ClassReview(Review):
         is_call, probability = pl.col("class") == pl.col("predicted"), pl.col("probability")
         every = self.table("predictions").filter(sample).collect()
         rows = every.filter(model=FUSED)
-        sentences = [f"Its probability is {rows.filter(is_call)['probability'][0]:.3f}."]
+        call, chance = rows.filter(is_call).select("class", "probability").row(0)
+        sentences = [f"The model gives {call} a probability of {chance:.3f}."]
         if not every.filter(is_call, probability < probability.max().over("model") - 1e-9).is_empty():
             sentences.append("The study's threshold decides each call, which need not be the most probable class.")
         if kept := rows.filter("in_set")["class"].to_list():
