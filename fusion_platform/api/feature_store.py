@@ -1,6 +1,7 @@
 """The feature store, for analysts."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ class FeatureStore:
 
     def __init__(self) -> None:
         self._store = Store.open()
+        # A run's tables never change, and a loop over samples would spend most of its time reading them again.
+        self._contents = lru_cache(maxsize=16)(self._read_contents)
 
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> pl.DataFrame:
         """Query the catalogue's views; each `?` takes one of the parameters."""
@@ -56,24 +59,28 @@ class FeatureStore:
         version: int | None = None,
     ) -> pl.DataFrame:
         """The stored, label-free features, with `sample_id` first: a row per sample, or for slides per tile."""
-        run_key = self._run_key(cancer_type, version)
-        sets = self._table("feature_sets", cancer_type, run_key)
-        if modality not in sets["modality"]:
-            raise FusionError(f"{cancer_type} has no modality {modality!r}. It has {some_of(sets['modality'], 10)}.")
-        members = self._table("members", cancer_type, run_key).filter(modality=modality).select("sample_id", "item")
+        key, members, files = self._contents(cancer_type, self._run_key(cancer_type, version), modality)
         if samples is not None:
             members = _of_samples(members, _listed(samples), modality)
         columns = None if columns is None else _listed(columns)
-        files = self._table("stored_files", cancer_type, run_key).filter(modality=modality)
 
         if len(bags := files.filter(role="bag")):
             return _select(self._tiles(members.join(bags, on="item", maintain_order="left"), bags), columns, 3)
-        matrix = StoredMatrix(self._store, sets.filter(modality=modality)["key"].item())
+        matrix = StoredMatrix(self._store, key)
         if matrix.exists():
             return _matrix_rows(matrix, members, columns)
         table = pl.scan_parquet(self._existing(files.filter(role="features")["path"][0]), glob=False)
         table = table.rename({"name" if "name" in table.collect_schema() else "sample_id": "item"})
         return _select(members.lazy().join(table, on="item", maintain_order="left_right").drop("item"), columns, 1)
+
+    def _read_contents(self, cancer_type: str, run_key: str, modality: str) -> tuple[str, pl.DataFrame, pl.DataFrame]:
+        """The key of a modality's features, its `sample_id` and `item` pairs, and its rows of `stored_files`."""
+        sets = self._table("feature_sets", cancer_type, run_key)
+        if modality not in sets["modality"]:
+            raise FusionError(f"{cancer_type} has no modality {modality!r}. It has {some_of(sets['modality'], 10)}.")
+        members = self._table("members", cancer_type, run_key).filter(modality=modality).select("sample_id", "item")
+        files = self._table("stored_files", cancer_type, run_key).filter(modality=modality)
+        return sets.filter(modality=modality)["key"].item(), members, files
 
     def _tiles(self, chosen: pl.DataFrame, every: pl.DataFrame) -> pl.LazyFrame:
         rows = chosen.select("sample_id", "item", "path").rows() or [("", "", every["path"][0])]

@@ -1,15 +1,18 @@
 """Saves fitted parts in a form that loads without running code from the file."""
 
 import importlib
+import importlib.util
 import pkgutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.part import Part
+from fusion_platform.core.plain_values import NotPlain, load_plain
 
 PART_PACKAGES = ("modalities", "learners", "omics", "fusion", "outcomes", "serving")
 # What skops does not trust by itself, and our learners need.
@@ -22,6 +25,8 @@ def save(value: Any, path: Path) -> None:
 
 
 def load(path: Path) -> Any:
+    with suppress(NotPlain):
+        return _as_parts(load_plain(path))
     skops = _skops()
     try:
         return _as_parts(skops.load(path, trusted=TRUSTED_TYPES))
@@ -32,14 +37,16 @@ def load(path: Path) -> Any:
 
 @cache
 def _skops() -> Any:
-    """skops imports every package in scikit-learn, and one of those imports PyTorch. That one is hidden meanwhile."""
-    bridge = "sklearn.externals.array_api_compat.torch"
-    sys.modules.setdefault(bridge, None)  # type: ignore[arg-type]
+    """skops imports every package in scikit-learn, and two import PyTorch and Dask. Those are hidden meanwhile."""
+    bridges = [f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask")]
+    for bridge in bridges:
+        sys.modules.setdefault(bridge, None)  # type: ignore[arg-type]
     try:
         return importlib.import_module("skops.io")
     finally:
-        if sys.modules.get(bridge, True) is None:
-            sys.modules.pop(bridge, None)
+        for bridge in bridges:
+            if sys.modules.get(bridge, True) is None:
+                sys.modules.pop(bridge, None)
 
 
 def _as_data(value: Any) -> Any:
@@ -66,14 +73,20 @@ def _as_parts(value: Any) -> Any:
 
 
 def _find_part(name: str) -> type[Part]:
-    """Import our modules until one defines the part."""
-    modules = part_modules()
-    while name not in Part.by_name:
-        module = next(modules, None)
-        if module is None:
-            raise FusionError(f"This model has a part, {name}, from a newer version of fusion_platform. Upgrade.")
+    """Import our modules until one defines the part, starting with any whose text has such a class."""
+    if name in Part.by_name:
+        return Part.by_name[name]
+    for module in sorted(part_modules(), key=lambda module: f"class {name}(" not in _text_of(module)):
         importlib.import_module(module)
-    return Part.by_name[name]
+        if name in Part.by_name:
+            return Part.by_name[name]
+    raise FusionError(f"This model has a part, {name}, from a newer version of fusion_platform. Upgrade.")
+
+
+@cache
+def _text_of(module: str) -> str:
+    spec = importlib.util.find_spec(module)
+    return Path(spec.origin).read_text(encoding="utf-8") if spec and spec.origin else ""
 
 
 def part_modules() -> Iterator[str]:

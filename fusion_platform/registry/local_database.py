@@ -16,8 +16,9 @@ from filelock import FileLock
 from mlflow.store import db_migrations
 
 from fusion_platform.core.errors import FusionError
-from fusion_platform.core.files import atomic, naming_a_full_disk, read_json, write_json
+from fusion_platform.core.files import atomic, naming_a_full_disk
 from fusion_platform.core.progress import console
+from fusion_platform.registry.local_schema import exists, is_known_to_fit, note_that_it_fits, revision_of
 from fusion_platform.store import registry_settings as settings
 from fusion_platform.store.registry_paths import follow_home
 
@@ -28,12 +29,12 @@ def prepare_local_database() -> None:
         return
     database = settings.local_database()
     try:
-        if not _is_known_to_fit(database):
+        if not is_known_to_fit(database):
             database.parent.mkdir(parents=True, exist_ok=True)
             # Two processes that change the schema at once both crash, and half a schema is beyond repair.
             with naming_a_full_disk(database.parent), FileLock(database.with_name("schema.lock")):
-                _migrate(database) if _exists(database) else _create(database)
-                write_json(database.with_name("schema.json"), [mlflow.__version__, _revision(database)])
+                _migrate(database) if exists(database) else _create(database)
+                note_that_it_fits(database)
         follow_home()
     except sqlite3.Error as error:
         raise FusionError(
@@ -56,16 +57,6 @@ def check_their_database() -> None:
         )
 
 
-def _is_known_to_fit(database: Path) -> bool:
-    """Whether this MLflow has checked this schema before, which saves loading its migrations on each connection."""
-    fitted = read_json(database.with_name("schema.json"))
-    return _exists(database) and fitted == [mlflow.__version__, _revision(database)]
-
-
-def _exists(database: Path) -> bool:
-    return database.exists() and database.stat().st_size > 0
-
-
 def _create(database: Path) -> None:
     with atomic(database) as temporary:
         mlflow.MlflowClient(f"sqlite:///{temporary}").search_experiments(max_results=1)
@@ -74,7 +65,7 @@ def _create(database: Path) -> None:
 
 def _migrate(database: Path) -> None:
     """Migrate a copy, and write that over the database in one transaction. A failure or a kill changes nothing."""
-    revision = _revision(database)
+    revision = revision_of(database)
     if revision == _migrations().get_current_head():
         return
     if revision not in {migration.revision for migration in _migrations().walk_revisions()}:
@@ -103,11 +94,6 @@ def _copy(source: Path, target: Path) -> None:
     """Copy by SQLite's backup, which respects locks and shows the new content to open connections."""
     with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
         reader.backup(writer)
-
-
-def _revision(database: Path) -> str:
-    with closing(sqlite3.connect(database, timeout=30)) as connection:
-        return str(connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0])
 
 
 @cache

@@ -1,13 +1,16 @@
-"""Finds and checks a version's files in the local registry without MLflow, whose import doubles a prediction's time."""
+"""Reads the local registry without MLflow, whose import doubles a prediction's time."""
 
+import json
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from fusion_platform.core import checksums
+from fusion_platform.registry.local_schema import is_known_to_fit
 from fusion_platform.store import registry_settings as settings
 from fusion_platform.store.registry_paths import moved_here
 
@@ -22,8 +25,27 @@ WHERE model_versions.name = :name AND current_stage <> 'Deleted_Internal' AND ve
     SELECT :number UNION SELECT version FROM registered_model_aliases WHERE name = :name AND alias = :alias
 )
 """
+_LISTING = """
+SELECT name, version, creation_time,
+    (SELECT json_group_array(alias) FROM registered_model_aliases AS a
+        WHERE (a.workspace, a.name, a.version) = (v.workspace, v.name, v.version)),
+    (SELECT json_group_object(key, value) FROM model_version_tags AS t
+        WHERE (t.workspace, t.name, t.version) = (v.workspace, v.name, v.version))
+FROM model_versions AS v
+WHERE instr(name, :prefix) = 1 AND current_stage <> 'Deleted_Internal'
+ORDER BY name, version
+"""
 ESSENTIAL_FILES = ("about.json", "parts.skops")
 _LEFT_BY_LOADING = {"__pycache__", "registered_model_meta"}
+
+
+@dataclass(frozen=True)
+class ListedVersion:
+    cancer_type: str
+    number: int
+    created_ms: int
+    aliases: set[str]
+    tags: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -65,12 +87,31 @@ def local_version(cancer_type: str, version: int | str) -> LocalVersion | None:
     wanted = {"name": settings.model_name(cancer_type), "number": number, "alias": None if number else str(version)}
     wanted["failed"] = settings.FAILED_CHECKS
     try:
-        with closing(sqlite3.connect(f"{settings.local_database().as_uri()}?mode=ro", uri=True)) as connection:
-            [(source, location, run_location, is_active, failed)] = connection.execute(_VERSION, wanted).fetchall()
+        [(source, location, run_location, is_active, failed)] = _rows(_VERSION, wanted)
     except (sqlite3.Error, ValueError):
         return None
     folder = _folder(location)
     return LocalVersion(source, folder, _folder(run_location), bool(is_active), failed) if folder else None
+
+
+def local_listing() -> list[ListedVersion] | None:
+    """Every version, by study and number. None if anything is unusual, so that the caller asks MLflow instead."""
+    try:
+        # Garbage is judged by this list, so it is never taken from a schema that may mean something else.
+        if not (settings.is_local() and is_known_to_fit(settings.local_database())):
+            return None
+        rows = _rows(_LISTING, {"prefix": settings.MODEL_PREFIX})
+    except sqlite3.Error:
+        return None
+    return [
+        ListedVersion(name.removeprefix(settings.MODEL_PREFIX), number, time, {*json.loads(aliases)}, json.loads(tags))
+        for name, number, time, aliases, tags in rows
+    ]
+
+
+def _rows(query: str, parameters: dict[str, str | None]) -> list[Any]:
+    with closing(sqlite3.connect(f"{settings.local_database().as_uri()}?mode=ro", uri=True)) as connection:
+        return connection.execute(query, parameters).fetchall()
 
 
 def _folder(location: str | None) -> Path | None:

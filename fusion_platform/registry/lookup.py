@@ -54,7 +54,7 @@ def load_model(cancer_type: str, version: int | str = settings.CHAMPION) -> Pred
 def load_champion(cancer_type: str) -> Champion | None:
     """None also if it is damaged, which must not stop the run that mends or replaces it."""
     from fusion_platform.registry.client import connect
-    from fusion_platform.registry.versions import IMPORTED, RUN_KEY, Versions
+    from fusion_platform.registry.versions import IMPORTED, Versions
 
     with connect() as client:
         versions = Versions(client, cancer_type)
@@ -69,7 +69,7 @@ def load_champion(cancer_type: str) -> Champion | None:
             return None
         if IMPORTED in version.tags:
             return Champion(number, version.tags[IMPORTED], bundle.model, frozenset(), is_imported=True)
-        run_key = version.tags[RUN_KEY]
+        run_key = version.tags[settings.RUN_KEY]
         trained = read_run_table(Store.open(), "training_patients", cancer_type, run_key)
         # A champion from another machine has no table here. Its whole cohort then counts as seen.
         patients = versions.contender(version).held_out if trained is None else trained.collect()

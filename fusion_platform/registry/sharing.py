@@ -27,8 +27,6 @@ from fusion_platform.registry.packaging import signature
 from fusion_platform.registry.versions import (
     FINGERPRINT,
     IMPORTED,
-    METRIC,
-    OUTCOME,
     SYNTHETIC,
     Standing,
     Versions,
@@ -38,6 +36,7 @@ from fusion_platform.registry.versions import (
 from fusion_platform.registry.vetting import vetted
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.store import registry_settings as settings
+from fusion_platform.store.registry_settings import METRIC, OUTCOME
 
 _ORIGIN_KEY = "fusion.origin_model_key"
 """Not `MODEL_KEY`, or a run here could take an imported version for its own."""

@@ -24,9 +24,10 @@ from fusion_platform.registry.card import model_card
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.manifests import write_manifest
 from fusion_platform.registry.packaging import make_bundle, save_model
-from fusion_platform.registry.versions import FINGERPRINT, HELD_OUT, METRIC, OUTCOME, RUN_KEY, SYNTHETIC, Versions
+from fusion_platform.registry.versions import FINGERPRINT, Versions
 from fusion_platform.serving.bundle import VERSION_FILE, Bundle
 from fusion_platform.store import registry_settings as settings
+from fusion_platform.store.registry_settings import HELD_OUT, METRIC, OUTCOME, RUN_KEY, SYNTHETIC
 
 MOST_NESTED_RUNS = 50
 """Leave-one-out has a fold per patient, whose figures mean little."""

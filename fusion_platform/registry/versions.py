@@ -19,17 +19,20 @@ from fusion_platform.registry.promotion import Contender, Verdict, judge
 from fusion_platform.store import registry_settings as settings
 from fusion_platform.store import runs
 from fusion_platform.store.objects import Store
-from fusion_platform.store.registry_settings import CHALLENGER, CHAMPION, FAILED_CHECKS, HELD_OUT
+from fusion_platform.store.registry_settings import (
+    CHALLENGER,
+    CHAMPION,
+    FAILED_CHECKS,
+    HELD_OUT,
+    OUTCOME,
+    REASON,
+    SYNTHETIC,
+)
 from fusion_platform.study.registry import RegistrySpec
 
-RUN_KEY = "fusion.run_key"
-SYNTHETIC = "fusion.synthetic"
 FINGERPRINT = "fusion.data_fingerprint"
-OUTCOME, METRIC = "fusion.outcome", "fusion.metric"
-"""Versions of format 1 have neither. They predict a class, and their metric is `auc`."""
 IMPORTED = "fusion.imported"
 """The digest of the file that a version came from. Such a version has no run key and no held-out predictions."""
-_REASON = "fusion.reason"
 _EVENT = "fusion.event."
 _REPLACED = "fusion.replaced"
 _WITHDRAWN = "fusion.withdrawn"
@@ -81,7 +84,7 @@ class Versions:
         if wanted == CHAMPION and versions:
             last = max(versions)
             raise FusionError(
-                f"{self.cancer_type} has no champion. Version {last}: {versions[last].tags.get(_REASON, '')} "
+                f"{self.cancer_type} has no champion. Version {last}: {versions[last].tags.get(REASON, '')} "
                 f"Ask for that version by number, or promote it: fusion models promote {self.cancer_type} {last}"
             )
         raise FusionError(f"{self.cancer_type} has no version {wanted}. See: fusion models list {self.cancer_type}")
@@ -141,7 +144,7 @@ class Versions:
 
     def admit(self, version: ModelVersion, origin: str) -> None:
         """Make an imported version the champion if it is the only one, and otherwise the challenger. Only once."""
-        if _REASON in version.tags:
+        if REASON in version.tags:
             return
         if len(self.all()) == 1:
             self._crown(version, None)
@@ -204,7 +207,7 @@ class Versions:
 
     def _record(self, version: ModelVersion, reason: str) -> None:
         self._tag(version, _EVENT + datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ"), reason)
-        self._tag(version, _REASON, reason)
+        self._tag(version, REASON, reason)
 
     def _tag(self, version: ModelVersion, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, version.version, key, value)
@@ -239,7 +242,7 @@ def cancer_types(client: mlflow.MlflowClient) -> list[str]:
 
 
 def reason_of(version: ModelVersion) -> str:
-    return version.tags.get(_REASON, "")
+    return version.tags.get(REASON, "")
 
 
 def events_of(version: ModelVersion) -> list[tuple[datetime, str]]:
