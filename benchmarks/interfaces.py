@@ -56,8 +56,9 @@ def synthetic(key, **size):
     interfaces_store.compare_queries(key, folder)
     interfaces_store.compare_features(key, folder)
     interfaces_predict.compare(key, folder)
-    row("list the versions", "command", timed_command(*FUSION, "models", "list"))
-    row("find what can be freed", "command", timed_command(*FUSION, "gc"))
+    query = timed_command(*FUSION, "sql", "FROM versions", times=5)
+    for what, command in (("list the versions", ("models", "list")), ("find what can be freed", ("gc",))):
+        row(what, "command", timed_command(*FUSION, *command, times=5), query, note="the peer is `fusion sql`")
     launch(study, key, run)
 
 
@@ -82,7 +83,7 @@ def demo():
 def check_and_run(study, key, out, **targets):
     """A check stores what it reads, so the first check and the first run each get an empty home."""
     use_empty_home(WORK / "home")
-    counting = timed_command(*plain("check"), study)
+    counting = timed_command(*plain("check"), study, times=3)
     row("check, from nothing", "command", timed_command(*FUSION, "check", study), counting)
     row("check, again", "command", timed_command(*FUSION, "check", study, times=3), counting, targets.get("check"))
 

@@ -35,8 +35,8 @@ def from_files(key, folder, counts):
         ("all samples", "rna.tsv", "slide", len(counts)),
     ):
         inputs = f"rna={folder / rna}", f"slide={folder / slide}"
-        ours = timed_command(*FUSION, "predict", key, "--csv", "--input", *inputs)
-        peer = timed_command(*plain("predict"), folder / "model.joblib", *inputs)
+        ours = timed_command(*FUSION, "predict", key, "--csv", "--input", *inputs, times=3)
+        peer = timed_command(*plain("predict"), folder / "model.joblib", *inputs, times=3)
         assert [len(pd.read_csv(io.StringIO(side.result))) for side in (ours, peer)] == [count, count]
         row(f"predict {what} from files", "command", ours, peer)
 
@@ -60,7 +60,12 @@ def over_rest(key, folder, counts):
         httpx.Client(trust_env=False, timeout=300, headers={"Content-Type": "application/json"}) as client,
     ):
         for what, count, times in (("one sample", 1, 15), (f"{REST_BATCH} samples", REST_BATCH, 3)):
-            ask = partial(client.post, content=json.dumps({"inputs": records[:count]}))
-            sides = [timed(ask, f"{address}/invocations", times=times) for address in (ours, peer)]
-            assert all(len(side.result.raise_for_status().json()["predictions"]) == count for side in sides)
-            row(f"predict {what} from counts", "REST", *(side._replace(cpu=None) for side in sides))
+            theirs = ask(client, peer, "inputs", records[:count], times)
+            for form in ("inputs", "dataframe_records"):
+                row(f"predict {what} as {form}", "REST", ask(client, ours, form, records[:count], times), theirs)
+
+
+def ask(client, address, form, records, times):
+    took = timed(partial(client.post, content=json.dumps({form: records})), f"{address}/invocations", times=times)
+    assert len(took.result.raise_for_status().json()["predictions"]) == len(records)
+    return took._replace(cpu=None)

@@ -45,6 +45,9 @@ def compare_features(key, folder):
         ours, peer = apart(first_read, key, "slide", samples), timed(read_bags, paths)
         same(what, ours, peer, peer.result, lambda frame: frame["features"].to_numpy())
 
+    ours, peer = apart(read_in_turn, key, "slide", list(files.index)), timed(read_bags, bags)
+    same("read all tiles, a slide at a time", ours, peer, peer.result, np.concatenate)
+
     with catalogue() as connection:
 
         def query(text, *parameters):
@@ -62,6 +65,12 @@ def first_read(*arguments):
     store = FeatureStore()
     store.feature_sets(arguments[0])
     return timed(store.features, *arguments)
+
+
+def read_in_turn(key, modality, samples):
+    store = FeatureStore()
+    store.feature_sets(key)
+    return timed(lambda: [store.features(key, modality, [sample])["features"].to_numpy() for sample in samples])
 
 
 def read_bags(paths):

@@ -1,7 +1,6 @@
 """The feature store, for analysts."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,9 @@ from fusion_platform.store import catalogue, runs
 from fusion_platform.store.matrices import StoredMatrix
 from fusion_platform.store.objects import Store
 
+Contents = tuple[str, pl.DataFrame, pl.DataFrame]
+"""The key of a modality's features, its `sample_id` and `item` pairs, and its rows of `stored_files`."""
+
 
 class FeatureStore:
     """Reads what is under FUSION_HOME as Polars frames. It takes no lock, so it never holds up a run.
@@ -27,7 +29,7 @@ class FeatureStore:
     def __init__(self) -> None:
         self._store = Store.open()
         # A run's tables never change, and a loop over samples would spend most of its time reading them again.
-        self._contents = lru_cache(maxsize=16)(self._read_contents)
+        self._contents: dict[tuple[str, str, str], Contents] = {}
 
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> pl.DataFrame:
         """Query the catalogue's views; each `?` takes one of the parameters."""
@@ -59,7 +61,10 @@ class FeatureStore:
         version: int | None = None,
     ) -> pl.DataFrame:
         """The stored, label-free features, with `sample_id` first: a row per sample, or for slides per tile."""
-        key, members, files = self._contents(cancer_type, self._run_key(cancer_type, version), modality)
+        wanted = cancer_type, self._run_key(cancer_type, version), modality
+        if wanted not in self._contents:
+            self._contents[wanted] = self._read_contents(*wanted)
+        key, members, files = self._contents[wanted]
         if samples is not None:
             members = _of_samples(members, _listed(samples), modality)
         columns = None if columns is None else _listed(columns)
@@ -73,8 +78,7 @@ class FeatureStore:
         table = table.rename({"name" if "name" in table.collect_schema() else "sample_id": "item"})
         return _select(members.lazy().join(table, on="item", maintain_order="left_right").drop("item"), columns, 1)
 
-    def _read_contents(self, cancer_type: str, run_key: str, modality: str) -> tuple[str, pl.DataFrame, pl.DataFrame]:
-        """The key of a modality's features, its `sample_id` and `item` pairs, and its rows of `stored_files`."""
+    def _read_contents(self, cancer_type: str, run_key: str, modality: str) -> Contents:
         sets = self._table("feature_sets", cancer_type, run_key)
         if modality not in sets["modality"]:
             raise FusionError(f"{cancer_type} has no modality {modality!r}. It has {some_of(sets['modality'], 10)}.")

@@ -47,7 +47,7 @@ def register_run(results: Results) -> Registered:
     """Write the run's tables, and register its final model unless the same one is registered already."""
     from fusion_platform.registry.client import connect
     from fusion_platform.registry.tracking import register
-    from fusion_platform.registry.versions import FINGERPRINT, RUN_KEY, Versions
+    from fusion_platform.registry.versions import FINGERPRINT, Versions
 
     run, study, store = results.run, results.run.study, results.run.store
     with freshness.locked(study.cancer_type):
@@ -70,7 +70,7 @@ def register_run(results: Results) -> Registered:
             "registry": settings.shown_uri(),
             "registered_at": datetime.fromtimestamp(version.creation_timestamp / 1000, UTC),
         }
-        if version.tags[RUN_KEY] == results.key:
+        if version.tags[settings.RUN_KEY] == results.key:
             outputs.append(runs.record_version(store, row))
         outputs.append(remember_version(study.cancer_type, number, str(version.source)))
     return Registered(f"models:/{versions.name}/{number}", number, report_url, row, outputs)

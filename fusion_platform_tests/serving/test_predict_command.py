@@ -12,6 +12,7 @@ import tarfile
 import mlflow
 import pandas as pd
 import pytest
+from mlflow.pyfunc.scoring_server import invocations
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -137,6 +138,18 @@ def test_mlflow_explains_when_asked(new):
     assert "contributions" not in model.predict(samples)
     by_rna, by_slide = json.loads(model.predict(samples, {"explain": True})["contributions"].to_json(orient="values"))
     assert {row["modality"] for row in by_rna} == {"rna"} and by_slide == []
+
+
+def test_the_server_answers_dataframe_records_as_it_does_inputs(served):
+    with connect():
+        model = mlflow.pyfunc.load_model("models:/fusion-nsclc/1")
+    example = served.model.bundle.example()
+    records = [example, {"rna": example["rna"]}, {"sample_id": "007", "clinical": {"age": 61, "smoker": None}}]
+    by_inputs, by_records = (
+        invocations(json.dumps({form: records}), "application/json", model, model.metadata.get_input_schema()).response
+        for form in ("inputs", "dataframe_records")
+    )
+    assert by_inputs == by_records and len(json.loads(by_records)["predictions"]) == 3
 
 
 def test_a_batch_sheet_scores_as_at_training_time(served, new, monkeypatch):
