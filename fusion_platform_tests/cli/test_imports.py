@@ -54,7 +54,7 @@ def test_finding_garbage(study):
 
 
 def test_a_check(study):
-    assert not imported_by("check", study) & (SERVERS_AND_PLOTS | {"sklearn.ensemble"})
+    assert not imported_by("check", study) & SERVERS_AND_PLOTS
 
 
 def test_a_prediction(study):

@@ -9,6 +9,7 @@ import polars as pl
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
+from fusion_platform.learners.tabular.variable_importance import out_of_bag_importance
 from fusion_platform.modalities.clinical.model import (
     ClinicalModel,
     ClinicalValues,
@@ -78,9 +79,6 @@ class ClinicalTrainer(TableTrainer):
         return tables | {"signatures": pl.LazyFrame(rows)}
 
     def _prune(self, model: ClinicalModel, fold: Fold, variant: str) -> None:
-        # Imported here, so that a check does not wait for scikit-learn's forests.
-        from fusion_platform.learners.tabular.variable_importance import out_of_bag_importance
-
         train = fold.train
         values = model.represent(self.modality.load(fold.features, train))
         owners = np.array([name for name, _ in layout(model.variables)])[model.normalizer.kept_]
