@@ -27,6 +27,7 @@ from fusion_platform.store.registry_settings import (
     HELD_OUT,
     OUTCOME,
     REASON,
+    RUN_KEY,
     SYNTHETIC,
 )
 from fusion_platform.study.registry import RegistrySpec
