@@ -61,6 +61,8 @@ class Outcome(Part):
     """The primary metric of scores that know nothing."""
     score_word: ClassVar[str] = "score"
     group_word: ClassVar[str] = "group"
+    review: ClassVar[str] = "fusion_platform.outcomes.review:Review"
+    """The `module:Class` through which the viewer reads its published answers."""
     has_units: ClassVar[bool] = False
     """Its scores are in the labels' unit, and so may be of any size."""
 

@@ -26,7 +26,7 @@ _OF_TRAINING = {"selection", "reduction", "learner", "compare", "normalization",
 _OF_TRAINING |= {"gene_symbols", "gene_sets", "pathway_scores"}
 _OF_THE_FILES = {
     *("path", "gdc", "sheet", "pattern", "units", "samples_in", "column", "columns", "exclude", "categorical"),
-    *("worksheet", "sample_column", "patient_column", "sequenced", "scales", "masks", "bone_masks", "seeds"),
+    *("worksheet", "sample_column", "patient_column", "sequenced", "scales", "masks", "bone_masks", "seeds", "slides"),
 }
 """The keys of a modality that describe its files. The rest say how features are made, and hold for every cohort."""
 

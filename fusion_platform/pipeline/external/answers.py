@@ -43,13 +43,19 @@ class Answering:
             tables.append(self._rows(FUSED, as_given, before).with_columns(model=pl.lit(UNCORRECTED)))
         return pl.concat(tables)
 
+    def corrected(self, name: str) -> tuple[Samples, Any]:
+        """The samples that have the modality, and their values as its model was given them."""
+        rows, values = self._given(name)
+        if name in self.corrections and self.corrections[name].moves:
+            rows, values = self._moved(name, rows, values)
+        ids = [self.sample_ids[row] for row in rows]
+        return Samples.unlabelled({sample: self.members[name][sample] for sample in ids}), values
+
     def contributions(self, names: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
         """By modality, those behind the scores in `table`."""
         for name in (name for name in names if self.members.get(name)):
-            (rows, values), found = self._given(name), self.corrections.get(name)
-            values = self._moved(name, rows, values)[1] if found and found.moves else values
-            ids = [self.sample_ids[row] for row in rows]
-            if (table := contributions(self._models[name], values, ids, self.fusing.run.outcome)) is not None:
+            samples, values = self.corrected(name)
+            if (table := contributions(self._models[name], values, samples.ids, self.fusing.run.outcome)) is not None:
                 yield name, table
 
     @cached_property

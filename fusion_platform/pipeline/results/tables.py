@@ -13,6 +13,7 @@ from fusion_platform.evaluation.audit import Check
 from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, FUSED, POOLED
 from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.modalities.data import FINAL
+from fusion_platform.modalities.tiles.training import by_class
 from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.external.cohort import ExternalCohort, external_cohorts
 from fusion_platform.pipeline.external.validation import Validation
@@ -123,6 +124,9 @@ class Results:
                 where = {"scheme": pl.lit(EXTERNAL), "fold": pl.lit(one.name), "modality": pl.lit(name)}
                 parts["contributions"].append(self.explanations.named(name, found.lazy().with_columns(**where)))
             parts["external_cohorts"].append(pl.LazyFrame(one.rows(), schema=tables.SCHEMAS["external_cohorts"]))
+            for name, step in one.validation.tile_scores.items():
+                tiles = by_class(pl.scan_parquet(step.run(), glob=False), run.outcome.columns)
+                parts["tile_predictions"].append(tiles.with_columns(modality=pl.lit(name), fold=pl.lit(one.name)))
         parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
         parts["predictions"] = [run.outcome.long_form(self.predictions).lazy()]
         parts |= {name: [rows.lazy()] for name, rows in run.outcome.tables(self.predictions).items()}
