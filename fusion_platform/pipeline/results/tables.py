@@ -3,18 +3,23 @@
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from fusion_platform.core import persistence
 from fusion_platform.core.keys import code_key, key_of
 from fusion_platform.evaluation.audit import Check
-from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, POOLED
+from fusion_platform.evaluation.estimates import COUNTS, EXTERNAL, FUSED, POOLED
 from fusion_platform.evaluation.signatures import consensus
 from fusion_platform.modalities.data import FINAL
+from fusion_platform.modalities.tiles.training import by_class
+from fusion_platform.pipeline.cohort.splitting import Split
 from fusion_platform.pipeline.external.cohort import ExternalCohort, external_cohorts
 from fusion_platform.pipeline.external.validation import Validation
 from fusion_platform.pipeline.results.cohort_checks import audit_cohort
 from fusion_platform.pipeline.results.evaluating import Evaluation
+from fusion_platform.pipeline.results.explanations import Explanations
 from fusion_platform.pipeline.results.external import ExternalResults
 from fusion_platform.pipeline.results.learning_curve import LearningCurve
 from fusion_platform.pipeline.results.result_checks import audit_results
@@ -39,13 +44,18 @@ class Results:
         shown = study.cancer_type, study.title, study.note, study.synthetic, study.evaluation.resamples
         limits = [(check.threshold, check.passed) for check in self.cohort_checks]
         externals = [external.key for external in self.externals]
-        return key_of(code_key(), shown, limits, predictions, files, run.exclusions, run.cohort.warnings, externals)
+        left_out, genes = (run.exclusions, run.cohort.warnings), self.explanations.key
+        return key_of(code_key(), shown, limits, predictions, files, left_out, externals, genes)
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
         """A row per model and held-out or external sample."""
         own = self.fusing.held_out().with_columns(strange=False)
         return pl.concat([own, *(one.predictions.select(own.columns) for one in self.validations)])
+
+    @cached_property
+    def explanations(self) -> Explanations:
+        return Explanations(self.run)
 
     @cached_property
     def externals(self) -> list[ExternalCohort]:
@@ -110,7 +120,13 @@ class Results:
             parts["exclusions"].append(pl.LazyFrame(left_out, schema=tables.SCHEMAS["exclusions"]))
             patients = theirs.table["patient_id"].unique().sort()
             parts["folds"].append(pl.LazyFrame({"scheme": EXTERNAL, "fold": one.name, "patient_id": patients}))
+            for name, found in one.validation.answering.contributions(list(self.explanations.trainers)):
+                where = {"scheme": pl.lit(EXTERNAL), "fold": pl.lit(one.name), "modality": pl.lit(name)}
+                parts["contributions"].append(self.explanations.named(name, found.lazy().with_columns(**where)))
             parts["external_cohorts"].append(pl.LazyFrame(one.rows(), schema=tables.SCHEMAS["external_cohorts"]))
+            for name, step in one.validation.tile_scores.items():
+                tiles = by_class(pl.scan_parquet(step.run(), glob=False), run.outcome.columns)
+                parts["tile_predictions"].append(tiles.with_columns(modality=pl.lit(name), fold=pl.lit(one.name)))
         parts["fusion_weights"] = [self.fusing.weights(split).lazy() for split in run.splits]
         parts["predictions"] = [run.outcome.long_form(self.predictions).lazy()]
         parts |= {name: [rows.lazy()] for name, rows in run.outcome.tables(self.predictions).items()}
@@ -124,8 +140,15 @@ class Results:
     def write_tables(self) -> list[Path]:
         return tables.write_tables(self.run.store, self.run.study.cancer_type, self.key, self.tables)
 
+    def decision(self, split: Split) -> Any:
+        """That of the split's fused model."""
+        return persistence.load(self.fusing.fitted(split).run())[FUSED][1]
+
     def final_model(self) -> FusedModel:
-        return self.fusing.model(self.run.splits[-1])
+        model = self.fusing.model(self.run.splits[-1])
+        for name in self.explanations.trainers:
+            self.explanations.name_terms(name, model.modalities[name])
+        return model
 
     def _modality_tables(self, name: str) -> dict[str, pl.LazyFrame]:
         run, features, samples = self.run, self.run.features(name), self.run.cohort.samples(name)
@@ -134,6 +157,9 @@ class Results:
             signatures = found["signatures"].collect()
             shared = consensus(signatures.filter(pl.col("fold") != FINAL)).with_columns(fold=pl.lit("consensus"))
             found["signatures"] = pl.concat([signatures, shared], how="diagonal_relaxed").lazy()
+        found |= self.explanations.tables(name)
+        for table in found.keys() & {"signatures", "contributions"}:
+            found[table] = self.explanations.named(name, found[table])
         shape = {"items": len(features.items), "dimensions": features.dimensions}
         return found | {
             "files": pl.LazyFrame(
