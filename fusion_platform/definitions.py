@@ -2,9 +2,13 @@
 
 import dagster as dg
 
-from fusion_platform.defs import graph, refresh, study_job
+from fusion_platform.defs import graph, jobs, refresh
 
 defs = dg.Definitions.merge(
     graph.graph,
-    dg.Definitions(jobs=[study_job.study], schedules=[refresh.poll_gdc], sensors=[refresh.watch_studies]),
+    dg.Definitions(
+        jobs=[jobs.demo, jobs.study, jobs.check_study_files, jobs.forget_study],
+        schedules=[refresh.poll_gdc],
+        sensors=[refresh.watch_studies],
+    ),
 )

@@ -40,12 +40,16 @@ def ui(
         require_free(host, port, "--port")
         require_free(viewer.HOST, view_port, "--view-port")
 
-        from fusion_platform.cli.dagster_server import dagster_server
+        from fusion_platform.cli.dagster_server import dagster_server, demo_address
         from fusion_platform.registry.server import mlflow_servers
+        from fusion_platform.study.loading import recorded_keys
         from fusion_platform.workflows.watching import studies_folder
 
-        servers = [*mlflow_servers(host, mlflow_port), dagster_server(host, port)]
-        servers.append(Server("Viewer", ["-m", "fusion_platform", "view"], (viewer.HOST, view_port)))
-        print(f"Study files in {studies_folder()} run by themselves." if refresh else "Refresh is off.")
-        print("Starting the servers. Ctrl-C stops them.", flush=True)
-        supervise(servers)
+        studies_folder().mkdir(parents=True, exist_ok=True)
+        mlflow = mlflow_servers(host, mlflow_port)
+        with dagster_server(host, port) as dagster:
+            print(f"Study files in {studies_folder()} run by themselves." if refresh else "Refresh is off.")
+            if not recorded_keys():
+                print(f"To try the demo, click Launch Run at {demo_address(host, port)}")
+            print("Starting the servers. Ctrl-C stops them.", flush=True)
+            supervise([*mlflow, dagster, Server("Viewer", ["-m", "fusion_platform", "view"], (viewer.HOST, view_port))])

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +30,10 @@ class Server:
     """What follows `python` on the command line."""
     address: tuple[str, int]
     environment: dict[str, str] = field(default_factory=dict)
+    page: str = ""
+    """What follows the port in the address that is printed."""
+    before_stop: Callable[[], None] = lambda: None
+    """Called when the user has asked to stop, before any process is ended."""
 
     @property
     def log(self) -> Path:
@@ -72,7 +76,9 @@ def supervise(servers: list[Server]) -> None:
                     raise FusionError(f"{server.name} stopped with status {process.returncode}. See {server.log}.")
                 if server.name not in announced and _answers(server.address):
                     announced.add(server.name)
-                    print("{}: http://{}:{}".format(server.name, *server.address), flush=True)
+                    print("{}: http://{}:{}{}".format(server.name, *server.address, server.page), flush=True)
+        for server in servers:
+            server.before_stop()
     finally:
         _end_descendants()
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
@@ -28,6 +29,11 @@ storage:
     postgres_url:
       env: {DATABASE}
 """
+_LAUNCHER = """
+run_launcher:
+  module: fusion_platform.defs.stopping
+  class: Launcher
+"""
 _NO_CAPTURE = {
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
@@ -42,6 +48,17 @@ def dagster_home() -> Path:
             temporary.write_text(SETTINGS + (POSTGRES_SETTINGS if in_postgres else ""), encoding="utf-8")
     os.environ["DAGSTER_HOME"] = str(folder)
     return folder
+
+
+def name_our_launcher() -> None:
+    """Add it to the settings, unless they name a launcher."""
+    settings = dagster_home() / "dagster.yaml"
+    text = settings.read_text(encoding="utf-8")
+    if "run_launcher" not in (yaml.safe_load(text) or {}):
+        with suppress(yaml.YAMLError):  # settings in braces take no more lines, and Terminate works without
+            yaml.safe_load(text + _LAUNCHER)
+            with atomic(settings) as temporary:
+                temporary.write_text(text + _LAUNCHER, encoding="utf-8")
 
 
 def open_instance(captures_output: bool = True) -> dg.DagsterInstance:

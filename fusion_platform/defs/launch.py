@@ -11,7 +11,8 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.files import naming_a_full_disk
 from fusion_platform.core.home import fusion_home
 from fusion_platform.defs.graph import graph
-from fusion_platform.defs.partitions import FOLD_KEYS, cancer_types, run_options
+from fusion_platform.defs.inner_runs import LAUNCH_TAG, end_dead_stages, execute
+from fusion_platform.defs.partitions import FOLD_KEYS, cancer_types
 from fusion_platform.defs.resources import Studies
 from fusion_platform.defs.upstream import observe
 from fusion_platform.store.digests import stamp
@@ -19,21 +20,22 @@ from fusion_platform.store.lease import piecemeal_mark
 from fusion_platform.study.loading import StudyFile
 from fusion_platform.workflows import freshness
 
-ORPHANED = "Its process ended before it finished."
-LAUNCH_TAG = "fusion/study"
-"""Marks the runs that are stages of one launch."""
-
 # Inside a running event loop, such as a notebook's, Dagster skips the clean-up of a loop that our assets never use.
 warnings.filterwarnings("ignore", r"coroutine '\w+\.shutdown_asyncgens' was never awaited", module="dagster")
 
 
-def launch(study_file: StudyFile, instance: dg.DagsterInstance, say: Callable[[str], object]) -> None:
-    """Execute the stages that are missing or stale, in this process."""
+def launch(
+    study_file: StudyFile,
+    instance: dg.DagsterInstance,
+    say: Callable[[str], object],
+    parent: dg.DagsterRun | None = None,
+) -> None:
+    """Execute the stages that are missing or stale, in this process. `parent` is the web UI's run that asks."""
     key = study_file.study.cancer_type
     with naming_a_full_disk(fusion_home()), freshness.locked(key), freshness.attempt(study_file.study) as fingerprint:
         sources = {path: _stamp(path) for path in freshness.local_files(study_file.study)}
         add_partitions(instance, [key])
-        _fail_orphans(instance, key)
+        end_dead_stages(instance, locked=key)
         observe(instance, study_file.study)
         studies = Studies(study_file)
         for stage in freshness.STAGES:
@@ -44,8 +46,9 @@ def launch(study_file: StudyFile, instance: dg.DagsterInstance, say: Callable[[s
             freshness.drop_damaged(study_file.study, stage)
             freshness.forget(key, stage)
             studies.outputs = []
+            job, folds = graph.resolve_job_def(f"{stage}_stage"), FOLD_KEYS if stage == "folds" else None
             with _unchanged(sources):
-                _execute(stage, key, studies, instance)
+                execute(job, instance, parent, key, folds, {LAUNCH_TAG: key}, resources={"studies": studies})
             freshness.remember(key, stage, fingerprint, studies.outputs)
         piecemeal_mark(key).unlink(missing_ok=True)
 
@@ -73,19 +76,3 @@ def _unchanged(sources: dict[Path, list[int] | None]) -> Iterator[None]:
 
 def _stamp(path: Path) -> list[int] | None:
     return stamp(path) if path.exists() else None
-
-
-def _execute(stage: str, key: str, studies: Studies, instance: dg.DagsterInstance) -> None:
-    options = run_options(key, FOLD_KEYS if stage == "folds" else None, {LAUNCH_TAG: key})
-    try:
-        job = graph.resolve_job_def(f"{stage}_stage")
-        job.execute_in_process(instance=instance, resources={"studies": studies}, **options)
-    except dg.DagsterExecutionInterruptedError:  # what Dagster makes of Ctrl-C and SIGTERM
-        raise KeyboardInterrupt from None
-
-
-def _fail_orphans(instance: dg.DagsterInstance, key: str) -> None:
-    """Mark the study's unfinished runs as failed. The caller holds its lock, so their processes have ended."""
-    unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
-    for run in instance.get_runs(dg.RunsFilter(tags={LAUNCH_TAG: key}, statuses=unfinished)):
-        instance.report_run_failed(run, ORPHANED)

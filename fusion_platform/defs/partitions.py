@@ -4,6 +4,9 @@ from typing import Any
 
 import dagster as dg
 
+from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.workflows.watching import how_to_begin
+
 FOLD_KEYS = [*map(str, range(10)), "final"]
 RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
@@ -21,6 +24,13 @@ def final_needs_every_fold(asset: str) -> dg.AssetDep:
         "fold": dg.DimensionPartitionMapping("fold", folds),
     }
     return dg.AssetDep(asset, partition_mapping=dg.MultiPartitionMapping(dimensions))
+
+
+def no_study_chosen(instance: dg.DagsterInstance) -> FusionError:
+    """The error for a launch with no partition."""
+    if keys := instance.get_dynamic_partitions(str(cancer_types.name)):
+        return FusionError(f"Choose a study under Partition in the Launchpad: {some_of(keys, 10)}.")
+    return FusionError(how_to_begin())
 
 
 def run_options(key: str, folds: list[str] | None, tags: dict[str, str]) -> dict[str, Any]:

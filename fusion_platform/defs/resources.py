@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fusion_platform.pipeline.study_run import StudyRun
 
 FINGERPRINT_TAG = "fusion/fingerprint"
-"""On a materialization: the state of the sources that it was made from."""
+"""On a materialization or a requested run: the state of the sources that it was made from, or for."""
 
 
 class Studies:

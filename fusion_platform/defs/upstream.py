@@ -5,8 +5,10 @@ from collections import defaultdict
 import dagster as dg
 
 from fusion_platform.defs.assets.table import ASSETS, SOURCE_ASSETS
-from fusion_platform.defs.partitions import FOLD_KEYS, RANGE_TAGS, cancer_type_folds, cancer_types, run_options
+from fusion_platform.defs.inner_runs import execute
+from fusion_platform.defs.partitions import FOLD_KEYS, RANGE_TAGS, cancer_type_folds, cancer_types, no_study_chosen
 from fusion_platform.defs.resources import FINGERPRINT_TAG, Studies
+from fusion_platform.defs.stopping import INTERRUPTS, cancel_if_interrupted, show_as_stopped
 from fusion_platform.study.schema import Study
 from fusion_platform.workflows import freshness
 
@@ -39,20 +41,29 @@ def studies(context: dg.InitResourceContext) -> Studies:
     for partition in _partition_keys(instance, run):
         key, _, fold = partition.partition("|")
         asked[key] |= {(asset, fold or None) for asset in assets}
-    for key, partitions in asked.items():
-        _catch_up(instance, opened, key, partitions)
+    cancel_if_interrupted(instance, run.run_id)
+    try:
+        for key, partitions in asked.items():
+            _catch_up(instance, run, opened, key, partitions)
+    except INTERRUPTS:  # no step has begun, whose end would tell of it
+        show_as_stopped(instance, run.run_id)
+        raise
     return opened
 
 
 def _partition_keys(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[str]:
     if RANGE_TAGS[0] not in run.tags:
+        if "dagster/partition" not in run.tags:
+            raise no_study_chosen(instance)
         return [run.tags["dagster/partition"]]
     ends = dg.PartitionKeyRange(*(run.tags[tag] for tag in RANGE_TAGS))
     with dg.partition_loading_context(dynamic_partitions_store=instance):
         return list((cancer_type_folds if "|" in ends.start else cancer_types).get_partition_keys_in_range(ends))
 
 
-def _catch_up(instance: dg.DagsterInstance, studies: Studies, key: str, asked: set[Partition]) -> None:
+def _catch_up(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, studies: Studies, key: str, asked: set[Partition]
+) -> None:
     """Materialize the upstream partitions that are missing, have lost files, or date from other sources."""
     study, manifest = studies.run(key).study, (dg.AssetKey("gdc_manifest"), None)
     if manifest in asked or not _made_from(instance, key, manifest):
@@ -66,13 +77,9 @@ def _catch_up(instance: dg.DagsterInstance, studies: Studies, key: str, asked: s
         if due and not freshness.has_lost_outputs(key, stage):
             due = [partition for partition in due if _made_from(instance, key, partition) != studies.fingerprint(key)]
         if due:
-            dg.materialize(
-                [*SOURCE_ASSETS, *ASSETS],
-                selection=list({asset for asset, _ in due}),
-                instance=instance,
-                resources={"studies": studies},
-                **run_options(key, sorted({fold for _, fold in due if fold}), {}),
-            )
+            job = dg.define_asset_job("needed_assets", dg.AssetSelection.assets(*{a for a, _ in due}).without_checks())
+            needs = dg.Definitions(assets=[*SOURCE_ASSETS, *ASSETS], jobs=[job], resources={"studies": studies})
+            execute(needs.resolve_job_def(job.name), instance, run, key, sorted({f for _, f in due if f}), {})
 
 
 def _parents(partition: Partition) -> list[Partition]:

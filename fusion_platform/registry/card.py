@@ -24,7 +24,7 @@ def model_card(results: Results, bundle: Bundle, fingerprint: str) -> str:
             "name": name,
             "kind": bundle.intakes[name].kind,
             "samples": len(run.fold(name, final).train),
-            "parts": list(dict.fromkeys(type(part).__name__ for part in _parts(model)))[1:],
+            "parts": list(dict.fromkeys(type(part).__name__ for part in parts_in(model)))[1:],
             "judged": name in bundle.familiarity,
         }
         for name, model in bundle.model.modalities.items()
@@ -66,16 +66,16 @@ def row_keepers(bundle: Bundle) -> list[str]:
         {
             f"{type(part).__name__} in {place}"
             for place, model in (*bundle.model.modalities.items(), ("the fusion", fusion))
-            for part in _parts(model)
+            for part in parts_in(model)
             if getattr(part, "keeps_training_rows", False)
         }
     )
 
 
-def _parts(value: Any) -> Iterator[Part]:
+def parts_in(value: Any) -> Iterator[Part]:
     if isinstance(value, Part):
         yield value
         value = vars(value)
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _parts(item)
+            yield from parts_in(item)

@@ -4,6 +4,9 @@ from fusion_platform.core.supervisor import Server, require_free
 from fusion_platform.registry.client import connect
 from fusion_platform.store import registry_settings as settings
 
+MODELS_PAGE = "/#/models?workflowType=machine_learning"
+"""MLflow's first page is for language models, and shows none of ours."""
+
 
 def mlflow_servers(host: str, port: int) -> list[Server]:
     """The MLflow server to start, or an empty list if MLFLOW_TRACKING_URI names one already."""
@@ -19,4 +22,4 @@ def mlflow_servers(host: str, port: int) -> list[Server]:
         "MLFLOW_BACKEND_STORE_URI": settings.tracking_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    return [Server("MLflow", arguments, (host, port), environment)]
+    return [Server("MLflow", arguments, (host, port), environment, MODELS_PAGE)]

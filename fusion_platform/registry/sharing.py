@@ -20,12 +20,14 @@ from fusion_platform.modalities.clinical.model import ClinicalModel
 from fusion_platform.registry import tracking
 from fusion_platform.registry.card import row_keepers
 from fusion_platform.registry.client import connect
+from fusion_platform.registry.description import description
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.manifests import check_manifests, damaged_model
 from fusion_platform.registry.model_file import CARD, Contents, refusing, unpack_model_file, write_model_file
 from fusion_platform.registry.packaging import signature
 from fusion_platform.registry.versions import (
     FINGERPRINT,
+    HIDDEN,
     IMPORTED,
     METRIC,
     OUTCOME,
@@ -39,7 +41,7 @@ from fusion_platform.registry.vetting import vetted
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.store import registry_settings as settings
 
-_ORIGIN_KEY = "fusion.origin_model_key"
+_ORIGIN_KEY = f"{HIDDEN}origin_model_key"
 """Not `MODEL_KEY`, or a run here could take an imported version for its own."""
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -192,6 +194,6 @@ def _register(versions: Versions, contents: Contents, bundle: Bundle, files: Pat
         model.model_uri,
         run_id,
         tags,
-        description=card[: tracking.LONGEST_DESCRIPTION],
+        description=description(card),
         model_id=model.model_id,
     )

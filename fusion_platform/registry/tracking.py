@@ -18,21 +18,30 @@ from fusion_platform.core.keys import key_of
 from fusion_platform.core.progress import console
 from fusion_platform.evaluation.estimates import FUSED, POOLED
 from fusion_platform.pipeline.results.tables import Results
-from fusion_platform.pipeline.training.compared_models import main_rule
 from fusion_platform.registry import repair
 from fusion_platform.registry.card import model_card
+from fusion_platform.registry.description import description
 from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.manifests import write_manifest
 from fusion_platform.registry.packaging import make_bundle, save_model
-from fusion_platform.registry.versions import FINGERPRINT, HELD_OUT, METRIC, OUTCOME, RUN_KEY, SYNTHETIC, Versions
+from fusion_platform.registry.parameters import parameters
+from fusion_platform.registry.versions import (
+    FINGERPRINT,
+    HELD_OUT,
+    HIDDEN,
+    METRIC,
+    OUTCOME,
+    RUN_KEY,
+    SYNTHETIC,
+    Versions,
+)
 from fusion_platform.serving.bundle import VERSION_FILE, Bundle
 from fusion_platform.store import registry_settings as settings
 
 MOST_NESTED_RUNS = 50
 """Leave-one-out has a fold per patient, whose figures mean little."""
-LONGEST_DESCRIPTION = 5000
-MODEL_KEY = "fusion.model_key"
-_NUMBERED = "fusion.numbered"
+MODEL_KEY = f"{HIDDEN}model_key"
+_NUMBERED = f"{HIDDEN}numbered"
 
 
 def register(versions: Versions, results: Results, report: Path) -> tuple[ModelVersion, str]:
@@ -81,7 +90,7 @@ def mended(versions: Versions, version: ModelVersion, log_again: Callable[[Logge
         console.print(f"Version {version.version} has damaged or missing files, so they are written again.")
         if local := local_version(versions.cancer_type, version.version):
             local.forget_checksums()
-        client.delete_model_version_tag(versions.name, version.version, _NUMBERED)  # so that a kill here is mended too
+        versions.untag(version, _NUMBERED)  # so that a kill here is mended too
         log_again(client.get_logged_model(repair.model_id(version)))
         _log_number(versions, version)
     return version
@@ -140,7 +149,9 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
         client.delete_run(orphan.info.run_id)
 
     run_id = client.create_run(experiment, run_name=study.cancer_type, tags=tags).info.run_id
-    model = client.create_logged_model(experiment, study.cancer_type, run_id, tags)
+    params = parameters(results, bundle)
+    client.log_batch(run_id, params=[Param(name, value) for name, value in params.items()])
+    model = client.create_logged_model(experiment, study.cancer_type, run_id, tags, params)
     _log_files(client, results, report, model, bundle, card)
     client.finalize_logged_model(model.model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
@@ -156,7 +167,7 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
         model.model_uri,
         run_id,
         tags | figures | {OUTCOME: outcome.name, METRIC: outcome.primary},
-        description=card[:LONGEST_DESCRIPTION],
+        description=description(card),
         model_id=model.model_id,
     )
 
@@ -184,16 +195,14 @@ def experiment_of(client: mlflow.MlflowClient, name: str) -> str:
         return str(existing.experiment_id)
     # Without a server, MLflow's own default is under the working directory.
     direct = not settings.tracking_uri().startswith(("http", "databricks"))
-    return client.create_experiment(name, settings.local_artifacts().as_uri() if direct else None)
+    kind = {"mlflow.experimentKind": "custom_model_development"}  # or its page would be that of a language model
+    return client.create_experiment(name, settings.local_artifacts().as_uri() if direct else None, kind)
 
 
 def _log_figures(client: mlflow.MlflowClient, results: Results, experiment: str, run_id: str, model_id: str) -> None:
-    study, pooled = results.run.study, results.metrics.filter(fold=POOLED)
-    params = {"modalities": ", ".join(study.modalities), "fusion": main_rule(results.run).method, "seed": study.seed}
+    pooled = results.metrics.filter(fold=POOLED)
     client.log_batch(
-        run_id,
-        _metrics(pooled.filter(model=FUSED), model_id) + _metrics(pooled.filter(pl.col("model") != FUSED)),
-        [Param(name, str(value)) for name, value in params.items()],
+        run_id, _metrics(pooled.filter(model=FUSED), model_id) + _metrics(pooled.filter(pl.col("model") != FUSED))
     )
     folds = results.metrics.filter(pl.col("fold") != POOLED, scheme="cv").partition_by("fold")
     for rows in folds if len(folds) <= MOST_NESTED_RUNS else []:

@@ -30,10 +30,12 @@ OUTCOME, METRIC = "fusion.outcome", "fusion.metric"
 IMPORTED = "fusion.imported"
 """The digest of the file that a version came from. Such a version has no run key and no held-out predictions."""
 _REASON = "fusion.reason"
-_EVENT = "fusion.event."
-_REPLACED = "fusion.replaced"
-_WITHDRAWN = "fusion.withdrawn"
-_LAST_JUDGED = "fusion.last_judged"
+HIDDEN = "mlflow.fusion."
+"""Begins the tags that only we read, since MLflow's pages leave out those that begin with `mlflow.`."""
+_EVENT = f"{HIDDEN}event."
+_REPLACED = f"{HIDDEN}replaced"
+_WITHDRAWN = f"{HIDDEN}withdrawn"
+_LAST_JUDGED = f"{HIDDEN}last_judged"
 
 
 class Standing(TypedDict):
@@ -67,7 +69,10 @@ class Versions:
             page = self.client.search_model_versions(f"name = '{self.name}'", page_token=token)
             found, token = found + list(page), page.token
             if not token:
-                return sorted(found, key=lambda version: int(version.version))
+                break
+        for version in found:
+            version.tags.update(_with_hidden_names(version.tags))
+        return sorted(found, key=lambda version: int(version.version))
 
     def aliases(self) -> dict[str, int]:
         return {alias: int(version) for alias, version in self._model().aliases.items()}
@@ -114,7 +119,7 @@ class Versions:
     def consider(self, number: int, failed_checks: list[str], spec: RegistrySpec) -> None:
         """Judge a run's version, once: running the same study again never undoes what a person has decided."""
         question = f"{number} {spec.promote} {spec.tolerance} {failed_checks}"
-        if self._model().tags.get(_LAST_JUDGED) == question:
+        if _with_hidden_names(self._model().tags).get(_LAST_JUDGED) == question:
             return
         version, reigning = self.find(number), self.aliases().get(CHAMPION)
         if reigning != number and _WITHDRAWN not in version.tags:
@@ -180,6 +185,10 @@ class Versions:
         # It keeps its own predecessor, so that another rollback goes further back.
         self._crown(earlier, None)
         return int(earlier.version)
+
+    def untag(self, version: ModelVersion, key: str) -> None:
+        for name in {key, key.removeprefix("mlflow.")} & version.tags.keys():
+            self.client.delete_model_version_tag(self.name, version.version, name)
 
     def _has_held_out(self, version: ModelVersion) -> bool:
         """Whether its held-out predictions are in MLflow. One that was registered by hand has none."""
@@ -250,6 +259,11 @@ def events_of(version: ModelVersion) -> list[tuple[datetime, str]]:
         for key, text in version.tags.items()
         if key.startswith(_EVENT)
     )
+
+
+def _with_hidden_names(tags: dict[str, str]) -> dict[str, str]:
+    """The first release stored the hidden tags in plain sight, as `fusion.NAME`."""
+    return {f"mlflow.{key}": value for key, value in tags.items() if key.startswith("fusion.")} | tags
 
 
 def _signed(action: str, why: str | None) -> str:

@@ -84,6 +84,12 @@ def load_recorded(cancer_type: str) -> StudyFile:
     return study_file
 
 
+def file_of(cancer_type: str) -> Path | None:
+    """The recorded study file, unless it is gone or has another key now."""
+    claim = read_json(study_folder(cancer_type) / RECORD)
+    return Path(claim["path"]) if claim and _still_claims(Path(claim["path"]), cancer_type) else None
+
+
 def recorded_keys() -> list[str]:
     _follow_a_move()
     return sorted(path.parent.name for path in fusion_home().glob(f"studies/*/{RECORD}"))

@@ -64,8 +64,7 @@ def _state(key: str, has_finished: bool) -> str:
             return "Running"
     if freshness.has_finished_last_attempt(key):
         return "Finished" if has_finished else "Not run yet"
-    attempt = freshness.last_attempt(key)["state"]
-    return {"requested": "Waiting to run", "failed": "Its last run failed"}.get(attempt, "Its last run did not finish")
+    return "Its last run failed" if freshness.last_attempt(key)["state"] == "failed" else "Its last run did not finish"
 
 
 @lru_cache(maxsize=64)

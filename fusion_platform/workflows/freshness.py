@@ -110,7 +110,7 @@ def attempt(study: Study) -> Iterator[str]:
         raise
 
 
-def note_attempt(cancer_type: str, fingerprint: str, state: Literal["requested", "started", "failed"]) -> None:
+def note_attempt(cancer_type: str, fingerprint: str, state: Literal["started", "failed"]) -> None:
     """Record how the latest launch stands. `failed` means a fault in the study, which a retry would not mend."""
     attempt = {"fingerprint": fingerprint, "state": state, "time": time.time()}
     write_json(study_folder(cancer_type) / "attempt.json", attempt)

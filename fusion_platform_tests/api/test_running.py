@@ -94,7 +94,7 @@ def test_gc_works_while_a_result_is_held_and_costs_no_rerun(script, again, capsy
 
 def test_the_daemon_passes_over_a_study_of_frames(script):
     found = survey(scheduled=False)
-    assert (found.due, found.problems) == ([], [])
+    assert (found.due, found.problems, found.waiting) == ({}, [], [])
     with pytest.raises(FusionError, match="Run it again from Python"):
         load_recorded("small")
 

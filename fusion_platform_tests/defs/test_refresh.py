@@ -31,19 +31,27 @@ class Daemon:
     def __init__(self, instance):
         self.instance = instance
         self.repository = defs.get_repository_def()
+        self.cursor = None
 
-    def sense(self):
+    def sense(self, preview=False):
         context = dg.build_sensor_context(
-            self.instance, repository_def=self.repository, instance_ref=self.instance.get_ref()
+            self.instance, self.cursor, repository_def=self.repository, instance_ref=self.instance.get_ref()
         )
-        return self._keys(refresh.watch_studies.evaluate_tick(context))
+        tick = refresh.watch_studies.evaluate_tick(context)
+        self.cursor = self.cursor if preview else tick.cursor
+        return self._keys(tick, preview)
 
-    def poll(self):
+    def poll(self, preview=False):
         context = dg.build_schedule_context(instance=self.instance, repository_def=self.repository)
-        return self._keys(refresh.poll_gdc.evaluate_tick(context))
+        return self._keys(refresh.poll_gdc.evaluate_tick(context), preview)
+
+    def runs(self, *statuses):
+        return self.instance.get_runs(dg.RunsFilter(job_name="study", statuses=statuses or None))
 
     def finish(self, key, error=None):
         study = load_recorded(key).study
+        for run in self.runs(dg.DagsterRunStatus.QUEUED):
+            self.instance.report_run_canceled(run)
         freshness.poll(study)
         with freshness.locked(key), freshness.attempt(study) as fingerprint:
             for stage in freshness.STAGES:
@@ -52,9 +60,15 @@ class Daemon:
                     raise error
                 freshness.remember(key, stage, fingerprint, [])
 
-    def _keys(self, tick):
+    def _keys(self, tick, preview):
+        """Of the studies that the tick launches. Any other job is given by its name."""
         self.said = tick.skip_message
-        return [request.partition_key for request in tick.run_requests]
+        for request in tick.run_requests:
+            if request.partition_key and not preview:
+                self.instance.create_run_for_job(defs.resolve_job_def("study"), tags=request.tags)
+                [run] = self.runs(dg.DagsterRunStatus.NOT_STARTED)
+                self.instance.report_dagster_event(dg.DagsterEvent("PIPELINE_ENQUEUED", "study"), run.run_id)
+        return [request.partition_key or request.job_name for request in tick.run_requests]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +82,8 @@ def daemon(instance, home, monkeypatch):
     monkeypatch.setenv("FUSION_SETTLE_SECONDS", "0")
     for key in instance.get_dynamic_partitions("cancer_type"):
         instance.delete_dynamic_partition("cancer_type", key)
+    for run in instance.get_runs():
+        instance.run_storage.delete_run(run.run_id)
     return Daemon(instance)
 
 
@@ -135,12 +151,54 @@ def test_a_failing_study_waits_for_a_change(daemon, folder):
 
 
 @pytest.mark.parametrize("error", [SourceDown("outage"), KeyboardInterrupt()], ids=repr)
-def test_a_run_that_was_cut_short_is_taken_up_by_the_schedule_only(daemon, folder, error):
+def test_a_run_that_was_cut_short_waits_for_the_schedule(daemon, folder, error):
     daemon.sense()
     with pytest.raises(type(error)):
         daemon.finish("a", error)
     assert daemon.sense() == []
     assert daemon.poll() == ["a"]
+
+
+@pytest.mark.parametrize("in_the_queue", [False, True])
+def test_a_stopped_study_stays_stopped_until_fusion_ui_starts_again(daemon, folder, monkeypatch, in_the_queue):
+    monkeypatch.setenv(watching.STARTED_AT, str(time.time()))
+    daemon.sense()
+    daemon.instance.report_run_canceled(*daemon.runs())
+    if not in_the_queue:
+        with pytest.raises(KeyboardInterrupt):
+            daemon.finish("a", KeyboardInterrupt())
+    assert daemon.sense() == []
+    assert "did not finish" in daemon.said
+    monkeypatch.setenv(watching.STARTED_AT, str(time.time()))
+    monkeypatch.setenv("FUSION_SETTLE_SECONDS", "1000")
+    assert daemon.sense() == ["a"]
+
+
+def test_a_preview_or_a_tick_that_timed_out_uses_nothing_up(daemon, folder, monkeypatch):
+    (folder / "broken.toml").write_text("cancer_type = ")
+    assert daemon.sense(preview=True) == daemon.sense(preview=True) == daemon.sense() == ["a", "check_study_files"]
+    daemon.finish("a")
+    (folder / "labels.csv").write_text("changed")
+    assert daemon.poll(preview=True) == daemon.poll(preview=True) == ["a"]
+    monkeypatch.setattr(watching, "REQUEST_SECONDS", 0)
+    assert daemon.sense() == ["a"]
+
+
+@pytest.mark.parametrize("refreshing", ["on", "off"])
+def test_a_broken_study_file_fails_one_run_with_its_message(daemon, folder, monkeypatch, refreshing):
+    def check():
+        return defs.resolve_job_def("check_study_files").execute_in_process(raise_on_error=False)
+
+    monkeypatch.setenv("FUSION_REFRESH", refreshing)
+    text = (folder / "a.toml").read_text()
+    daemon.sense(), daemon.finish("a")
+    for _ in range(2):
+        (folder / "a.toml").write_text(text.replace("[labels]", "[labels"))
+        assert (daemon.sense(), daemon.sense()) == (["check_study_files"], [])
+        assert "a.toml is not valid TOML" in check().failure_data_for_node("read_study_files").error.message
+        (folder / "a.toml").write_text(text)
+        assert (daemon.sense(), daemon.sense()) == (["check_study_files"], [])
+        assert check().success
 
 
 def test_one_tick_launches_several_studies(daemon, folder):
@@ -149,10 +207,9 @@ def test_one_tick_launches_several_studies(daemon, folder):
 
 
 def test_the_schedule_does_not_repeat_the_sensors_request_unless_it_was_lost(daemon, folder, monkeypatch):
-    assert daemon.sense() == ["a"]
+    assert daemon.sense(preview=True) == ["a"]
     assert daemon.poll() == []
     monkeypatch.setattr(watching, "REQUEST_SECONDS", 0)
-    assert daemon.sense() == []
     assert daemon.poll() == ["a"]
 
 
@@ -194,7 +251,7 @@ def test_broken_study_files_do_not_stop_the_others(daemon, folder):
     (folder / "2-path.toml").write_text(STUDY.format(key="b", data="nowhere"))
     (folder / "3-folder.toml").mkdir()
     (folder / "copy-of-a.toml").write_text(STUDY.format(key="a", data="rna"))
-    assert daemon.sense() == ["a"]
+    assert daemon.sense() == ["a", "check_study_files"]
     daemon.finish("a")
     assert daemon.sense() == []
     assert all(name in daemon.said for name in ("0-syntax", "1-bytes", "2-path", "3-folder", "copy-of-a"))
@@ -208,7 +265,7 @@ def test_a_study_that_was_run_from_elsewhere_is_watched_until_its_file_goes(daem
     assert daemon.sense() == ["b"]
     (tmp_path / "b.toml").unlink()
     assert daemon.sense() == []
-    assert daemon.said == "Every study is up to date."
+    assert daemon.said == "The file of b is gone. The job `forget_study` takes it out of the web UI."
 
 
 def test_data_in_a_folder_named_like_the_study_does_not_run_it_for_ever(daemon, folder):
@@ -229,9 +286,10 @@ def test_a_study_under_way_is_not_launched_again_unless_its_process_is_gone(daem
     assert daemon.instance.get_run_by_id(run.run_id).is_failure
 
 
-def test_no_refresh_does_nothing(daemon, folder, monkeypatch):
+def test_no_refresh_runs_nothing_but_offers_the_study(daemon, folder, monkeypatch):
     monkeypatch.setenv("FUSION_REFRESH", "off")
     assert daemon.sense() == daemon.poll() == []
+    assert daemon.instance.get_dynamic_partitions("cancer_type") == ["a"]
 
 
 def test_the_schedule_polls_the_gdc_and_the_sensor_does_not(daemon, gdc, tmp_path, monkeypatch):  # noqa: F811

@@ -137,6 +137,6 @@ def test_after_a_rollback_or_a_promotion_the_unlabelled_are_scored_by_the_new_ch
     for command, version in ((["rollback", "arrivals"], 1), (["promote", "arrivals", 2], 2)):
         invoke("models", *command)
         assert query(versions) == []
-        assert watching.survey(scheduled=False).due == ["arrivals"]
+        assert list(watching.survey(scheduled=False).due) == ["arrivals"]
         assert "folds is up to date" in invoke("run", study)
         assert query(versions) == [(version,)]

@@ -38,7 +38,9 @@ def answers(url):
 def web_ui(*options):
     port, mlflow_port, view_port = free_port(), free_port(), free_port()
     options = "--view-port", str(view_port), *options
-    process = subprocess.Popen([*FUSION, "ui", "--port", str(port), "--mlflow-port", str(mlflow_port), *options])
+    process = subprocess.Popen(
+        [*FUSION, "ui", "--port", str(port), "--mlflow-port", str(mlflow_port), *options], start_new_session=True
+    )
     started = WebUi(process, *(f"http://127.0.0.1:{number}" for number in (port, mlflow_port, view_port)))
     try:
         wait_for(lambda: process.poll() is not None or answers(f"{started.dagster}/server_info"))

@@ -4,15 +4,18 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import cleandoc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from fusion_platform.core.keys import key_of
+from fusion_platform.defs.assets.checks import check_events, check_specs
 from fusion_platform.defs.metadata import Metadata, labelled, preview
-from fusion_platform.defs.partitions import cancer_type_folds, cancer_types
+from fusion_platform.defs.partitions import FOLD_KEYS, cancer_type_folds, cancer_types
 from fusion_platform.defs.resources import FINGERPRINT_TAG, Studies
+from fusion_platform.defs.stopping import is_terminated
 from fusion_platform.evaluation.audit import Check, Question
 from fusion_platform.store.steps import Step
 
@@ -58,29 +61,21 @@ def study_asset(
     A failed check does not stop the run: the report has to show it, and the registry then withholds promotion.
     """
     name = work.__name__
-    checks = [
-        dg.AssetCheckSpec(check, asset=name, description=question.title, partitions_def=cancer_types)
-        for check, question in questions.items()
-    ]
+    spec = dg.AssetSpec(name, description=work.__doc__, deps=needs, partitions_def=cancer_types, group_name=stage)
 
-    @dg.asset(
-        name=name,
-        description=work.__doc__,
-        deps=needs,
-        partitions_def=cancer_types,
-        group_name=stage,
-        check_specs=checks,
-    )
-    def asset(context: dg.AssetExecutionContext, studies: dg.ResourceParam[Studies]) -> dg.MaterializeResult:
+    @dg.multi_asset(name=name, specs=[spec], check_specs=check_specs(name, questions), can_subset=bool(questions))
+    def asset(context: dg.AssetExecutionContext, studies: dg.ResourceParam[Studies]):  # type: ignore[no-untyped-def]  # Dagster would read a return type as that of its outputs
+        _stop_if_terminated(context)
         results = studies.results(context.partition_key)
         made = work(results)
         studies.outputs += made.outputs
-        return dg.MaterializeResult(
-            metadata=labelled(results.run, made.metadata),
-            check_results=[_check_result(check) for check in made.checks if check.name in questions],
-            data_version=dg.DataVersion(key_of(made.content)),
-            tags={FINGERPRINT_TAG: studies.fingerprint(context.partition_key)},
-        )
+        if context.selected_asset_keys:  # a person may ask for checks alone
+            yield dg.MaterializeResult(
+                metadata=labelled(results.run, made.metadata),
+                data_version=dg.DataVersion(key_of(made.content)),
+                tags={FINGERPRINT_TAG: studies.fingerprint(context.partition_key)},
+            )
+        yield from check_events(context, name, [check for check in made.checks if check.name in questions])
 
     return asset
 
@@ -90,13 +85,14 @@ def fold_asset(work: Callable[["Results", list["Split"]], FoldWork], needs: Need
 
     @dg.asset(
         name=work.__name__,
-        description=work.__doc__,
+        description=f"{cleandoc(work.__doc__ or '')}\n\nA fold that a study does not use is green and empty.",
         deps=needs,
         partitions_def=cancer_type_folds,
         group_name="folds",
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def asset(context: dg.AssetExecutionContext, studies: dg.ResourceParam[Studies]) -> dg.MaterializeResult:
+        _stop_if_terminated(context)
         folds, keys = defaultdict(list), []
         for cancer_type, fold in (key.split("|") for key in context.partition_keys):
             folds[cancer_type].append(fold)
@@ -112,6 +108,8 @@ def fold_asset(work: Callable[["Results", list["Split"]], FoldWork], needs: Need
                 here = [split for split in splits if split.partition == fold]
                 rows = ({"split": f"{s.scheme} {s.name}"} | row for s in here for row in chosen.describe(s))
                 metadata = {"splits": len(here), "preview": preview(rows, 20)} | chosen.illustrate(here)
+                if not here:
+                    metadata = {"unused": _why_unused(results), "splits": 0}
                 context.add_asset_metadata(labelled(results.run, metadata), partition_key=f"{cancer_type}|{fold}")
         tags = {FINGERPRINT_TAG: studies.fingerprint(*folds)} if len(folds) == 1 else {}
         return dg.MaterializeResult(data_version=dg.DataVersion(key_of(keys)), tags=tags)
@@ -119,10 +117,14 @@ def fold_asset(work: Callable[["Results", list["Split"]], FoldWork], needs: Need
     return asset
 
 
-def _check_result(check: Check) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        check_name=check.name,
-        passed=check.passed,
-        severity=dg.AssetCheckSeverity.ERROR if check.is_fault else dg.AssetCheckSeverity.WARN,
-        metadata={"value": check.value, "threshold": check.threshold, "finding": check.finding},
+def _why_unused(results: "Results") -> str:
+    used = {split.partition for split in results.run.splits}
+    return (
+        f"There is nothing to make here. Every study has the same {len(FOLD_KEYS)} fold partitions, and this one's "
+        f"splits fill only {', '.join(key for key in FOLD_KEYS if key in used)}."
     )
+
+
+def _stop_if_terminated(context: dg.AssetExecutionContext) -> None:
+    if is_terminated(context.instance, context.run.run_id):
+        raise dg.DagsterExecutionInterruptedError

@@ -1,0 +1,39 @@
+"""The runs that we execute in this process: a study's stages, and what a person's chosen assets still need."""
+
+import uuid
+from typing import Any
+
+import dagster as dg
+
+from fusion_platform.defs.partitions import run_options
+from fusion_platform.defs.stopping import UNFINISHED, end_dead_run, heeding_terminate
+from fusion_platform.workflows import freshness
+
+LAUNCH_TAG = "fusion/study"
+"""Marks the runs that are stages of one launch. They hold that study's lock."""
+PARENT_TAG = "fusion/part_of"
+"""The id of the run on whose behalf this one is executed."""
+
+
+def execute(
+    job: dg.JobDefinition,
+    instance: dg.DagsterInstance,
+    parent: dg.DagsterRun | None,
+    key: str,
+    folds: list[str] | None,
+    tags: dict[str, str],
+    **options: Any,
+) -> None:
+    """Execute the job for a study, or for some of its folds. Raises KeyboardInterrupt if it is stopped."""
+    # The web UI shows `user` under "Launched by". A run without it is said to be launched by hand.
+    origin = {"user": f"run {parent.run_id[:8]}", PARENT_TAG: parent.run_id} if parent else {"user": "fusion run"}
+    run_id = str(uuid.uuid4())
+    with heeding_terminate(instance, run_id, parent.run_id if parent else None):
+        job.execute_in_process(instance=instance, run_id=run_id, **run_options(key, folds, tags | origin), **options)
+
+
+def end_dead_stages(instance: dg.DagsterInstance, locked: str | None = None) -> None:
+    """End the unfinished stages of studies that do not run, and of the one that the caller has just `locked`."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
+        if (key := run.tags.get(LAUNCH_TAG)) and (key == locked or not freshness.is_running(key)):
+            end_dead_run(instance, run.run_id)
