@@ -3,11 +3,13 @@
 import re
 import shutil
 
+import dagster as dg
 import psutil
 
-from fusion_platform_tests.support.browser import launch_study, open_page
+from fusion_platform.defs.instance import open_instance
+from fusion_platform_tests.support.browser import open_page
 from fusion_platform_tests.support.running import fusion, invoke
-from fusion_platform_tests.support.web_ui import web_ui
+from fusion_platform_tests.support.web_ui import wait_for, web_ui
 
 
 def stored(home):
@@ -16,9 +18,17 @@ def stored(home):
 
 def test_one_launch_takes_the_demo_from_manifest_to_registered_model(home, monkeypatch):
     monkeypatch.setenv("FUSION_WORKERS", "2")
-    invoke("demo", "--prepare")
+    monkeypatch.setenv("DAGSTER_HOME", "")  # restored afterwards
     with open_page() as page, web_ui("--no-refresh") as ui:
-        launch_study(page, ui, "demo")
+        page.goto(f"{ui.dagster}/locations/fusion_platform.definitions/jobs/demo/playground")
+        page.get_by_role("button", name="Launch Run").click()
+        page.wait_for_url("**/runs/*")
+        page.goto("about:blank")  # an open page takes much of the run's processor time
+        with open_instance() as instance:
+            [run] = wait_for(
+                lambda: [r for r in instance.get_runs(dg.RunsFilter(job_name="demo")) if r.is_finished], 900
+            )
+        assert run.is_success
         page.goto(f"{ui.dagster}/assets/registered_model?view=partitions&partition=demo")
         assert re.search(r"model version\s+1\b", page.get_by_role("row", name="model version").inner_text())
         assert "synthetic" in page.get_by_role("row", name="data").first.inner_text()

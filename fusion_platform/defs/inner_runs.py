@@ -35,5 +35,7 @@ def execute(
 def end_dead_stages(instance: dg.DagsterInstance, locked: str | None = None) -> None:
     """End the unfinished stages of studies that do not run, and of the one that the caller has just `locked`."""
     for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
-        if (key := run.tags.get(LAUNCH_TAG)) and (key == locked or not freshness.is_running(key)):
+        # A stage that a person re-executes has the tag too, but the server's process and no lock.
+        key = None if run.remote_job_origin else run.tags.get(LAUNCH_TAG)
+        if key and (key == locked or not freshness.is_running(key)):
             end_dead_run(instance, run.run_id)

@@ -4,7 +4,7 @@ from fusion_platform.core.supervisor import Server, require_free
 from fusion_platform.registry.client import connect
 from fusion_platform.store import registry_settings as settings
 
-MODELS_PAGE = "/#/models?workflowType=machine_learning"
+MODELS_PAGE = "/#/models"
 """MLflow's first page is for language models, and shows none of ours."""
 
 

@@ -50,7 +50,7 @@ class Daemon:
 
     def finish(self, key, error=None):
         study = load_recorded(key).study
-        for run in self.runs(dg.DagsterRunStatus.QUEUED):
+        for run in self.runs(dg.DagsterRunStatus.NOT_STARTED):
             self.instance.report_run_canceled(run)
         freshness.poll(study)
         with freshness.locked(key), freshness.attempt(study) as fingerprint:
@@ -65,9 +65,7 @@ class Daemon:
         self.said = tick.skip_message
         for request in tick.run_requests:
             if request.partition_key and not preview:
-                self.instance.create_run_for_job(defs.resolve_job_def("study"), tags=request.tags)
-                [run] = self.runs(dg.DagsterRunStatus.NOT_STARTED)
-                self.instance.report_dagster_event(dg.DagsterEvent("PIPELINE_ENQUEUED", "study"), run.run_id)
+                self.instance.add_run(dg.DagsterRun("study", tags=request.tags))
         return [request.partition_key or request.job_name for request in tick.run_requests]
 
 

@@ -183,14 +183,20 @@ def test_a_broken_cohort_fails_no_check_and_can_be_forgotten(ui, good):
 
 
 def test_a_failed_blocking_check_is_the_only_one_to_say_so_and_stops_nothing(ui):
-    study = ui.add("few")
-    labels = study.parent / "labels.csv"
-    heading, *rows = labels.read_text().splitlines()
-    labels.write_text("\n".join([heading, *rows[::2], *rows[1:8:2]]))
+    counts = ui.add("copies").parent / "counts.tsv"
+    heading, *rows = (line.split("\t") for line in counts.read_text().splitlines())
+    counts.write_text("\n".join(map("\t".join, [heading, *([*row[:-1], row[-2]] for row in rows)])))
     job = defs.resolve_implicit_global_asset_job_def()
     chosen = [dg.AssetKey("cohort"), dg.AssetKey("folds")]
-    assert job.execute_in_process(QUIET, ui.instance, "few", asset_selection=chosen).success
-    assert ui.statuses("few") == dict.fromkeys(COHORT_QUESTIONS, "succeeded") | {"class_size": "failed"}
+    assert job.execute_in_process(QUIET, ui.instance, "copies", asset_selection=chosen).success
+    assert ui.statuses("copies") == dict.fromkeys(COHORT_QUESTIONS, "succeeded") | {"duplicates": "failed"}
+
+
+def test_the_assets_after_a_blocking_check_are_materialized(ui, good):
+    chosen = [dg.AssetKey("evaluation_report"), dg.AssetKey("registered_model")]
+    job = defs.resolve_implicit_global_asset_job_def()
+    result = job.execute_in_process(QUIET, ui.instance, "good", asset_selection=chosen)
+    assert [event.asset_key for event in result.get_asset_materialization_events()] == chosen
 
 
 def test_checks_can_be_run_alone(ui, good):
