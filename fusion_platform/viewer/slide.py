@@ -22,6 +22,7 @@ from fusion_platform.viewer.images import find_image
 from fusion_platform.viewer.published import NotFound, Run
 
 GALLERY_PIXELS, PREVIEW_PIXELS = 256, 768
+_OPEN_SLIDES = Lock()
 
 
 class ShownSlide:
@@ -161,7 +162,7 @@ class ShownSlide:
         return []
 
 
-@cached(TTLCache(maxsize=4, ttl=600), lock=Lock())
+@cached(TTLCache(maxsize=4, ttl=600), lock=_OPEN_SLIDES)
 def shown_slide(run: Run, image_id: str) -> ShownSlide:
     image = find_image(run, image_id)
     if not image["tiles"]:
@@ -171,7 +172,7 @@ def shown_slide(run: Run, image_id: str) -> ShownSlide:
 
 def reopened(run: Run, image_id: str) -> ShownSlide:
     """For a page that is loaded anew: the slide's disk may have been plugged in, or its file replaced."""
-    with shown_slide.cache_lock:
+    with _OPEN_SLIDES:
         shown_slide.cache.pop(shown_slide.cache_key(run, image_id), None)
     return shown_slide(run, image_id)
 

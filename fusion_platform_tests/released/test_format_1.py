@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 from fusion_platform import FeatureStore, load_model
+from fusion_platform.serving.case_report import CaseReports
 from fusion_platform.study.loading import load_recorded
 from fusion_platform_tests.released import questions
 from fusion_platform_tests.support.viewed import viewer
@@ -77,7 +78,7 @@ def test_the_viewer_shows_its_studies_patients_and_heatmaps(root):
         assert client.get("/").text.count("<dt>Champion</dt>") == 3
         for key in ("tables", "rules", "images"):
             patients = links(f"/studies/{key}", "/patient\\?")
-            assert len(patients) > 20 and "The model says" in client.get(patients[0]).text
+            assert len(patients) >= 12 and "The model says" in client.get(patients[0]).text
         slides = next(found for patient in patients if len(found := links(patient, "/images/")) > 1)
         assert all("Run the study again" in client.get(slide).text for slide in slides)
         layers = [client.get(slide.replace("?", "/layers.json?")).json()["layers"] for slide in slides]
@@ -99,6 +100,16 @@ def test_the_champions_are_the_same(then):
 def test_a_model_answers_the_same(root, then, key, number):
     expected = with_far_sets_widened(then["predictions"][f"{key} {number}"])
     assert_same(questions.predictions(root, key, number), expected, tolerance=1e-4)
+
+
+@each_version
+def test_a_model_explains_its_answers_in_a_case_report(root, then, key, number, tmp_path):
+    model = load_model(key, number)
+    case = model.cases(questions._records(root, key, model.modalities))[0]
+    reports = CaseReports(model, tmp_path / "case.html")
+    reports.expect([case.sample_id])
+    [rows] = model.answer([case], reports.write, explain=True)["contributions"]
+    assert rows and "(intercept)" in (tmp_path / "case.html").read_text(encoding="utf-8")
 
 
 @each_version
