@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from fusion_platform.defs.partitions import run_options
-from fusion_platform.defs.stopping import UNFINISHED, end_dead_run, heeding_terminate
+from fusion_platform.defs.stopping import LIVE, STOPPED, UNFINISHED, end_dead_run, heeding_terminate
 from fusion_platform.workflows import freshness
 
 LAUNCH_TAG = "fusion/study"
@@ -39,3 +39,21 @@ def end_dead_stages(instance: dg.DagsterInstance, locked: str | None = None) -> 
         key = None if run.remote_job_origin else run.tags.get(LAUNCH_TAG)
         if key and (key == locked or not freshness.is_running(key)):
             end_dead_run(instance, run.run_id)
+
+
+def cancel_servers_runs(instance: dg.DagsterInstance) -> None:
+    """Before the server's processes are ended, so that their runs do not count as failed."""
+    for run in _servers_runs(instance, LIVE):
+        instance.report_run_canceling(run, STOPPED)
+
+
+def end_servers_runs(instance: dg.DagsterInstance) -> None:
+    """While none of the server's processes runs."""
+    for run in _servers_runs(instance, UNFINISHED):
+        end_dead_run(instance, run.run_id)
+
+
+def _servers_runs(instance: dg.DagsterInstance, statuses: list[dg.DagsterRunStatus]) -> list[dg.DagsterRun]:
+    """Those that the web UI's server has launched, and their stages. The runs of `fusion run` are not among them."""
+    runs = instance.get_runs(dg.RunsFilter(statuses=statuses))
+    return [run for run in runs if run.remote_job_origin or PARENT_TAG in run.tags]

@@ -61,7 +61,7 @@ def skip_unreached(instance: dg.DagsterInstance, assets: Iterable[dg.AssetsDefin
     unreached = defaultdict(list)
     for last in instance.event_log_storage.get_asset_check_partition_info(list(specs)):
         if last.latest_execution_status.name == "PLANNED" and last.partition_key in known:
-            unreached[last.latest_planned_run_id, last.partition_key].append(specs[last.check_key])
+            unreached[last.latest_planned_run_id, str(last.partition_key)].append(specs[last.check_key])
     for (run_id, key), planned in unreached.items():
         if (failed := instance.get_run_by_id(run_id)) and failed.is_failure:
             checks = dg.multi_asset_check(name="checks", specs=planned)(lambda: None)
