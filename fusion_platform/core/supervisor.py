@@ -62,10 +62,10 @@ def require_free(host: str, port: int, option: str) -> None:
 
 
 def supervise(servers: list[Server]) -> None:
-    """Run the servers until SIGINT, SIGTERM or SIGHUP. Raises if one of them ends by itself."""
+    """Run the servers until SIGINT, SIGTERM, SIGHUP or SIGQUIT. Raises if one of them ends by itself."""
     stop = threading.Event()
     # Set before the children start: a background job ignores SIGINT, and they would inherit that.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, lambda *_: stop.set())
     try:
         running = [(server, _start(server)) for server in servers]
@@ -92,6 +92,7 @@ def _start(server: Server) -> subprocess.Popen[bytes]:
             stdout=log,
             stderr=log,
             cwd=server.log.parent,
+            process_group=0,  # so that a terminal's Ctrl-C reaches only us, and `before_stop` comes first
             env={**os.environ, **server.environment, _MARK: str(os.getpid())},
         )
 

@@ -6,13 +6,11 @@ from typing import Any
 import dagster as dg
 
 from fusion_platform.defs.partitions import run_options
-from fusion_platform.defs.stopping import LIVE, STOPPED, UNFINISHED, end_dead_run, heeding_terminate
+from fusion_platform.defs.stopping import LIVE, PARENT_TAG, STOPPED, UNFINISHED, end_dead_run, heeding_terminate
 from fusion_platform.workflows import freshness
 
 LAUNCH_TAG = "fusion/study"
 """Marks the runs that are stages of one launch. They hold that study's lock."""
-PARENT_TAG = "fusion/part_of"
-"""The id of the run on whose behalf this one is executed."""
 
 
 def execute(

@@ -13,6 +13,8 @@ import dagster as dg
 
 STOPPED = "Stopped on request. Finished work is kept, and the next run goes on from there."
 ORPHANED = "Its process ended before it finished. Finished work is kept."
+PARENT_TAG = "fusion/part_of"
+"""The id of the run on whose behalf this one is executed."""
 INTERRUPTS = (KeyboardInterrupt, dg.DagsterExecutionInterruptedError)
 LIVE = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 UNFINISHED = [*LIVE, dg.DagsterRunStatus.CANCELING]
@@ -28,6 +30,9 @@ class Launcher(dg.DefaultRunLauncher):
         if run and run.status in LIVE and not run.remote_job_origin:
             self._instance.report_run_canceling(run)  # `heeding_terminate` does the rest
             return True
+        # Before the interrupt, which may fall outside any step.
+        for stage in self._instance.get_runs(dg.RunsFilter(tags={PARENT_TAG: run_id}, statuses=LIVE)):
+            self._instance.report_run_canceling(stage, STOPPED)
         return bool(super().terminate(run_id))
 
 
@@ -81,6 +86,8 @@ def heeding_terminate(instance: dg.DagsterInstance, run_id: str, parent_id: str 
     try:
         yield
     except INTERRUPTS:
+        if (run := instance.get_run_by_id(run_id)) and run.status not in (*_TERMINATED, dg.DagsterRunStatus.SUCCESS):
+            instance.report_run_canceled(run, STOPPED)  # it was interrupted before its first step
         raise KeyboardInterrupt from None
     except Exception:
         if not was_asked():  # native code that is interrupted raises an error of its own

@@ -18,10 +18,10 @@ from fusion_platform.cli.dagster_server import dagster_server
 from fusion_platform.definitions import defs
 from fusion_platform.defs import refresh
 from fusion_platform.defs.assets import cohort
-from fusion_platform.defs.inner_runs import LAUNCH_TAG, PARENT_TAG
+from fusion_platform.defs.inner_runs import LAUNCH_TAG
 from fusion_platform.defs.instance import dagster_home, name_our_launcher, open_instance
 from fusion_platform.defs.launch import add_partitions, launch
-from fusion_platform.defs.stopping import STOPPED
+from fusion_platform.defs.stopping import PARENT_TAG, STOPPED
 from fusion_platform.evaluation.audit import COHORT_QUESTIONS, QUESTIONS
 from fusion_platform.registry.versions import versions_of
 from fusion_platform.study.loading import load_recorded, load_study, record, recorded_keys
