@@ -29,8 +29,6 @@ from fusion_platform.registry.versions import (
     FINGERPRINT,
     HIDDEN,
     IMPORTED,
-    METRIC,
-    OUTCOME,
     SYNTHETIC,
     Standing,
     Versions,
@@ -40,6 +38,7 @@ from fusion_platform.registry.versions import (
 from fusion_platform.registry.vetting import vetted
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.store import registry_settings as settings
+from fusion_platform.store.registry_settings import METRIC, OUTCOME
 
 _ORIGIN_KEY = f"{HIDDEN}origin_model_key"
 """Not `MODEL_KEY`, or a run here could take an imported version for its own."""
