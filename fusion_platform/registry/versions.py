@@ -275,7 +275,9 @@ def events_of(version: ModelVersion) -> list[tuple[datetime, str]]:
 
 def _with_hidden_names(tags: dict[str, str]) -> dict[str, str]:
     """The first release stored the hidden tags in plain sight, as `fusion.NAME`."""
-    return {f"mlflow.{key}": value for key, value in tags.items() if key.startswith("fusion.")} | tags
+    names = ("event.", "replaced", "withdrawn", "last_judged", "numbered", "model_key", "origin_model_key")
+    old = tuple(f"fusion.{name}" for name in names)
+    return {f"mlflow.{key}": value for key, value in tags.items() if key.startswith(old)} | tags
 
 
 def _signed(action: str, why: str | None) -> str:
