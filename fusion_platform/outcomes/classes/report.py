@@ -95,7 +95,9 @@ def _wrong_calls(estimates: Estimates) -> Block:
 def _conformal_sets(estimates: Estimates, coverage: float) -> list[Block]:
     fused = estimates.figures.filter(model=FUSED, fold=POOLED).with_columns(pl.col("class").fill_null("(all)"))
     sizes = estimates.fused()["in_set"].arr.sum().alias("size").value_counts().sort("size")
-    counted = ", ".join(f"{count} hold {size} class{'es' * (size > 1)}" for size, count in sizes.iter_rows())
+    counted = ", ".join(
+        f"{count} hold{'s' * (count == 1)} {size} class{'es' * (size > 1)}" for size, count in sizes.iter_rows()
+    )
     return [
         f"The model also answers with a set of classes, meant to hold the true one for {coverage:.0%} of each class's "
         f"samples. Of the held-out sets, {counted}. A class with too few training samples is never ruled out.",
