@@ -1,7 +1,5 @@
 """An external cohort through `fusion run`: added, changed, and kept by `fusion gc`. The data is synthetic."""
 
-import gc
-
 import polars as pl
 
 from fusion_platform import FeatureStore
@@ -42,6 +40,5 @@ def test_a_cohort_is_added_and_refreshed_without_retraining_and_survives_gc(regi
     assert pl.DataFrame(FeatureStore().sql(query)).item() == 12 * 2
 
     after = fitted()
-    gc.collect()
     invoke("gc")
     assert fitted() == after and "everything is up to date" in invoke("run", path)

@@ -37,7 +37,7 @@ def test_the_lung_study_ends_in_a_champion_that_predicts(reference, home, tmp_pa
     assert "models:/fusion-nsclc/1" in done.stdout
     [report] = home.glob("reports/nsclc/*/report.html")
     verdict = report.read_text(encoding="utf-8").split('id="audit"')[0]
-    assert "The site code alone predicts" in verdict and "Expect less at a new hospital" in verdict
+    assert "The site code alone predicts" in verdict and "With whole site codes held out, the AUC of slide" in verdict
 
     results = results_of(STUDIES / "nsclc.toml")
     assert_better_than_the_paper_with_honest_sets(results)

@@ -1,6 +1,5 @@
 """Export and import, on synthetic studies and on the versions that the first release made."""
 
-import gc
 import hashlib
 import io
 import json
@@ -159,7 +158,6 @@ def test_a_run_beside_an_imported_champion_waits_for_approval(panel, new_home, t
     assert champion.unlabelled_predictions(results_of(study).run).rows["sample_id"].n_unique() == 6
     with pytest.raises(FusionError, match="was imported"):
         invoke("models", "compare", "panel")
-    gc.collect()  # the runs above hold a lease on the store
     invoke("gc", "--yes")
     invoke("models", "promote", "panel")
     assert "Version 1 is the champion" in invoke("models", "rollback", "panel")

@@ -1,6 +1,5 @@
 """`fusion gc`. The studies are synthetic."""
 
-import gc
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +18,6 @@ from fusion_platform_tests.support.served import published, write_panel
 
 
 def collect(*options):
-    gc.collect()  # this process's finished runs give up their leases
     return invoke("gc", *options)
 
 

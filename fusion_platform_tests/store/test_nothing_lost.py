@@ -1,6 +1,5 @@
 """A home that is moved, copied or damaged, and models that are deleted from MLflow. The study is synthetic."""
 
-import gc
 import os
 import shutil
 import subprocess
@@ -114,7 +113,6 @@ def test_a_copy_goes_its_own_way(home, study):
     assert all(local_version("panel", number).folder.is_relative_to(home) for number in (1, 2))
     with connect() as client:
         client.delete_model_version(NAME, "1")
-    gc.collect()  # finished runs give up their leases
     invoke("gc", "--yes")
     assert FeatureStore().sql("SELECT model_version FROM versions").rows() == [(2,)]
     assert all(path.exists() for path in checksums.recorded_in(home / "store"))
@@ -210,7 +208,6 @@ def test_a_changed_bit_in_every_file_is_noticed_and_mended(original, home, study
     invoke("run", study)
     assert predictions() == original.predictions and listed() == [["1", "champion"]]
     assert answer() == served() == original.answer
-    gc.collect()
     invoke("gc", "--yes")  # which frees what no run reads again
     assert [path for path in files if path.exists() and path.read_bytes() == flipped[path]] == []
     assert all(path.exists() for path in files if "reports" in path.parts or "tables" in path.parts)

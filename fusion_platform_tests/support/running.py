@@ -1,5 +1,6 @@
 """Three ways to run the product, from the cheapest to the closest to a user."""
 
+import gc
 import socket
 import subprocess
 import sys
@@ -24,6 +25,8 @@ def results_of(study):
 
 def invoke(*arguments):
     """A command in this process. Returns what it printed; a FusionError is raised."""
+    if arguments[0] == "gc":
+        gc.collect()  # this process's finished runs give up their leases on the store
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.output
