@@ -20,10 +20,24 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # Each command is the function of that name in the module of that name. The help lists them in this order.
-for name in ("demo", "init", "check", "run", "ui", "embed", "predict", "sql", "heatmaps", "outlines", "variance", "gc"):
+_COMMANDS = (
+    "demo",
+    "init",
+    "check",
+    "run",
+    "ui",
+    "embed",
+    "predict",
+    "sql",
+    "heatmaps",
+    "outlines",
+    "variance",
+    "gc",
+    "compare",
+    "view",
+)
+for name in _COMMANDS:
     app.command()(resolve_name(f"fusion_platform.cli.{name}:{name}"))
-app.command()(resolve_name("fusion_platform.cli.compare:compare"))
-app.command()(resolve_name("fusion_platform.cli.view:view"))
 app.add_typer(models.models, name="models")
 
 

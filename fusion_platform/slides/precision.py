@@ -54,12 +54,8 @@ def check(first: FirstPass, read: ReadTile, reference: Runner, on_tile: Callable
     An evenly spread sample of the other tiles is also checked, and grows to MOST_CHECKS once any tile is wrong. If a
     tile in that sample is wrong, the whole slide is encoded again in fp32.
     """
-    quick, features, flatness, paleness = (
-        first.quick,
-        dict(sorted(first.features.items())),
-        first.flatness,
-        first.paleness,
-    )
+    quick, flatness, paleness = first.quick, first.flatness, first.paleness
+    features = dict(sorted(first.features.items()))
 
     def encode(rows: Sequence[int]) -> dict[int, np.ndarray]:
         return _encode(reference, read, rows, first.pool, on_tile)

@@ -67,6 +67,11 @@ def publish(store: Store, run: Mapping[str, Any]) -> Path:
     return _write_row(pointer_path(store, run["cancer_type"]), row, POINTER_SCHEMA)
 
 
+def published_keys(store: Store) -> list[str]:
+    """The studies that have a finished run."""
+    return sorted(path.stem for path in store.root.glob("current/[!_.]*.parquet"))
+
+
 def current_run(store: Store, cancer_type: str) -> dict[str, Any] | None:
     """The study's row of the `studies` view, if it has been run."""
     path = pointer_path(store, cancer_type)

@@ -49,13 +49,9 @@ class Run:
         return runs.read_run_table(self.store, name, self.key, self.row["run_key"])
 
 
-def published_keys(store: Store) -> list[str]:
-    return sorted(path.stem for path in store.root.glob("current/[!_.]*.parquet"))
-
-
 def latest_run(store: Store, key: str) -> Run:
     """The same object until the study is published again, so that what is worked out from it can be kept."""
-    row = runs.current_run(store, key) if key in published_keys(store) else None
+    row = runs.current_run(store, key) if key in runs.published_keys(store) else None
     if row is None:
         raise NotFound(f"No study with the key {key!r} has a finished run.")
     return _run(store, tuple(row.items()))

@@ -7,8 +7,9 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from fusion_platform.store.objects import Store
+from fusion_platform.store.runs import published_keys
 from fusion_platform.study.loading import recorded_keys
-from fusion_platform.viewer.published import Run, latest_run, published_keys
+from fusion_platform.viewer.published import Run, latest_run
 from fusion_platform.workflows import freshness
 
 

@@ -75,7 +75,7 @@ def compare_studies(first: HeldOut, second: HeldOut) -> StudyComparison:
 def held_out(store: Store, name: str) -> HeldOut:
     """`name` is a study's key for its fused model, or `KEY:MODEL` for another of those in its report."""
     key, _, model = name.partition(":")
-    known = [path.stem for path in store.root.glob("current/[!_]*.parquet")]
+    known = runs.published_keys(store)
     run = runs.current_run(store, key) if key in known else None
     if run is None:
         hint = f"Those that have are {some_of(known, 10)}." if known else "Run one with `fusion run STUDY`."

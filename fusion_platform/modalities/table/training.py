@@ -118,7 +118,8 @@ class TableTrainer(Trainer):
     def fit(self, fold: Fold, variant: str) -> Any:
         recipe = self.variant_in(fold, variant)
         ranked = persistence.load(self.ranking(fold).run()).ranking_ if recipe.size else None
-        normalizer, columns, values = self._normalized(fold, self.make_learner(recipe).within_sample)
+        learner = self.make_learner(recipe)
+        normalizer, columns, values = self._normalized(fold, learner.within_sample)
         positions = normalizer.kept_ if columns is None else normalizer.kept_[columns]
         context = fold.context_with_prior(positions)
         if recipe.size and ranked is not None and self.selector:
@@ -129,7 +130,6 @@ class TableTrainer(Trainer):
             )
             columns, values = _within(columns, chosen), values[:, chosen]
 
-        learner = self.make_learner(recipe)
         if self.modality.scores_sets:
             learner, chosen = self._on_set_scores(learner, fold, positions)
             columns, values = _within(columns, chosen), values[:, chosen]

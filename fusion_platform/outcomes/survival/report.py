@@ -67,10 +67,8 @@ def blocks(estimates: Estimates, times: list[float], unit: str) -> dict[str, lis
 
 
 def _risk_groups(patients: pl.DataFrame, unit: str) -> list[Block]:
-    caption, remark = (
-        "Held-out patients' survival. The groups are cut at the thirds of the training patients' risks.",
-        "",
-    )
+    caption = "Held-out patients' survival. The groups are cut at the thirds of the training patients' risks."
+    remark = ""
     if test := log_rank(patients["y"].to_numpy(), patients["predicted"].to_numpy()):
         statistic, freedom, p = test
         remark = f"Log-rank p = {p:.2g}"

@@ -29,15 +29,10 @@ class SurvivalReview(Review):
                 miss[own] = misordered_shares(y[own], risk[own], y[own], risk[own])
             small, everyone = scheme.filter(~pl.col("own"))["row"].to_numpy(), scheme["row"].to_numpy()
             miss[small] = misordered_shares(y[small], risk[small], y[everyone], risk[everyone])
-        had_event = pl.col("event") > 0
+        status = pl.when(pl.col("event") > 0).then(pl.lit("event")).otherwise(pl.lit("censored"))
         return rows.with_columns(miss=pl.Series(miss, nan_to_null=True)).with_columns(
-            label=pl.format(
-                "{} at {} {}",
-                pl.when(had_event).then(pl.lit("event")).otherwise(pl.lit("censored")),
-                as_text("time", "g"),
-                "time_unit",
-            ),
-            group=pl.when(had_event).then(pl.lit("event")).otherwise(pl.lit("censored")),
+            label=pl.format("{} at {} {}", status, as_text("time", "g"), "time_unit"),
+            group=status,
             label_order="time",
             call="risk_group",
             score="risk",

@@ -62,9 +62,16 @@ def are_entrez_ids(numbers: set[int]) -> bool:
     return len(numbers & known) / len(numbers) >= (1 + by_chance) / 2
 
 
-def human_genes() -> pl.DataFrame:
+@cache
+def _human_genes() -> pl.DataFrame:
     """`entrez`, `symbol`, `ensembl` and `aliases`. A cell of the last two may hold several, with spaces between."""
     return pl.read_csv(_GENES, separator="\t", infer_schema=False, quote_char=None, glob=False)
+
+
+@cache
+def symbols_by(column: str) -> pl.DataFrame:
+    """`id` and `symbol`, with a row for each id in that column of the human genes."""
+    return _human_genes().select(pl.col(column).str.split(" ").alias("id"), "symbol").explode("id").drop_nulls()
 
 
 def match_features(ours: pl.DataFrame, theirs: pl.DataFrame, levels: np.ndarray, probe_map: Path | None) -> np.ndarray:
@@ -141,11 +148,8 @@ def _genes_in(cell: str) -> set[str]:
 @cache
 def _known() -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
     """Each gene's key: by its symbol and Ensembl ids, by its former symbols, and by its Entrez id."""
-    table = human_genes().with_columns(pl.all().str.to_lowercase())
 
     def by(column: str) -> dict[str, str]:
-        return dict(
-            table.select(pl.col(column).str.split(" ").alias("name"), "symbol").explode("name").drop_nulls().rows()
-        )
+        return dict(symbols_by(column).with_columns(pl.all().str.to_lowercase()).rows())
 
     return by("ensembl") | by("symbol"), by("aliases"), by("entrez")

@@ -1,7 +1,6 @@
 """Finds gene symbols for the features that go by an id only."""
 
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.sources.formats.geo_platform import read_probe_table
 from fusion_platform.sources.omics.feature_ids import ENSEMBL_VERSION
-from fusion_platform.sources.omics.gene_names import NO_GENE, SEVERAL_GENES, are_entrez_ids, human_genes
+from fusion_platform.sources.omics.gene_names import NO_GENE, SEVERAL_GENES, are_entrez_ids, symbols_by
 from fusion_platform.sources.tabular.headings import SYMBOL_COLUMNS
 from fusion_platform.sources.tabular.tables import REPEAT_MARK, as_text, find_column
 
@@ -28,10 +27,10 @@ def with_symbols(
     sources += [table.filter(is_named).select(_PLAIN_ID, "symbol") for table in (features, *others)]
     unnamed = features.filter(~is_named)["feature"]
     if unnamed.str.contains(r"(?i)^ENSG\d").any():
-        sources.append(_human("ensembl"))
+        sources.append(symbols_by("ensembl"))
     numbers = unnamed.filter(unnamed.str.contains(r"^[0-9]{1,12}$")).to_list()
     if are_genes and len(numbers) > len(features) / 2 and are_entrez_ids({*map(int, numbers)}):
-        sources.append(_human("entrez"))
+        sources.append(symbols_by("entrez"))
     if (known := pl.concat(sources).unique("id", keep="first", maintain_order=True)).is_empty():
         return features
     found = _PLAIN_ID.replace_strict(known["id"], known["symbol"], default=pl.col("symbol"))
@@ -55,8 +54,3 @@ def read_symbol_map(path: Path, features: pl.Series) -> pl.DataFrame:
     rows = rows.with_columns(pl.col("symbol").str.strip_chars())
     rows = rows.filter(pl.col("id").is_in(ours), ~pl.col("symbol").str.to_lowercase().is_in(NO_GENE))
     return rows.group_by("id", maintain_order=True).agg(pl.col("symbol").unique(maintain_order=True).str.join(";"))
-
-
-@cache
-def _human(ids: str) -> pl.DataFrame:
-    return human_genes().select(pl.col(ids).str.split(" ").alias("id"), "symbol").explode("id").drop_nulls()
