@@ -26,8 +26,10 @@ def ui(
     refresh: Annotated[bool, typer.Option(help="Run studies by themselves when their data changes.")] = True,
 ) -> None:
     """Start Dagster's web UI and daemon, MLflow's UI and the viewer. Ctrl-C stops them."""
+    from fusion_platform.cli.relative_paths import make_absolute
     from fusion_platform.core.supervisor import Server, require_free, sole_supervisor, supervise
 
+    make_absolute()
     view_port = view_port or viewer.free_port(taken=(port, mlflow_port))
     ports = {"--port": port, "--mlflow-port": mlflow_port, "--view-port": view_port}
     for one, other in combinations(ports, 2):

@@ -30,6 +30,10 @@ def cluster_address() -> str | None:
     return os.environ.get("FUSION_CLUSTER", "").strip() or None
 
 
+def is_scheduler_file(address: str) -> bool:
+    return "://" not in address and ("/" in address or ":" not in address)
+
+
 def _whole_number(variable: str) -> int | None:
     setting = os.environ.get(variable, "").strip()
     if setting and not (setting.isdecimal() and 1 <= int(setting) < 10**9):
