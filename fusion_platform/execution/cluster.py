@@ -20,7 +20,7 @@ from fusion_platform.core.home import fusion_home
 from fusion_platform.core.keys import code_key
 from fusion_platform.core.progress import console
 from fusion_platform.execution.process import Lost, Outcomes, Task, run_apart
-from fusion_platform.execution.settings import worker_count
+from fusion_platform.execution.settings import is_scheduler_file, worker_count
 
 GPU = "GPU"
 """The resource that marks a worker with a card: `dask worker --resources GPU=1`."""
@@ -50,7 +50,9 @@ def run_on_cluster(address: str, tasks: Sequence[Task], gpu: bool) -> Outcomes:
             work = partial(_on_worker, replace(task, call=call), gpu)
             places[client.submit(work, pure=False, priority=-place, resources=resources)] = place
         for future in as_completed(places, loop=client.loop):
-            yield places[future], _outcome(future, address)
+            outcome = _outcome(future, address)
+            future.release()  # or Dask would run the task again if the worker that holds its result were lost
+            yield places[future], outcome
 
 
 def _connect(address: str) -> Any:
@@ -58,8 +60,7 @@ def _connect(address: str) -> Any:
         from distributed import Client
     except ModuleNotFoundError:
         raise FusionError('FUSION_CLUSTER is set, but Dask is not installed: pip install ".[cluster]".') from None
-    file = Path(address).expanduser()
-    is_file = "://" not in address and ("/" in address or ":" not in address)
+    file, is_file = Path(address).expanduser(), is_scheduler_file(address)
     if is_file and not file.is_file():
         raise ClusterFault(
             f"FUSION_CLUSTER is {address!r}, which is neither an address such as tcp://host:8786 nor an "
@@ -121,4 +122,10 @@ def _if_alike(expected: str, proof: Path, call: bytes) -> Any:
             f"{worker} does not share FUSION_HOME ({proof.parent}) with this run. Put it on a file system that every "
             "worker has at the same path."
         )
-    return pickle.loads(call)()
+    try:
+        return pickle.loads(call)()
+    except (FileNotFoundError, PermissionError) as error:  # the launch may well have the file, so say who does not
+        raise ClusterFault(
+            f"{worker} cannot use a file ({error}). Every worker needs the study's files and FUSION_HOME at the same "
+            "paths as this run, and with the same rights."
+        ) from error

@@ -107,8 +107,13 @@ def test_a_worker_with_other_code_is_refused(empty, tmp_path):
         in_processes(str, [1], "Nothing")
 
 
-def test_a_worker_with_a_home_of_its_own_at_the_same_path_is_refused(empty, home):
-    empty.add_worker("--no-nanny", before=on_small_disk(home, "1m"))
+def test_a_worker_that_lacks_the_study_s_files_or_the_home_is_named(empty, tmp_path, monkeypatch):
+    unshared = tmp_path / "unshared"
+    empty.add_worker("--no-nanny", before=on_small_disk(unshared, "1m"))
+    (unshared / "slide.svs").touch()
+    with pytest.raises(FusionError, match=r"A Dask worker on \S+ cannot use a file .*slide\.svs"):
+        in_processes(Path.read_bytes, [unshared / "slide.svs"], "Reading")
+    monkeypatch.setenv("FUSION_HOME", str(unshared))
     with pytest.raises(FusionError, match="does not share FUSION_HOME"):
         in_processes(str, [1], "Nothing")
 
