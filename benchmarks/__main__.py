@@ -9,16 +9,12 @@ from benchmarks.timing import ROOT, timed
 
 # Chosen to take under an hour on two cores. The other scripts run by name.
 DEFAULT = [
-    "interfaces start",
-    "interfaces lung",
-    "interfaces demo",
-    "interfaces small",
-    "interfaces large",
     "star_files",
     "omics_svm 2",
     "omics_selection 2",
     "slides",
     "viewer",
+    "interfaces",  # last, since it ends with the summary
 ]
 
 

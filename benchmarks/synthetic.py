@@ -32,6 +32,38 @@ def fused_study(folder, samples, genes, tiles, dimensions):
     return folder / "study.toml"
 
 
+def table_study(folder, samples, features, survival=False):
+    """One CSV of measurements with a row for each sample, on the defaults."""
+    ids, labels = _labels(folder, samples), 'path = "labels.csv"'
+    _measurements(ids, features, seed=1).write_csv(folder / "table.csv", float_precision=3)
+    if survival:
+        random, hazards = np.random.default_rng(0), np.exp(np.arange(samples) % len(CLASSES) - 1)
+        death, leaving = random.exponential(40 / hazards), random.uniform(12, 120, samples)
+        times = {"os_months": np.minimum(death, leaving).round(1) + 0.1, "os_event": (death < leaving).astype(int)}
+        pl.DataFrame({"sample_id": ids, **times}).write_csv(folder / "labels.csv")
+        labels += ', outcome = "survival", time_column = "os_months", event_column = "os_event"'
+    (folder / "study.toml").write_text(
+        f'cancer_type = "table"\nsynthetic = true\nlabels = {{ {labels} }}\n'
+        'modalities.assay = { kind = "table", path = "table.csv" }\n'
+    )
+    return folder / "study.toml"
+
+
+def add_external_cohort(study, samples, features):
+    """Half as many patients, with three quarters of the features, each rescaled. Returns its labels and table."""
+    ids, random = [f"OTHER-{number:05d}" for number in range(samples // 2)], np.random.default_rng(3)
+    table, shared = _measurements(ids, features, seed=2), 3 * features // 4
+    values = table[:, 1 : 1 + shared].to_numpy() * random.uniform(0.5, 2, shared) + random.normal(0, 3, shared)
+    files = study.with_name("other-labels.csv"), study.with_name("other.csv")
+    pl.DataFrame({"sample_id": ids, "label": np.resize(CLASSES, len(ids))}).write_csv(files[0])
+    table[:, :1].hstack(pl.DataFrame(values, table.columns[1 : 1 + shared], orient="row")).write_csv(
+        files[1], float_precision=3
+    )
+    with study.open("a") as file:
+        file.write('external.other = { labels = "other-labels.csv", modalities = { assay = "other.csv" } }\n')
+    return files
+
+
 def bag_study(folder, tiles, dimensions, learner):
     ids, random = _labels(folder, tiles // TILES_PER_SLIDE), np.random.default_rng(0)
     (folder / "bags").mkdir(exist_ok=True)
@@ -55,6 +87,16 @@ def _counts(ids, genes, effect):
         start, depth = random.integers(len(noise) - genes), random.uniform(0.5, 2)
         columns[name] = (means[number % len(CLASSES)] * noise[start : start + genes] * depth).astype(np.int32)
     return pl.DataFrame(columns)
+
+
+def _measurements(ids, features, seed):
+    """The features share ten factors, and one in ten differs between the classes, in every cohort alike."""
+    shared, own = np.random.default_rng(0), np.random.default_rng(seed)
+    effects = shared.normal(0, 3 / features**0.4, (len(CLASSES), features)) * (np.arange(features) % 10 == 0)
+    factors = own.normal(size=(len(ids), 10)) @ shared.normal(0, 0.15, (10, features))
+    values = effects[np.arange(len(ids)) % len(CLASSES)] + factors + own.normal(10, 1, (len(ids), features))
+    names = [f"marker_{number}" for number in range(features)]
+    return pl.DataFrame({"sample_id": ids}).hstack(pl.DataFrame(values, names, orient="row"))
 
 
 def _write_bag(folder, sample, features):

@@ -107,6 +107,18 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+class Row(NamedTuple):
+    what: str
+    interface: str
+    seconds: float
+    ratio: float | None
+    """The peer's wall time over ours."""
+    most_seconds: float | None
+    aim: float | None
+
+
+ROWS: list[Row] = []
+"""All that this process has printed."""
 _LINE = "{:<46} {:<7} {:>9} {:>9} {:>9} {:>9} {:>7}  {}"
 
 
@@ -114,18 +126,22 @@ def heading(title):
     print(f"\n{title}\n" + _LINE.format("", "through", "ours", "CPU", "peer", "CPU", "speed", "").rstrip(), flush=True)
 
 
-def row(what, interface, ours, peer=None, target=None, note=None):
-    """Printed at once, so that a later failure loses nothing. `speed` is the peer's wall time over ours."""
-    times = map(_duration, (ours.wall, ours.cpu, peer and peer.wall, peer and peer.cpu))
+def row(what, interface, ours, peer=None, target=None, note=None, aim=None):
+    """Printed at once, so that a later failure loses nothing. `speed` is the peer's wall time over ours.
+
+    `target` is the most seconds allowed. `aim` is the least speed, where that is not the summary's usual one.
+    """
+    ROWS.append(Row(what, interface, ours.wall, peer and peer.wall / ours.wall, target, aim))
+    times = map(duration, (ours.wall, ours.cpu, peer and peer.wall, peer and peer.cpu))
     speed = f"{peer.wall / ours.wall:.2f}x" if peer else ""
-    verdict = target and f"target {_duration(target)}: {'met' if ours.wall <= target else 'MISSED'}"
+    verdict = target and f"target {duration(target)}: {'met' if ours.wall <= target else 'MISSED'}"
     print(_LINE.format(what, interface, *times, speed, "; ".join(filter(None, (verdict, note)))).rstrip(), flush=True)
 
 
-def _duration(seconds):
+def duration(seconds):
     if seconds is None:
         return ""
-    return f"{1000 * seconds:.1f} ms" if seconds < 0.1 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
+    return f"{1000 * seconds:.1f} ms" if abs(seconds) < 0.1 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
 
 
 def _cpu_so_far():

@@ -26,7 +26,7 @@ from fusion_platform_tests.support.running import FUSION, free_port
 from fusion_platform_tests.support.slides import CODECS
 from fusion_platform_tests.support.web_ui import answers, wait_for
 
-WIDTH, HEIGHT, MPP, FILE_TILE, MODEL_TILE = 100_000, 80_000, 0.25, 240, 1024
+EXTENT, MPP, FILE_TILE, MODEL_TILE = (100_000, 80_000), 0.25, 240, 1024
 PATIENTS, SCORED_SLIDES, TRIES = 10_000, 300, 5
 CLASSES, MODELS = ["LUAD", "LUSC", "normal"], ["rna", "mirna", "slide", "fused"]
 RANDOM = np.random.default_rng(0)
@@ -49,13 +49,13 @@ FILTER = f"""async ([name, value]) => {{
 }}"""
 
 
-def write_huge_slide(path, codec):
+def write_huge_slide(path, codec, extent=EXTENT):
     """An Aperio pyramid in which every tile is the same stored one. Each is still decoded when it is asked for."""
     compression, photometric, compress = CODECS[codec]
     stored = compress(draw_slide({"LUSC": 1.0}, RANDOM)[:FILE_TILE, :FILE_TILE].copy())
     with tifffile.TiffWriter(path) as file:
         for factor in (1, 4, 16, 32):
-            shape = HEIGHT // factor, WIDTH // factor
+            shape = extent[1] // factor, extent[0] // factor
             count = -(-shape[0] // FILE_TILE) * -(-shape[1] // FILE_TILE)
             file.write(
                 iter([stored, *[b""] * (count - 1)]),
@@ -74,33 +74,33 @@ def write_huge_slide(path, codec):
                 tag.overwrite([tag.value[0]] * tag.count)
 
 
-def cohort():
-    ids = pl.format("P{}", pl.int_range(PATIENTS).cast(pl.String).str.zfill(5))
+def cohort(patients=PATIENTS):
+    ids = pl.format("P{}", pl.int_range(patients).cast(pl.String).str.zfill(5))
     return pl.select(sample_id=ids, patient_id=ids).with_columns(
-        label=pl.Series(RANDOM.choice(CLASSES, PATIENTS)),
-        site=pl.Series(RANDOM.integers(0, 40, PATIENTS)).cast(pl.String),
-        fold=(pl.int_range(PATIENTS) % 10).cast(pl.String),
+        label=pl.Series(RANDOM.choice(CLASSES, patients)),
+        site=pl.Series(RANDOM.integers(0, 40, patients)).cast(pl.String),
+        fold=(pl.int_range(patients) % 10).cast(pl.String),
         scheme=pl.lit("cv"),
         scored=True,
     )
 
 
-def class_tables(samples, slide, store):
-    predictions = []
+def class_tables(samples, slide, store, extent=EXTENT, slides=SCORED_SLIDES):
+    predictions, (width, height) = [], extent
     for model in MODELS:
-        scores = RANDOM.dirichlet([1] * 3, PATIENTS) + 0.5 * (samples["label"].to_numpy()[:, None] == CLASSES)
+        scores = RANDOM.dirichlet([1] * 3, len(samples)) + 0.5 * (samples["label"].to_numpy()[:, None] == CLASSES)
         rows = samples.with_columns(model=pl.lit(model), predicted=pl.Series(CLASSES).gather(scores.argmax(axis=1)))
         predictions += [
             rows.with_columns(pl.lit(name).alias("class"), probability=scores[:, column] / 1.5)
             for column, name in enumerate(CLASSES)
         ]
-    y, x = np.indices((HEIGHT // MODEL_TILE, WIDTH // MODEL_TILE)).reshape(2, -1) * MODEL_TILE
+    y, x = np.indices((height // MODEL_TILE, width // MODEL_TILE)).reshape(2, -1) * MODEL_TILE
     tiles = pl.DataFrame({"x": x, "y": y, "size": MODEL_TILE}).with_row_index("tile")
     store.ensure(store.path("tile_index", "grid"), tiles.write_parquet)
-    scored = samples.head(SCORED_SLIDES).select("sample_id", "fold", slide_id="sample_id", modality=pl.lit("slide"))
+    scored = samples.head(slides).select("sample_id", "fold", slide_id="sample_id", modality=pl.lit("slide"))
     heat = tiles.with_columns(probability=RANDOM.random(len(tiles)), attention=RANDOM.random(len(tiles)))
     image = {"tiles": "objects/tile_index/grid.parquet", "source": str(slide), "source_size": slide.stat().st_size}
-    image |= {"width": WIDTH, "height": HEIGHT, "mpp": MPP}
+    image |= {"width": width, "height": height, "mpp": MPP}
     return {
         "predictions": pl.concat(predictions),
         "images": scored.with_columns(item="slide_id", **{name: pl.lit(value) for name, value in image.items()}),
@@ -170,7 +170,7 @@ def time_slide(page, client):
     show("A slide's first view, with its heatmap", views, 2000)
     page.goto("about:blank")
     for halvings in range(8):
-        across, down = (-(-side // (512 * 2**halvings)) for side in (WIDTH, HEIGHT))
+        across, down = (-(-side // (512 * 2**halvings)) for side in EXTENT)
         places = (divmod(place, across) for place in RANDOM.permutation(across * down)[:25])
         squares = [f"{address.partition('?')[0]}/squares/{halvings}/{column}/{row}.jpg" for row, column in places]
         show(f"A 512 px tile at 1:{2**halvings}, over HTTP", [milliseconds(client, square) for square in squares], 100)

@@ -1,4 +1,3 @@
-import re
 import shutil
 import time
 from contextlib import contextmanager, suppress
@@ -16,8 +15,8 @@ def open_page():
         yield page
 
 
-def launch_study(page, ui, key):
-    """Launches the `study` job as a user would. Returns the seconds from the click to its success."""
+def click_launch(page, ui, key):
+    """Launches the `study` job as a user would. Returns the time of the click, once the server has taken the run."""
     page.goto(f"{ui.dagster}/locations/fusion_platform.definitions/jobs/study/playground")
     for _ in range(12):  # a click is lost if it comes while the Launchpad is still being drawn
         page.get_by_role("combobox", name="Partition").click()
@@ -27,8 +26,6 @@ def launch_study(page, ui, key):
         page.keyboard.press("Escape")
     with page.expect_response(lambda response: "ConfigPartitionSelectionQuery" in (response.request.post_data or "")):
         page.get_by_role("menuitem", name=key).click()
-    page.get_by_role("button", name="Launch Run").click()
-    clicked = time.monotonic()
-    page.get_by_text(f"partition: {key}").wait_for()
-    assert page.get_by_text(re.compile("^(Success|Failure)$")).first.inner_text(timeout=600_000) == "Success"
-    return time.monotonic() - clicked
+    with page.expect_response(lambda response: "mutation Launch" in (response.request.post_data or "")):
+        page.get_by_role("button", name="Launch Run").click()
+        return time.time()
