@@ -77,7 +77,7 @@ def lists_patients(client):
 def our_slide(client):
     """Its address and query, by the link on its patient's page."""
     page = client.get("/studies/class/patient?fold=0&sample=P00000").text
-    address, query = re.search(r'href="([^"?]*)([^"]*)"[^>]*>Open the slide', page).groups()
+    address, query = re.search(r'href="([^"?]*)([^"]*)">\s*<img src="\1/whole.jpg"', page).groups()
     return address, html.unescape(query)
 
 

@@ -37,7 +37,7 @@ def table_study(folder, samples, features, survival=False):
     ids, labels = _labels(folder, samples), 'path = "labels.csv"'
     _measurements(ids, features, seed=1).write_csv(folder / "table.csv", float_precision=3)
     if survival:
-        random, hazards = np.random.default_rng(0), np.exp(np.arange(samples) % len(CLASSES) - 1)
+        random, hazards = np.random.default_rng(0), 4.0 ** (np.arange(samples) % len(CLASSES) - 1)
         death, leaving = random.exponential(40 / hazards), random.uniform(12, 120, samples)
         times = {"os_months": np.minimum(death, leaving).round(1) + 0.1, "os_event": (death < leaving).astype(int)}
         pl.DataFrame({"sample_id": ids, **times}).write_csv(folder / "labels.csv")
@@ -90,9 +90,9 @@ def _counts(ids, genes, effect):
 
 
 def _measurements(ids, features, seed):
-    """The features share ten factors, and one in ten differs between the classes, in every cohort alike."""
+    """The features share ten factors, and each differs a little between the classes, in every cohort alike."""
     shared, own = np.random.default_rng(0), np.random.default_rng(seed)
-    effects = shared.normal(0, 3 / features**0.4, (len(CLASSES), features)) * (np.arange(features) % 10 == 0)
+    effects = shared.normal(0, 1.3 / features**0.4, (len(CLASSES), features))
     factors = own.normal(size=(len(ids), 10)) @ shared.normal(0, 0.15, (10, features))
     values = effects[np.arange(len(ids)) % len(CLASSES)] + factors + own.normal(10, 1, (len(ids), features))
     names = [f"marker_{number}" for number in range(features)]
