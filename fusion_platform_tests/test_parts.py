@@ -5,7 +5,7 @@ import pytest
 
 from fusion_platform import learners
 from fusion_platform.core import persistence
-from fusion_platform.core.part import Part
+from fusion_platform.core.part import Part, clone
 
 NESTED = "fusion_platform.learners.outer.inner.deep"
 
@@ -50,3 +50,17 @@ def test_all_our_parts_can_be_imported_together():
     for module in persistence.part_modules():
         importlib.import_module(module)
     assert {"Logistic", "FusedModel", "FineTunedModel", "Tmm", "Familiarity"} <= set(Part.by_name)
+
+
+def test_a_clone_has_the_settings_and_nothing_learned():
+    from fusion_platform.learners.tabular.reduction import Pca, Reduced
+    from fusion_platform.learners.tabular.simple import Knn
+
+    part = Reduced(Pca(components=3), Knn())
+    part.learned_ = part.learner.learned_ = 1
+    copy = clone(part)
+    assert repr(copy) == repr(part) and "components=3" in repr(copy)
+    assert not hasattr(copy, "learned_") and not hasattr(copy.learner, "learned_")
+    assert copy.reduction.set_params(components=2).components == 2 and part.reduction.components == 3
+    with pytest.raises(TypeError, match="no setting 'size'"):
+        copy.set_params(size=2)

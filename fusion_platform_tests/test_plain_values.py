@@ -1,4 +1,4 @@
-"""Plain files are read without skops, and must give what skops gives."""
+"""Plain files are read and written without skops, and must give what skops gives."""
 
 import io
 import zipfile
@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 
 from fusion_platform import FusionError
 from fusion_platform.core import persistence
-from fusion_platform.core.plain_values import NotPlain, load_plain
+from fusion_platform.core.plain_values import NotPlain, load_plain, save_plain
 
 PLAIN = [
     [None, True, 0, -1, 2**70, 0.1, -0.0, float("nan"), float("inf"), "", 'é"\n'],
@@ -38,8 +38,9 @@ def path(tmp_path):
 
 
 @pytest.mark.parametrize("value", PLAIN)
-def test_it_gives_what_skops_gives(value, path):
-    persistence.save(value, path)
+@pytest.mark.parametrize("writer", ["ours", "skops"])
+def test_it_gives_what_skops_gives(value, writer, path):
+    (save_plain if writer == "ours" else persistence._skops().dump)(value, path)
     assert described(load_plain(path)) == described(persistence._skops().load(path)) == described(value)
 
 

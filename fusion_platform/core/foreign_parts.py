@@ -18,6 +18,7 @@ from sklearn.tree._tree import Tree
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.part import Part
 
 _NUMBER = r"numpy\.(bool_?|str_|u?int\d+|float\d+)"
 # A part that keeps another of scikit-learn's estimators adds it here, once its `predict` is known to be plain NumPy.
@@ -50,7 +51,7 @@ def load_foreign(path: Path) -> Any:
 def values_in(value: Any) -> Iterator[Any]:
     """The value, and all that it holds at any depth, dictionaries' keys included."""
     yield value
-    if isinstance(value, BaseEstimator):
+    if isinstance(value, Part | BaseEstimator):
         value = vars(value)
     if isinstance(value, dict):
         value = [*value, *value.values()]

@@ -3,16 +3,17 @@
 import inspect
 import pkgutil
 from collections.abc import Mapping
-from typing import Any, ClassVar, get_type_hints
-
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-from sklearn.base import BaseEstimator
+from copy import deepcopy
+from functools import cache
+from typing import Any, ClassVar, Self, TypeVar, get_type_hints
 
 from fusion_platform.core.errors import FusionError
 
+P = TypeVar("P", bound="Part")
 
-class Part(BaseEstimator):
-    """A scikit-learn estimator of ours.
+
+class Part:
+    """An estimator in scikit-learn's style. It is no subclass of theirs, whose import would triple a prediction's time.
 
     Models are stored by class name and attributes, so a part can move between modules, but renaming it or one of
     its attributes changes the stored format. Attributes hold arrays, plain values, parts or scikit-learn estimators.
@@ -37,6 +38,38 @@ class Part(BaseEstimator):
         """The settings that fitting chose, for a reader."""
         return {}
 
+    def get_params(self) -> dict[str, Any]:
+        """The settings that its constructor took."""
+        return {name: vars(self)[name] for name in self._setting_names() if name in vars(self)}
+
+    def set_params(self, **settings: Any) -> Self:
+        if unknown := settings.keys() - self.get_params().keys():
+            raise TypeError(f"{type(self).__name__} has no setting {min(unknown)!r}")
+        vars(self).update(settings)
+        return self
+
+    @classmethod
+    @cache
+    def _setting_names(cls) -> list[str]:
+        return sorted(inspect.signature(cls).parameters)
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={value!r}" for name, value in self.get_params().items())
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def clone(part: P) -> P:
+    """A part with the same settings, which has learned nothing. Nor have the parts among its settings."""
+    return type(part)(**{name: _unfitted(value) for name, value in part.get_params().items()})
+
+
+def _unfitted(setting: Any) -> Any:
+    if type(setting) in (list, tuple):
+        return type(setting)(map(_unfitted, setting))
+    if type(setting) is dict:
+        return {key: _unfitted(value) for key, value in setting.items()}
+    return clone(setting) if isinstance(setting, Part) else deepcopy(setting)
+
 
 def _full_name(part: type) -> str:
     return f"{part.__module__}.{part.__qualname__}"
@@ -58,6 +91,8 @@ def build(table: Mapping[str, str], method: str, settings: Mapping[str, Any], wh
     allowed = [name for name in parameters if name != "seed"]
     checked: dict[str, Any] = {"seed": seed} if "seed" in parameters else {}
     for name, value in settings.items():
+        from pydantic import ConfigDict, TypeAdapter, ValidationError  # slow to import, and serving builds nothing
+
         if name not in allowed:
             raise FusionError(f"{where}: {method} has no setting {name!r}. It takes {', '.join(allowed) or 'none'}.")
         try:

@@ -12,7 +12,7 @@ from typing import Any
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.part import Part
-from fusion_platform.core.plain_values import NotPlain, load_plain
+from fusion_platform.core.plain_values import NotPlain, load_plain, save_plain
 
 PART_PACKAGES = ("modalities", "learners", "omics", "fusion", "outcomes", "serving")
 # What skops does not trust by itself, and our learners need.
@@ -21,7 +21,11 @@ _PART = "__part__"
 
 
 def save(value: Any, path: Path) -> None:
-    _skops().dump(_as_data(value), path)
+    data = _as_data(value)
+    try:
+        save_plain(data, path)
+    except NotPlain:
+        _skops().dump(data, path)
 
 
 def load(path: Path) -> Any:

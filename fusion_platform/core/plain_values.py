@@ -1,7 +1,7 @@
-"""Reads a skops file that holds only plain values and arrays, as a linear model's does, without importing skops.
+"""Reads and writes a skops file that holds only plain values and arrays, as a linear model's does, without skops.
 
-skops imports all of scikit-learn, which takes a third of a prediction's time. This imports and calls nothing that a
-file names, and unpickles nothing. Whatever it does not know is left to skops.
+skops imports all of scikit-learn, which takes longer than a prediction or a small fit. This imports and calls nothing
+that a file names, and unpickles nothing. Whatever it does not know is left to skops.
 """
 
 import io
@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-_PROTOCOL = 2
+_PROTOCOL, _SKOPS_VERSION = 2, "0.16.0"
+"""The layout that this knows."""
 _KEY_TYPES = {"builtins.str": str, "builtins.int": int}
 
 Node = dict[str, Any]
@@ -32,6 +33,48 @@ def load_plain(path: Path) -> Any:
             return _Reader(archive).value(schema)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise NotPlain from error
+
+
+def save_plain(value: Any, path: Path) -> None:
+    """Write a file from which `skops.io.load` would return this value, or raise `NotPlain` and write nothing."""
+    writer = _Writer()
+    schema = writer.node(value) | {"protocol": _PROTOCOL, "_skops_version": _SKOPS_VERSION}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in writer.arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+        archive.writestr("schema.json", json.dumps(schema))
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray | np.generic] = {}
+        self.numbers: dict[int, tuple[int, Any]] = {}
+        """Each object's number in the file, by its `id`. The object is kept, so that no other takes its `id`."""
+
+    def node(self, value: Any) -> Node:
+        number, _ = self.numbers.setdefault(id(value), (len(self.numbers) + 1, value))
+        kind = type(value)
+        if value is None or kind in (bool, int, float, str):
+            kind, loader, rest = str, "JsonNode", {"content": json.dumps(value), "is_json": True}
+        elif kind in (list, tuple):
+            loader, rest = f"{kind.__name__.title()}Node", {"content": [self.node(item) for item in value]}
+        elif kind is dict and len({str(key) for key in value if type(key) in _KEY_TYPES.values()}) == len(value):
+            content = {str(key): self.node(item) for key, item in value.items()}
+            loader, rest = "DictNode", {"content": content, "key_types": self.node([type(key) for key in value])}
+        elif value is str or value is int:
+            kind, loader, rest = value, "TypeNode", {}
+        elif (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
+            self.arrays[f"{number}.npy"] = value
+            loader, rest = "NdArrayNode", {"type": "numpy", "file": f"{number}.npy"}
+        else:
+            raise NotPlain
+        return {
+            "__class__": kind.__name__,
+            "__module__": kind.__module__,
+            "__loader__": loader,
+            "__id__": number,
+        } | rest
 
 
 class _Reader:

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import polars as pl
-from scipy import stats
+import scipy
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.bootstrap import estimate, p_value, patient_weights
@@ -75,7 +75,7 @@ def analyse_variance(table: pl.DataFrame, response: str, factors: Sequence[str])
         if df := more - fewer:
             gain = max(without - within, 0)
             ratio = gain / df / (residual / free)
-            rows.append((" x ".join(term), df, gain / total, ratio, float(stats.f.sf(ratio, df, free))))
+            rows.append((" x ".join(term), df, gain / total, ratio, float(scipy.stats.f.sf(ratio, df, free))))
     return pl.DataFrame(
         [*rows, ("residual", free, residual / total, None, None)], ["term", "df", "share", "f", "p"], orient="row"
     )

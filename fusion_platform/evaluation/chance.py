@@ -2,8 +2,7 @@
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
-from scipy.stats import rankdata
+import scipy
 
 CROSS_VALIDATION = np.sqrt(2)
 """In cross-validation each of two patients helps to train the model that scores the other, so a chance likeness
@@ -24,7 +23,7 @@ def p_above_chance(
     ranks = np.empty(owns.shape)
     for rows in groups:
         owns[rows] -= owns[rows].mean(axis=0)
-        ranks[rows] = rankdata(np.round(scores[rows], 12), axis=0) - (len(rows) + 1) / 2
+        ranks[rows] = scipy.stats.rankdata(np.round(scores[rows], 12), axis=0) - (len(rows) + 1) / 2
     pairs = sum(len(rows) * (owns[rows] ** 2).sum(axis=0) for rows in groups)
     owns = np.divide(owns, pairs, out=np.zeros_like(owns), where=pairs > 0)
     # For a class's 0/1 indicator, the gains add up to its AUC less 0.5.
@@ -40,7 +39,7 @@ def p_above_chance(
         variance += shuffled * members / max(members - 1, 1)
     variance *= (np.bincount(unit_of, gains) ** 2).sum() / (gains**2).sum()
     spread = np.sqrt(variance) * (CROSS_VALIDATION if cross_validated else 1)
-    return float(ndtr(-gains.sum() / spread)) if spread > 1e-12 else 1.0
+    return float(scipy.special.ndtr(-gains.sum() / spread)) if spread > 1e-12 else 1.0
 
 
 def within_strata(scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
@@ -48,5 +47,5 @@ def within_strata(scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
     places = np.empty_like(scores)
     for stratum in np.unique(strata):
         rows = strata == stratum
-        places[rows] = (rankdata(np.round(scores[rows], 12), axis=0) - 0.5) / rows.sum()
+        places[rows] = (scipy.stats.rankdata(np.round(scores[rows], 12), axis=0) - 0.5) / rows.sum()
     return places

@@ -1,7 +1,7 @@
 """Cox's partial likelihood, with Efron's correction for tied times as in R's `survival`."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 _MOST_STEPS, _MOST_HALVINGS = 50, 20
 
@@ -97,4 +97,4 @@ def weigh_risks(
         slope = risks.T @ gradient[:, 0] + pull * (weights - start)
         return total[0] + pull * ((weights - start) ** 2).sum() / 2, slope * unit
 
-    return minimize(loss, np.zeros(len(unit)), jac=True, bounds=[(0, None)] * len(unit)).x * unit
+    return scipy.optimize.minimize(loss, np.zeros(len(unit)), jac=True, bounds=[(0, None)] * len(unit)).x * unit

@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
+import scipy
 
 from fusion_platform.core.column_blocks import column_blocks, some_columns
 
@@ -93,7 +92,7 @@ def lookalikes(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     measured = (_distinct(larger) > _MOST_DISCRETE_VALUES) & ((larger == np.median(larger, axis=0)).mean(axis=0) < 0.5)
     if measured.sum() < 4 * FEWEST_FEATURES:
         return found
-    ranks = [rankdata(part[:, measured], axis=0) / (len(part) + 1) - 0.5 for part in parts]
+    ranks = [scipy.stats.rankdata(part[:, measured], axis=0) / (len(part) + 1) - 0.5 for part in parts]
     first, second = (part / np.linalg.norm(part, axis=1, keepdims=True).clip(1e-12) for part in ranks)
     return found | ((first @ second.T).max(axis=1) > SAME_SAMPLE)
 
@@ -125,7 +124,7 @@ def _could_coincide(profiles: np.ndarray, row: int, other: int) -> bool:
 
 def _individual_traits(profiles: np.ndarray) -> np.ndarray:
     """Rows of length 1, in which what many samples share (a subtype, a batch) weighs no more than the rest."""
-    scores = ndtri(rankdata(profiles, axis=0) / (len(profiles) + 1)).astype(np.float32)
+    scores = scipy.special.ndtri(scipy.stats.rankdata(profiles, axis=0) / (len(profiles) + 1)).astype(np.float32)
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
     scores -= scores.mean(axis=1, keepdims=True)
     axes, lengths, _ = np.linalg.svd(scores, full_matrices=False)
@@ -161,4 +160,4 @@ def _limit(likeness: np.ndarray) -> float:
     count = len(likeness)
     after_widest_gap = np.diff(likeness, axis=1).argmin(axis=1) + 1
     nearest_stranger = np.median(likeness[np.arange(count), after_widest_gap])
-    return float(2 * np.sqrt(np.log(count)) + 0.5 + 8 * max(0, nearest_stranger - ndtri(1 - 1 / count)))
+    return float(2 * np.sqrt(np.log(count)) + 0.5 + 8 * max(0, nearest_stranger - scipy.special.ndtri(1 - 1 / count)))

@@ -101,6 +101,8 @@ def _start(tasks: Sequence[Task], gpu: bool, sizes: Sequence[int] | None) -> Out
 
 
 def _on_one_thread(function: Callable[[T], R], item: T) -> R:
+    if not is_apart():  # a worker's limits are in its environment
+        import scipy.linalg  # noqa: F401  # it has a BLAS of its own, and only a loaded one can be limited
     # Threaded BLAS sums in another order, which would make results depend on the number of workers.
     with _thread_pools(len(sys.modules)).limit(limits=1):
         return function(item)

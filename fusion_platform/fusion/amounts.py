@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from fusion_platform.evaluation.bootstrap import estimate, patient_weights
 from fusion_platform.fusion.rule import Rule, average, equal_weights, is_scored
@@ -107,4 +107,4 @@ class WeightedAmounts(MeanOfAmounts):
         among, with_label = scatter[:, :-1][:, present], scatter[:, -1]
         pull = PULL_OF_THE_MEAN / patients * among.diagonal().mean() + 1e-9
         factor = np.linalg.cholesky(among + pull * np.eye(len(plain)))
-        return np.maximum(nnls(factor.T, np.linalg.solve(factor, with_label + pull * plain))[0], 1e-3)
+        return np.maximum(scipy.optimize.nnls(factor.T, np.linalg.solve(factor, with_label + pull * plain))[0], 1e-3)

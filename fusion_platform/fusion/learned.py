@@ -1,9 +1,7 @@
 """Rules that learn from the out-of-fold scores of training samples."""
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_expit
-from sklearn.linear_model import LinearRegression, LogisticRegression
+import scipy
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.evaluation.bootstrap import estimate, patient_weights
@@ -23,7 +21,7 @@ class ConvexRule(MeanRule):
             return float(-np.log(self._fuse(scores, weights)[np.arange(len(y)), y] + 1e-6).mean())
 
         bounds = [(1e-3, 1)] * len(scores)
-        weights = minimize(loss, equal_weights(scores), bounds=bounds, options={"ftol": 1e-6}).x
+        weights = scipy.optimize.minimize(loss, equal_weights(scores), bounds=bounds, options={"ftol": 1e-6}).x
         return weights / weights.sum()
 
 
@@ -64,10 +62,12 @@ class LinearStacker(Stacker):
     def _combine(self, scores: np.ndarray) -> np.ndarray:
         fitted = self.prior_ + np.tensordot(self.coefficients_, self._filled(scores) - self.means_, axes=1)
         # A line can leave [0, 1]. A smooth floor, unlike clipping, keeps the samples' order.
-        positive = -log_expit(-50 * fitted)
+        positive = -scipy.special.log_expit(-50 * fitted)
         return positive / positive.sum(axis=1, keepdims=True)
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        from sklearn.linear_model import LinearRegression
+
         filled = self._filled(scores)
         self.means_ = filled.mean(axis=1, keepdims=True)
         targets = np.eye(scores.shape[2])[y] - self.prior_
@@ -88,6 +88,8 @@ class LogisticStacker(Stacker):
         return np.where(np.isnan(features[:, :1]), np.nan, probabilities)
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        from sklearn.linear_model import LogisticRegression
+
         if len(set(y)) < 2:
             raise FusionError("the logistic rule needs out-of-fold scores from two classes")
         self.regression_ = LogisticRegression(max_iter=1000).fit(np.hstack(list(self._filled(scores))), y)

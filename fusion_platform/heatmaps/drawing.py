@@ -4,9 +4,9 @@ from io import BytesIO
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from scipy.stats import rankdata
 
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 
@@ -20,7 +20,7 @@ def draw(heatmap: Heatmap, class_number: int, image_format: Literal["png", "jpeg
     panels = [(heatmap.title(class_number), heatmap.probabilities[:, class_number], "coolwarm", heatmap.limits())]
     if heatmap.attention is not None:
         # Ranks, since a few tiles take nearly all the attention and the rest would be one colour.
-        ranks = (rankdata(heatmap.attention) - 0.5) / len(heatmap.attention)
+        ranks = (scipy.stats.rankdata(heatmap.attention) - 0.5) / len(heatmap.attention)
         panels.append(("Attention, by rank within the slide", ranks, "viridis", (0, 1)))
 
     squares = heatmap.layout.squares()

@@ -1,7 +1,8 @@
 """How bold a model's answers are."""
 
 import numpy as np
-from scipy.special import softmax
+
+from fusion_platform.core.softmax import softmax
 
 
 def confidence_of(probabilities: np.ndarray) -> np.ndarray:

@@ -9,8 +9,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
-from scipy.stats import rankdata
+import scipy
 
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.tabular.set_scores import averaging, set_scores
@@ -41,7 +40,7 @@ def enrichment(
         for levels in map(_centred_ranks, (scores[:, :-1], scores[:, :-1] - scores[:, -1:]))
     )
     of_patients = _weaker(alone, against_the_rest)
-    return Enrichment(of_weights, of_patients, 2 * ndtr(-np.abs(_weaker(of_weights, of_patients))))
+    return Enrichment(of_weights, of_patients, 2 * scipy.special.ndtr(-np.abs(_weaker(of_weights, of_patients))))
 
 
 def _weaker(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -50,7 +49,7 @@ def _weaker(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    return np.asarray(rankdata(values, axis=0) - (len(values) + 1) / 2)
+    return np.asarray(scipy.stats.rankdata(values, axis=0) - (len(values) + 1) / 2)
 
 
 def _association(levels: np.ndarray, label: np.ndarray, patients: np.ndarray) -> np.ndarray:

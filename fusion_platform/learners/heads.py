@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
+
+from fusion_platform.core.softmax import softmax
 
 
 class Head:

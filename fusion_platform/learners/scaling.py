@@ -3,8 +3,7 @@
 from typing import Literal, Self
 
 import numpy as np
-from scipy.linalg import blas, lapack, solve_triangular
-from sklearn.utils.extmath import randomized_svd
+import scipy
 
 from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.core.part import Part
@@ -152,20 +151,24 @@ class PivotedRowSpace:
         products = np.zeros((len(values), len(values)), np.float32, order="F")
         for block in column_blocks(values, _RANK_UPDATE * len(values)):
             scaled = scaling.transform(values, block)
-            products = blas.ssyrk(1, scaled.T, 1, products, trans=True, lower=True, overwrite_c=True)
+            products = scipy.linalg.blas.ssyrk(1, scaled.T, 1, products, trans=True, lower=True, overwrite_c=True)
         rounding = 1e-5 * products.diagonal().max()
-        factor, pivots, rank, _ = lapack.spstrf(products, rounding, lower=True, overwrite_a=True)
+        factor, pivots, rank, _ = scipy.linalg.lapack.spstrf(products, rounding, lower=True, overwrite_a=True)
         self._pivots = pivots[:rank] - 1
         self._main_axes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self.coordinates: np.ndarray = np.tril(factor[:, :rank])[np.argsort(pivots)]
 
     def to_features(self, weights: np.ndarray) -> np.ndarray:
         on_samples = np.zeros((len(self._values), weights.shape[1]))
-        on_samples[self._pivots] = solve_triangular(self.coordinates[self._pivots], weights, trans="T", lower=True)
+        on_samples[self._pivots] = scipy.linalg.solve_triangular(
+            self.coordinates[self._pivots], weights, trans="T", lower=True
+        )
         return self._scaling.combine(self._values, on_samples)
 
     def main_axes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """As in `RowSpace`, but found approximately."""
+        from sklearn.utils.extmath import randomized_svd
+
         if count not in self._main_axes:
             turn = randomized_svd(self.coordinates, count, n_iter=2, random_state=0)[2].T
             self._main_axes[count] = (self.coordinates @ turn).astype(np.float64), turn

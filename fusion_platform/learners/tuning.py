@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
+from fusion_platform.core.part import clone
 from fusion_platform.evaluation.metrics import aucs, mean_over_columns
 from fusion_platform.learners.base import Context
 

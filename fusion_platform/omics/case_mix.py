@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 NOISE_SHARES = (0.02, 0.15, 0.5, 1.5)
 """How much noise another platform may add, as a share of a feature's variance in training."""
@@ -112,4 +112,4 @@ def _agreement(theirs: np.ndarray, ours: np.ndarray, slope: float, weights: np.n
     misfits = np.array(
         [np.mean(weights * (theirs - line_through(theirs, ours, weights, s)) ** 2) for s in (slope, None)]
     )
-    return float(logsumexp(-max(len(ours) - 2, 0) / 2 * np.log(misfits + floor) - [0, 2]))
+    return float(scipy.special.logsumexp(-max(len(ours) - 2, 0) / 2 * np.log(misfits + floor) - [0, 2]))

@@ -3,8 +3,7 @@
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import nnls
-from scipy.special import chdtri
+import scipy
 
 from fusion_platform.core.column_blocks import column_blocks, some_columns
 from fusion_platform.core.errors import FusionError
@@ -168,7 +167,9 @@ class TrainingSummary(Part):
         misfit = np.mean((theirs - mean) ** 2 / within)
         chance = np.mean((mix / len(even) + mix**2 / self.shares_ / self.samples_) @ variances / within)
         size = float(np.sqrt(max(misfit - chance, 0)))
-        is_moved = size > SMALLEST_SHIFT and misfit > chance * chdtri(self.freedom_, BY_CHANCE) / self.freedom_
+        is_moved = (
+            size > SMALLEST_SHIFT and misfit > chance * scipy.special.chdtri(self.freedom_, BY_CHANCE) / self.freedom_
+        )
         # Values that were centred in both cohorts may still differ in their spread.
         stretch = np.median(np.log(known_mean((even - theirs) ** 2).clip(1e-12) / variance)) / 2
         is_stretched = len(even) >= 10 and abs(stretch) > np.log(SMALLEST_STRETCH) + 3 / np.sqrt(len(even))
@@ -222,7 +223,7 @@ def _nearest_mix(theirs: np.ndarray, means: np.ndarray, variances: np.ndarray) -
     """The shares of the classes, whose `means` are classes x features, that come nearest to `theirs`."""
     # With the last row, the best shares that are not negative are a multiple of the best that add up to 1.
     design = np.vstack([((means - theirs) / np.sqrt(variances * len(theirs))).T, np.ones(len(means))])
-    mix = nnls(design, np.append(np.zeros(len(theirs)), 1))[0]
+    mix = scipy.optimize.nnls(design, np.append(np.zeros(len(theirs)), 1))[0]
     return np.asarray(mix / mix.sum())
 
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import ndtr
 
 from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.core.errors import FusionError
@@ -100,7 +100,7 @@ class NormalScores(FilledValues):
     """
 
     def fit(self, values: np.ndarray, y: np.ndarray) -> Self:
-        self.kept_, self.knots_ = _usable_quantiles(values, ndtr(NORMAL_SCORES), self.most_missing)
+        self.kept_, self.knots_ = _usable_quantiles(values, scipy.special.ndtr(NORMAL_SCORES), self.most_missing)
         self.medians_ = self.knots_[len(NORMAL_SCORES) // 2].copy()
         return self
 

@@ -3,8 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtr
-from scipy.stats import false_discovery_control
+import scipy
 
 from fusion_platform.omics.anova import ClassMeans
 
@@ -49,14 +48,14 @@ class ClassShifts(NamedTuple):
 
     def _adjusted_p(self, scores: np.ndarray) -> np.ndarray:
         """The Benjamini-Hochberg adjusted p-value of each feature's largest score."""
-        p_values = 2 * stdtr(self.freedom, -scores.max(axis=0)) * (len(scores) - 1)
-        return false_discovery_control(p_values.clip(max=1))
+        p_values = 2 * scipy.special.stdtr(self.freedom, -scores.max(axis=0)) * (len(scores) - 1)
+        return scipy.stats.false_discovery_control(p_values.clip(max=1))
 
 
 def differs(measure: np.ndarray, y: np.ndarray, p_value: float, least: float = 0) -> bool:
     """Whether some class differs from the rest in a measure of each sample, by `least` standard deviations or more."""
     found = ClassShifts.of(measure[:, None], y)
-    chances = 2 * stdtr(found.freedom, -np.abs(found.scores)) * (len(found.shifts) - 1)
+    chances = 2 * scipy.special.stdtr(found.freedom, -np.abs(found.scores)) * (len(found.shifts) - 1)
     return bool(((chances < p_value) & (np.abs(found.shifts) >= least * found.spreads)).any())
 
 

@@ -30,9 +30,7 @@ def parameters(results: Results, bundle: Bundle) -> dict[str, str]:
 def _parts(model: Any) -> dict[str, Any]:
     return {
         type(part).__name__: {
-            name: value
-            for name, value in vars(part).items()
-            if name in part._get_param_names() and isinstance(value, str | int | float)
+            name: value for name, value in part.get_params().items() if isinstance(value, str | int | float)
         }
         or True
         for part in parts_in(model)

@@ -3,8 +3,6 @@
 from typing import Self
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
-from sklearn.utils.extmath import randomized_svd
 
 from fusion_platform.core.part import Part
 
@@ -22,6 +20,8 @@ class Familiarity(Part):
 
     def fit(self, values: np.ndarray, patients: np.ndarray) -> Self:
         """Fit to `values` (samples x features). `patients` keeps each patient's samples in one held-out fold."""
+        from sklearn.model_selection import GroupKFold
+
         held_out = [
             Familiarity()._describe(values[train]).distances(values[test])
             for train, test in GroupKFold(5).split(values, groups=patients)
@@ -40,6 +40,8 @@ class Familiarity(Part):
         return (along / self.variances_).sum(axis=1) + rest / self.noise_
 
     def _describe(self, values: np.ndarray) -> Self:
+        from sklearn.utils.extmath import randomized_svd
+
         self.step_ = -(-values.shape[1] // _MOST_COLUMNS)
         chosen = values[:, :: self.step_].astype(np.float64)
         self.centre_ = np.nanmean(chosen, axis=0)

@@ -29,7 +29,7 @@ def study(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSION_HOME", str(folder / "home"))
         study = write_panel(folder / "study")
-        assert {"dagster", "mlflow", "skops"} <= imported_by("run", study)
+        assert {"dagster", "mlflow"} <= imported_by("run", study)
         yield study
 
 

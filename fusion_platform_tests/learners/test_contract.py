@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
 
 from fusion_platform.core import persistence
 from fusion_platform.core.foreign_parts import load_foreign
-from fusion_platform.core.part import Part, build
+from fusion_platform.core.part import Part, build, clone
 from fusion_platform.learners.bags.pooling import ArrayBag
 from fusion_platform.learners.base import Context
 from fusion_platform.outcomes.base import Outcome

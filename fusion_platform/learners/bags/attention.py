@@ -5,9 +5,10 @@ from itertools import compress
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
+import scipy
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy.special import expit, softmax
 
+from fusion_platform.core.softmax import softmax
 from fusion_platform.learners.bags.pooling import Bag, EarlyStopped, TileScores, sample_tiles, spread_of
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.heads import HEADS
@@ -73,7 +74,7 @@ class GatedAttention(EarlyStopped):
             return values @ self.weights_[f"{name}.weight"].T + self.weights_[f"{name}.bias"]
 
         hidden = np.maximum(layer("embed", self.scale(bag.features())), 0)
-        interest = layer("interest", np.tanh(layer("content", hidden)) * expit(layer("gate", hidden)))
+        interest = layer("interest", np.tanh(layer("content", hidden)) * scipy.special.expit(layer("gate", hidden)))
         return layer("classify", hidden).astype(float), softmax(interest[:, 0].astype(float))
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
-from sklearn.base import clone
 
+from fusion_platform.core.part import clone
 from fusion_platform.learners.bags.pooling import Bag, BagLearner, TileScores, sample_tiles
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.tabular.forest import Forest, Share, search_space

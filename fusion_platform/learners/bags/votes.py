@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 from pydantic import PositiveInt
-from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
 
+from fusion_platform.core.softmax import softmax
 from fusion_platform.learners.bags.pooling import Bag, BagLearner, TileScores, sample_tiles, spread_of, vote_shares
 from fusion_platform.learners.base import Context
 
@@ -26,6 +25,8 @@ class TileVotes(BagLearner):
         self.seed = seed
 
     def fit(self, bags: Sequence[Bag], y: np.ndarray, context: Context) -> Self:
+        from sklearn.linear_model import LogisticRegression
+
         self.classes_, y = np.unique(y, return_inverse=True)
         tiles, bag = sample_tiles(bags, self.tiles_per_sample, self.seed)
         self.centre_ = tiles.mean(axis=0)
@@ -55,6 +56,8 @@ class TileVotes(BagLearner):
 
 def _best_strength(tiles: np.ndarray, y: np.ndarray, weight: np.ndarray, train: np.ndarray) -> float:
     """Weaken the penalty for as long as that lowers the log loss of the tiles that are not in `train`."""
+    from sklearn.linear_model import LogisticRegression
+
     model = LogisticRegression(max_iter=500, warm_start=True)
     fitting, checking = tiles[train], tiles[~train]
     best, lowest = STRENGTHS[0], np.inf

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy import optimize, special, stats
+import scipy
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.omics.anova import ClassMeans
@@ -32,16 +32,16 @@ def moderated_t(values: np.ndarray, y: np.ndarray) -> Contrasts:
     first, second = np.transpose(list(combinations(range(len(classes.sizes)), 2)))
     changes = classes.means[first] - classes.means[second]
     t = changes / np.sqrt(np.outer(1 / classes.sizes[first] + 1 / classes.sizes[second], variances))
-    p = 2 * special.stdtr(min(freedom + prior_freedom, freedom * values.shape[1]), -np.abs(t))
-    return Contrasts(changes, t, stats.false_discovery_control(p, axis=1), classes.f_statistics(variances))
+    p = 2 * scipy.special.stdtr(min(freedom + prior_freedom, freedom * values.shape[1]), -np.abs(t))
+    return Contrasts(changes, t, scipy.stats.false_discovery_control(p, axis=1), classes.f_statistics(variances))
 
 
 def _variance_prior(variances: np.ndarray, freedom: int) -> tuple[float, float]:
     """The scale and degrees of freedom of the features' true variances, from the moments of the log variances."""
     variances = np.maximum(variances, 1e-5 * (np.median(variances) or 1))
-    logs = np.log(variances) - special.digamma(freedom / 2) + np.log(freedom / 2)
-    excess = logs.var(ddof=1) - special.polygamma(1, freedom / 2) if len(logs) > 1 else 0
+    logs = np.log(variances) - scipy.special.digamma(freedom / 2) + np.log(freedom / 2)
+    excess = logs.var(ddof=1) - scipy.special.polygamma(1, freedom / 2) if len(logs) > 1 else 0
     if excess < 1e-9:  # no more spread than sampling explains: all share one variance
         return float(variances.mean()), np.inf
-    half = optimize.brentq(lambda half: special.polygamma(1, half) - excess, 1e-6, 1e10)
-    return float(np.exp(logs.mean() + special.digamma(half) - np.log(half))), 2 * half
+    half = scipy.optimize.brentq(lambda half: scipy.special.polygamma(1, half) - excess, 1e-6, 1e10)
+    return float(np.exp(logs.mean() + scipy.special.digamma(half) - np.log(half))), 2 * half

@@ -1,7 +1,7 @@
 """Minimum redundancy, maximum relevance (Ding and Peng 2005)."""
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from fusion_platform.core.column_blocks import column_blocks
 from fusion_platform.omics.anova import ClassMeans
@@ -69,6 +69,6 @@ def _information(bins: np.ndarray, other: np.ndarray) -> np.ndarray:
     cells += np.arange(features, dtype=np.int32)
     joint = np.bincount(cells.ravel(), minlength=rows * columns * features).reshape(columns, rows, features)
     counts = np.arange(samples + 1)
-    n_log_n = xlogy(counts, counts)
+    n_log_n = scipy.special.xlogy(counts, counts)
     marginals = n_log_n[joint.sum(axis=0)].sum(axis=0) + n_log_n[np.bincount(other)].sum()
     return (n_log_n[joint].sum(axis=(0, 1)) - marginals + n_log_n[samples]) / samples

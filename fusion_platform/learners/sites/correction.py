@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
-from scipy.stats import rankdata
+import scipy
 
+from fusion_platform.core.softmax import softmax
 from fusion_platform.evaluation.splits import assign_folds, site_folds
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.sites.discriminant import STRENGTH_OF, UNCORRECTED, candidates
@@ -133,7 +133,7 @@ def _concordance(scores: np.ndarray, indicators: np.ndarray, folds: np.ndarray) 
     parts = np.zeros(scores.shape[:2])
     for fold in np.unique(folds):
         rows = folds == fold
-        places = (rankdata(scores[:, rows], axis=1) - 0.5) / rows.sum() - 0.5
+        places = (scipy.stats.rankdata(scores[:, rows], axis=1) - 0.5) / rows.sum() - 0.5
         parts[:, rows] = (places * (indicators[rows] - indicators[rows].mean(axis=0))).sum(axis=2)
     return parts[:-1] / (2 * parts[-1].sum() or 1)
 

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy.special import softmax
 
+from fusion_platform.core.softmax import softmax
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.terms import Terms, probed_terms

@@ -6,12 +6,12 @@ from itertools import cycle
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.optimize import minimize
-from scipy.special import softmax
-from sklearn.base import clone
 
 from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.core.part import clone
+from fusion_platform.core.softmax import softmax
 from fusion_platform.evaluation.cox import PartialLikelihood, weigh_risks
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
@@ -243,5 +243,7 @@ def _path(coordinates: np.ndarray, likelihood: PartialLikelihood, trains: np.nda
         total = losses.sum() + (penalties * weights**2).sum() / 2
         return total, ((coordinates.T @ gradient + penalties * weights) * unit).ravel()
 
-    found = minimize(loss, np.zeros(unit.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-7, "maxcor": 5})
+    found = scipy.optimize.minimize(
+        loss, np.zeros(unit.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-7, "maxcor": 5}
+    )
     return (found.x.reshape(unit.shape) * unit).reshape(len(unit), -1, len(PENALTIES))

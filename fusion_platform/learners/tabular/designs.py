@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.base import clone
 
+from fusion_platform.core.part import clone
 from fusion_platform.learners.base import Context
 from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
 

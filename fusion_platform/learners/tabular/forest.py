@@ -1,17 +1,18 @@
 """Ensembles of trees."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from sklearn.base import clone
-from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier
 
+from fusion_platform.core.part import clone
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.terms import Terms, against_the_rest
 from fusion_platform.learners.tuning import Space, tune
+
+if TYPE_CHECKING:
+    from sklearn.ensemble import RandomForestClassifier
 
 Share = Annotated[float, Field(gt=0, le=1)]
 _PATHS_AT_ONCE = 200_000
@@ -46,6 +47,8 @@ class Forest(Learner):
         self.seed = seed
 
     def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
+        from sklearn.ensemble import RandomForestClassifier
+
         self.settings_ = {name: getattr(self, name) for name in ("max_features", "min_samples_leaf", "max_depth")}
         if self.trials:
             untuned, space = clone(self).set_params(trials=0), search_space(*values.shape)
@@ -111,6 +114,9 @@ class AdaBoost(Learner):
         self.seed = seed
 
     def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
+        from sklearn.ensemble import AdaBoostClassifier
+        from sklearn.tree import DecisionTreeClassifier
+
         model = AdaBoostClassifier(n_estimators=self.rounds, learning_rate=self.learning_rate, random_state=self.seed)
         if np.ptp(values, axis=0).any():
             self.model_ = model.fit(values, y)
@@ -125,6 +131,8 @@ class AdaBoost(Learner):
 
     def terms(self, values: np.ndarray) -> Terms | None:
         """Exact, since each stump votes on one feature. A stump starts from its mean vote in training."""
+        from sklearn.ensemble import AdaBoostClassifier
+
         if not isinstance(self.model_, AdaBoostClassifier):
             return None
         classes, weights = len(self.classes_), self.model_.estimator_weights_
@@ -149,7 +157,7 @@ def search_space(samples: int, features: int) -> Space:
     }
 
 
-def _mean_importances(forest: RandomForestClassifier) -> np.ndarray:
+def _mean_importances(forest: "RandomForestClassifier") -> np.ndarray:
     """`feature_importances_`, which would hold trees x features values at once."""
     total = sum(tree.feature_importances_ for tree in forest.estimators_)
     return np.asarray(total) / (np.sum(total) or 1)

@@ -5,10 +5,10 @@ from itertools import cycle
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.optimize import minimize
-from scipy.special import softmax
 
+from fusion_platform.core.softmax import softmax
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
@@ -203,7 +203,7 @@ def solve_path(
         penalty[:, 0, :-1] = 1 / np.maximum(strength * shares, 1e-30)
         step = 1 / np.sqrt(curvature + penalty)
         start, options = (weights / step).ravel(), {"maxiter": 200, "ftol": 1e-5, "maxcor": 5}
-        found = minimize(loss, start, (penalty, step), "L-BFGS-B", jac=True, options=options)
+        found = scipy.optimize.minimize(loss, start, (penalty, step), "L-BFGS-B", jac=True, options=options)
         weights = found.x.reshape(weights.shape) * step
         yield weights.transpose(0, 2, 1)
 

@@ -6,9 +6,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
-import sklearn
 from pydantic import Field, PositiveInt
-from sklearn.svm import SVC
 
 from fusion_platform.core.part import build
 from fusion_platform.learners.base import Context, Learner
@@ -107,6 +105,9 @@ class NestedChoice(Learner):
 
 def _scores_by_size(learner: Any, train: np.ndarray, y: np.ndarray, test: np.ndarray, sizes: Sequence[int]) -> Any:
     """Sizes x held-out samples x classes, from the first features of each size, sharing work between the sizes."""
+    import sklearn
+    from sklearn.svm import SVC
+
     if isinstance(learner, Discriminant):
         return learner.fit(train, y, Context(y, y)).proba_by_size(test)[np.subtract(sizes, 1)]
     scaling = Scaling().fit(train)

@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.stats import rankdata
-from sklearn.utils.extmath import randomized_svd
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import Part
@@ -33,6 +32,8 @@ class PairOrders(Part):
 
     def fit(self, values: np.ndarray) -> Self:
         """Describe how the orders vary together, by probabilistic PCA."""
+        from sklearn.utils.extmath import randomized_svd
+
         orders = _orders(values, self.pairs)
         self.means_ = np.nanmean(orders, axis=0)
         centred = np.nan_to_num(orders - self.means_).astype(np.float64)
@@ -160,7 +161,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     ranks = np.full(values.shape, np.nan, np.float32)
     for row, given in zip(ranks, values, strict=True):
         known = ~np.isnan(given)
-        row[known] = (rankdata(given[known]) - 0.5) / known.sum()
+        row[known] = (scipy.stats.rankdata(given[known]) - 0.5) / known.sum()
     return ranks
 
 

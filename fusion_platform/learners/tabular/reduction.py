@@ -6,11 +6,8 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from sklearn.base import clone
-from sklearn.cross_decomposition import PLSRegression
-from sklearn.decomposition import PCA
 
-from fusion_platform.core.part import Part
+from fusion_platform.core.part import Part, clone
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import RowSpace, Scaling
 from fusion_platform.learners.tabular.forest import Forest, Share
@@ -67,6 +64,8 @@ class Projection(Part):
 
 class Pca(Projection):
     def _directions(self, coordinates: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+        from sklearn.decomposition import PCA
+
         return PCA(count, svd_solver="full").fit(coordinates).components_.T
 
 
@@ -74,6 +73,8 @@ class Pls(Projection):
     """Partial least squares, against an indicator of each class."""
 
     def _directions(self, coordinates: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+        from sklearn.cross_decomposition import PLSRegression
+
         with warnings.catch_warnings():
             # With more features than samples, a few components explain the classes fully; the rest are then zero.
             warnings.filterwarnings("ignore", "y residual is constant")

@@ -4,23 +4,23 @@ from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
-from sklearn.base import clone
+import scipy
 
 from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.core.part import clone
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.terms import Terms
 
 
-def averaging(sets: Collection[np.ndarray], features: int) -> csr_array:
+def averaging(sets: Collection[np.ndarray], features: int) -> "scipy.sparse.csr_array":
     """Features x sets: a product with it gives each set's mean. A set is its features' numbers."""
     sizes = np.array([len(members) for members in sets])
     owners = np.repeat(np.arange(len(sets)), sizes)
-    return csr_array((1 / sizes[owners], (np.concatenate([*sets]), owners)), shape=(features, len(sets)))
+    return scipy.sparse.csr_array((1 / sizes[owners], (np.concatenate([*sets]), owners)), shape=(features, len(sets)))
 
 
-def set_scores(scaling: Scaling, values: np.ndarray, means: csr_array) -> np.ndarray:
+def set_scores(scaling: Scaling, values: np.ndarray, means: "scipy.sparse.csr_array") -> np.ndarray:
     """Samples x sets: the mean of each set's scaled values."""
     return np.asarray(
         sum(scaling.transform(values, block) @ means[block] for block in column_blocks(values, 4_000_000))
@@ -60,5 +60,5 @@ class OnSetScores(Learner):
     def choices(self) -> dict[str, Any]:
         return {"gene sets": len(self.names)} | self.learner_.choices()
 
-    def _means(self) -> csr_array:
+    def _means(self) -> "scipy.sparse.csr_array":
         return averaging(np.split(self.members, self.sizes.cumsum()[:-1]), len(self.scaling_.centre_))

@@ -1,19 +1,20 @@
 """Classifiers with nothing to tune, on standardised features."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import scipy
 from pydantic import PositiveFloat, PositiveInt
-from scipy.linalg import solve_triangular
-from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics.pairwise import euclidean_distances
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.softmax import softmax
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.terms import Terms, against_the_rest, linear_terms, probed_terms
 from fusion_platform.omics.anova import ClassMeans
+
+if TYPE_CHECKING:
+    from sklearn.linear_model import LogisticRegression
 
 RIDGE = 0.01
 """Added to each standardised feature's variance within the classes, so that the covariance has an inverse."""
@@ -59,13 +60,17 @@ class Discriminant(Learner):
         raise NotImplementedError
 
     def _whiten(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled / self.root_ if self.root_.ndim == 1 else solve_triangular(self.root_, scaled.T, lower=True).T
+        return (
+            scaled / self.root_
+            if self.root_.ndim == 1
+            else scipy.linalg.solve_triangular(self.root_, scaled.T, lower=True).T
+        )
 
     def _weights(self) -> np.ndarray:
         """Classes x scaled features."""
         if self.root_.ndim == 1:
             return self.centres_ / self.root_
-        return solve_triangular(self.root_, self.centres_.T, lower=True, trans="T").T
+        return scipy.linalg.solve_triangular(self.root_, self.centres_.T, lower=True, trans="T").T
 
 
 class NearestCentroid(Discriminant):
@@ -111,6 +116,8 @@ class Knn(Learner):
         return self
 
     def predict(self, values: np.ndarray) -> np.ndarray:
+        from sklearn.metrics.pairwise import euclidean_distances
+
         return self.vote(euclidean_distances(self.scaling_.transform(values), self.rows_, squared=True))
 
     def terms(self, values: np.ndarray) -> Terms | None:
@@ -150,5 +157,7 @@ class FixedLogistic(Learner):
         """With two classes, scikit-learn keeps the second's only."""
         return np.concatenate([0 * fitted, fitted]) if len(self.classes_) == 2 else fitted
 
-    def regression(self) -> LogisticRegression:
+    def regression(self) -> "LogisticRegression":
+        from sklearn.linear_model import LogisticRegression
+
         return LogisticRegression(C=self.cost, solver="newton-cholesky")

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-import sklearn
+import scipy
 from pydantic import Field, PositiveFloat
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.svm import SVC
 
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
 from fusion_platform.learners.scaling import Scaling, ScalingKind
 from fusion_platform.learners.terms import Terms, probed_terms
+
+if TYPE_CHECKING:
+    from sklearn.svm import SVC
 
 GRID = (2.0**-7, 2.0**-5, 2.0**-2, 2.0, 2.0**4, 2.0**7)
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
@@ -54,6 +53,8 @@ class Svm(Learner):
         self.seed = seed
 
     def fit(self, values: np.ndarray, y: np.ndarray, context: Context) -> Self:
+        import sklearn
+
         self.classes_, y = np.unique(y, return_inverse=True)
         self.scaling_ = Scaling(self.scaling).fit(values)
         scaled = self.scaling_.transform(values)
@@ -75,6 +76,8 @@ class Svm(Learner):
         return self
 
     def predict(self, values: np.ndarray) -> np.ndarray:
+        from sklearn.metrics.pairwise import euclidean_distances
+
         distances = euclidean_distances(self.scaling_.transform(values), self.vectors_, squared=True)
         return self._coupled(np.exp(-self.gamma_ * distances.astype(np.float64)) @ self.weights_ + self.intercepts_)
 
@@ -92,7 +95,7 @@ class Svm(Learner):
 
     def _coupled(self, log_odds: np.ndarray) -> np.ndarray:
         """Samples x classes, from samples x pairs of classes."""
-        return couple(np.clip(expit(log_odds), 1e-7, 1 - 1e-7), len(self.classes_))
+        return couple(np.clip(scipy.special.expit(log_odds), 1e-7, 1 - 1e-7), len(self.classes_))
 
     def _fit_pair(
         self, kernel: np.ndarray, y: np.ndarray, folds: list[_InnerFold], pair: tuple[int, int]
@@ -131,10 +134,14 @@ def couple(pairwise: np.ndarray, classes: int) -> np.ndarray:
 
 
 def _distances(scaled: np.ndarray) -> np.ndarray:
+    from sklearn.metrics.pairwise import euclidean_distances
+
     return euclidean_distances(scaled, squared=True).astype(np.float64)
 
 
-def _machine(cost: float) -> SVC:
+def _machine(cost: float) -> "SVC":
+    from sklearn.svm import SVC
+
     return SVC(C=cost, kernel="precomputed")
 
 
@@ -164,6 +171,8 @@ def _search(
 
 def _sigmoid(margins: np.ndarray, first: np.ndarray) -> tuple[float, float]:
     """Platt's fit, whose targets stop short of 0 and 1 so that separable classes give a finite slope."""
+    from sklearn.linear_model import LogisticRegression
+
     targets = np.where(first, (first.sum() + 1) / (first.sum() + 2), 1 / ((~first).sum() + 2))
     spread = margins.std() or 1
     model = LogisticRegression(C=1e6, tol=1e-8, max_iter=1000)

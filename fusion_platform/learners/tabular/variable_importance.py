@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 
 def out_of_bag_importance(
@@ -15,6 +14,8 @@ def out_of_bag_importance(
     `variables` names each column's variable. The levels of a category move together. `y` holds class numbers or, as
     floats, amounts. For those it is the squared error gained, as a share of their variance.
     """
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
     is_amount = y.dtype.kind == "f"
     forest_type = RandomForestRegressor if is_amount else RandomForestClassifier
     forest = forest_type(**{**settings, "bootstrap": True, "random_state": seed}).fit(values, y)

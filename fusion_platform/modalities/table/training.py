@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.files import read_json, write_json
+from fusion_platform.core.part import clone
 from fusion_platform.learners.tabular.nested import NestedChoice
 from fusion_platform.learners.tabular.reduction import Reduced
 from fusion_platform.learners.tabular.set_scores import OnSetScores
@@ -216,6 +216,7 @@ class TableTrainer(Trainer):
     def _fit_ranking(self, fold: Fold) -> Any:
         values = self._normalized(fold)[2]
         longest = max(self.count(recipe.size, values.shape[1]) for recipe in self.by_variant.values() if recipe.size)
+        assert self.selector
         return clone(self.selector).fit(values, fold.train.y, longest)
 
     def _normalized(self, fold: Fold, as_measured: bool = False) -> tuple[Normalizer, np.ndarray | None, np.ndarray]:

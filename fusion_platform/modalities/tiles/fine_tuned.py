@@ -15,12 +15,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.keys import key_of
-from fusion_platform.core.part import build
+from fusion_platform.core.part import build, clone
 from fusion_platform.execution import in_processes, worker_count
 from fusion_platform.execution.settings import cluster_address
 from fusion_platform.learners.bags.fine_tuning import FineTunedVotes

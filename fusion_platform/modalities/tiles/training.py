@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.keys import key_of
+from fusion_platform.core.part import clone
 from fusion_platform.learners.bags.pooling import TileScores
 from fusion_platform.learners.base import over_all_columns
 from fusion_platform.modalities.base import Modality

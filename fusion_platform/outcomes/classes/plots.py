@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn.calibration import calibration_curve
-from sklearn.metrics import roc_curve
 
 from fusion_platform.evaluation.metrics import auc, confusions
 from fusion_platform.evaluation.plots import COLOURS, Models, panels, wrapped
 
 
 def roc(models: Models, classes: list[str], positive: int) -> Figure:
+    from sklearn.metrics import roc_curve
+
     def curve(own: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
         """The mean of the strata's curves, weighted by their pairs, so that its area is the AUC in the tables."""
         parts = [rows for number in np.unique(strata) if 0 < own[rows := strata == number].mean() < 1]
@@ -27,6 +27,8 @@ def roc(models: Models, classes: list[str], positive: int) -> Figure:
 
 
 def calibration(models: Models, classes: list[str], positive: int) -> Figure:
+    from sklearn.calibration import calibration_curve
+
     def curve(own: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
         observed, predicted = calibration_curve(own, scores.clip(0, 1), n_bins=5)
         return predicted, observed, ""

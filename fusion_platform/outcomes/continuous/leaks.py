@@ -1,8 +1,7 @@
 """How much of an amount a single feature is."""
 
 import numpy as np
-from scipy.special import gammaln
-from scipy.stats import rankdata
+import scipy
 
 from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, most_concordant
 
@@ -29,7 +28,7 @@ def share_of_label(feature: np.ndarray, y: np.ndarray) -> float:
     if known.sum() < max(FEWEST_SAMPLES, len(y) / 2) or not np.ptp(feature[known]) or not np.ptp(y[known]):
         return 0.0
     feature, y = feature[known], y[known]
-    agreement = float(np.corrcoef(rankdata(feature), rankdata(y))[0, 1])
+    agreement = float(np.corrcoef(scipy.stats.rankdata(feature), scipy.stats.rankdata(y))[0, 1])
     return 1.0 if _is_cut_from(y, np.sign(agreement) * feature) else agreement**2
 
 
@@ -43,7 +42,7 @@ def in_order_of_label(variable: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _is_cut_from(y: np.ndarray, feature: np.ndarray) -> bool:
     _, levels, counts = np.unique(feature, return_inverse=True, return_counts=True)
     steps = np.diff(y[np.lexsort((y, levels))])
-    if (steps < 0).any() or gammaln(len(y) + 1) - gammaln(counts + 1).sum() < np.log(ODDS):
+    if (steps < 0).any() or scipy.special.gammaln(len(y) + 1) - scipy.special.gammaln(counts + 1).sum() < np.log(ODDS):
         return False
     within = (y - (np.bincount(levels, y) / counts)[levels]).std()
     return bool(steps[counts.cumsum()[:-1] - 1].min() <= WIDEST_GAP * within)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from scipy.special import chdtrc, ndtr
+import scipy
 
 from fusion_platform.evaluation.cox import fit_cox
 from fusion_platform.evaluation.estimates import Row
@@ -24,7 +24,7 @@ def log_rank(y: np.ndarray, groups: np.ndarray) -> tuple[float, int, float] | No
     if not (freedom := int(np.linalg.matrix_rank(covariance, tol=1e-9))):
         return None
     statistic = float(excess @ np.linalg.pinv(covariance, rtol=1e-9, hermitian=True) @ excess)
-    return statistic, freedom, float(chdtrc(freedom, statistic))
+    return statistic, freedom, float(scipy.special.chdtrc(freedom, statistic))
 
 
 def hazard_ratios(patients: pl.DataFrame) -> list[Row]:
@@ -65,4 +65,9 @@ def _hazard_ratio(rows: pl.DataFrame, others: list[str]) -> Row | None:
         return None
     ratio, low, high = np.exp([value, value - Z_95 * error, value + Z_95 * error]).tolist()
     counts = {"patients": len(y), "events": int(y[:, 1].sum())}
-    return counts | {"hazard_ratio": ratio, "low": low, "high": high, "p": float(2 * ndtr(-abs(value) / error))}
+    return counts | {
+        "hazard_ratio": ratio,
+        "low": low,
+        "high": high,
+        "p": float(2 * scipy.special.ndtr(-abs(value) / error)),
+    }

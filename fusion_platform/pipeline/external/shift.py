@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from fusion_platform.core import persistence
 from fusion_platform.core.column_blocks import some_columns
@@ -77,6 +76,8 @@ def _write(trainer: Trainer, final: Fold, pairing: Pairing, wanted: bool, path: 
 
 def _points(training: np.ndarray, before: np.ndarray, after: np.ndarray) -> dict[str, np.ndarray]:
     """The axes are those of the training samples and the cohort as it came, so that a shift shows."""
+    from sklearn.utils.extmath import randomized_svd
+
     parts = {"training": training, "before": before, "after": after}
     parts = {name: some_columns(part[:: -(-len(part) // _MOST_POINTS)]) for name, part in parts.items()}
     centre = known_mean(parts["training"])

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
-from scipy.stats import false_discovery_control
+import scipy
 
 from fusion_platform.learners.enrichment import enrichment
 from fusion_platform.learners.tabular.set_scores import OnSetScores
@@ -94,7 +94,10 @@ class Explanations:
         tests = enrichment(
             sets.values(), slopes, values, outcome.indicators(fold.train.y)[:, columns], fold.train.patients
         )
-        symbols, q = names["symbol"].to_numpy(), false_discovery_control(tests.p, axis=None).reshape(tests.p.shape)
+        symbols, q = (
+            names["symbol"].to_numpy(),
+            scipy.stats.false_discovery_control(tests.p, axis=None).reshape(tests.p.shape),
+        )
 
         def leading(members: np.ndarray, pulls: np.ndarray) -> str:
             first = np.argsort(-pulls, kind="stable")[:LEADING_GENES]

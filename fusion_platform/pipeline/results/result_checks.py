@@ -1,7 +1,7 @@
 """The audit's checks on a study's held-out results."""
 
 import polars as pl
-from scipy.stats import chi2_contingency, rankdata
+import scipy
 from scipy.stats.contingency import crosstab
 
 from fusion_platform.evaluation.audit import LEVEL, QUESTIONS, Check, judge
@@ -108,9 +108,11 @@ def _goes_with_the_label(evaluation: Evaluation, rows: pl.DataFrame) -> bool:
     # An indicator that is no class, such as an amount, is cut into quarters.
     indicators = evaluation.outcome.indicators(people["y"].to_numpy())
     levels = (
-        indicators.argmax(axis=1) if indicators.shape[1] > 1 else rankdata(indicators, "min") * 4 // (len(people) + 1)
+        indicators.argmax(axis=1)
+        if indicators.shape[1] > 1
+        else scipy.stats.rankdata(indicators, "min") * 4 // (len(people) + 1)
     )
-    return bool(chi2_contingency(crosstab(people["fact"].to_numpy(), levels).count).pvalue < ASSOCIATED)
+    return bool(scipy.stats.chi2_contingency(crosstab(people["fact"].to_numpy(), levels).count).pvalue < ASSOCIATED)
 
 
 def _site_drop(evaluation: Evaluation) -> Check:

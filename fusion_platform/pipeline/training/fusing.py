@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from fusion_platform.core import persistence
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.fitting_code import fitting_key
 from fusion_platform.core.keys import key_of
-from fusion_platform.core.part import build
+from fusion_platform.core.part import build, clone
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.fusion.rule import Rule, is_scored
 from fusion_platform.modalities.data import Fold
