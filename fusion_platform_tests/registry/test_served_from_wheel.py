@@ -5,11 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-import sys
-import sysconfig
-import venv
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -20,6 +16,7 @@ import pytest
 from fusion_platform.demo.aperio import write_svs
 from fusion_platform.demo.cohort import CLASSES, samples
 from fusion_platform.demo.tissue import draw_slide
+from fusion_platform_tests.support.installing import build_wheel, install
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.served import (
     STUDY,
@@ -102,16 +99,7 @@ def rest(world):
 
 
 def _install_wheel(folder):
-    """The new environment borrows the dependencies. Their folder's own .pth files, the checkout's too, are not run."""
-    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
-    subprocess.run(build, cwd=Path(__file__).parents[2], check=True, capture_output=True)
-    venv.create(folder / "env")
-    python = folder / "env" / "bin" / "python"
-    install = ["--python", python, "install", "--no-deps", "--no-index", "--no-compile", *folder.glob("*.whl")]
-    plain = os.environ | {"PYTHONPATH": ""}
-    subprocess.run([sys.executable, "-m", "pip", *install], cwd=folder, env=plain, check=True, capture_output=True)
-    [packages] = folder.glob("env/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    python = install(folder, "--no-index", "--no-compile", build_wheel(folder))
     # MLflow starts its REST server by this name, and it has to import the wheel's code.
     python.with_name("uvicorn").write_text(f'#!/bin/sh\nexec "{python}" -m uvicorn "$@"\n')
     python.with_name("uvicorn").chmod(0o755)
