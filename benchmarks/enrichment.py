@@ -47,7 +47,7 @@ def study(outcome, effect, seed):
 
 def main(studies=100):
     for outcome in ("classes", "survival", "amounts"):
-        for effect, count in ((0, studies), (0.8, studies // 3)):
+        for effect, count in ((0, studies), (0.8, max(studies // 3, 1))):
             found = [study(outcome, effect, seed) for seed in range(count)]
             for test in found[0]:
                 p = np.array([one[test] for one in found])
