@@ -18,12 +18,8 @@ def check(
     It also shows what is left out and why, and what a run will download.
     """
     gc.set_threshold(200_000)  # imports are most of a check's time, and collections during them free nothing
-    from fusion_platform.pipeline.preview import Preview
-    from fusion_platform.study.loading import load_study
-    from fusion_platform.workflows.checking import describe
+    from fusion_platform.workflows.last_check import check_lines
 
     writable_home()
-    study_file = load_study(study)
-    for line in describe(Preview(study_file), everything):
+    for line in check_lines(study, everything):
         print(line)
-    print(f"\n{study_file.path.name} is valid.")

@@ -1,4 +1,5 @@
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -6,11 +7,10 @@ import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.cli.parameters import CancerType
+from fusion_platform.cli.starting import uncollected
 from fusion_platform.core.errors import FusionError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from fusion_platform.serving.predictor import Predictor
 
 
@@ -43,16 +43,19 @@ def predict(
     if batch and (sample_id or mpp):
         raise FusionError("With --batch, the sheet's columns take the place of --sample-id and --mpp.")
 
-    from contextlib import ExitStack
+    with uncollected():
+        from fusion_platform.core.progress import console
+        from fusion_platform.registry.lookup import load_model
+        from fusion_platform.serving.answer_table import as_rows
+        from fusion_platform.serving.batch_sheet import read_batch
+        from fusion_platform.serving.gathering import gather
 
-    from fusion_platform.core.progress import console
-    from fusion_platform.registry.lookup import load_model
-    from fusion_platform.serving.batch_sheet import read_batch
-    from fusion_platform.serving.case_report import CaseReports
-    from fusion_platform.serving.gathering import gather
+        model = load_model(cancer_type, version)
+    reports = None
+    if report:
+        from fusion_platform.serving.case_report import CaseReports
 
-    model = load_model(cancer_type, version)
-    reports = report and CaseReports(model, report)
+        reports = CaseReports(model, report)
     with ExitStack() as stack:
         if reports:
             stack.enter_context(reports.without_stale_pages())
@@ -66,11 +69,13 @@ def predict(
             console.print(note)
         if reports:
             reports.expect([case.sample_id for case in gathered.cases])
-        answers = model.answer(gathered.cases, reports.write if reports else None, correct, explain or bool(reports))
+        on_answer = reports.write if reports else None
+        answers = as_rows(model.answer_columns(gathered.cases, on_answer, correct, explain or bool(reports)))
+    unscored = [answer for answer in answers if answer["set_aside"] is not None]
     if reports:
-        for name, reason in answers[["sample_id", "set_aside"]].dropna().itertuples(index=False):
-            reports.write_refusal(name, reason)
-    _print(answers if explain else answers.drop(columns="contributions", errors="ignore"), csv)
+        for answer in unscored:
+            reports.write_refusal(answer["sample_id"], answer["set_aside"])
+    _print(answers, csv, explain)
     if explain and not csv:
         _print_contributions(model, answers)
     if report:
@@ -79,8 +84,8 @@ def predict(
         console.print("This model was trained on synthetic data.")
     if model.bundle.blocked:
         console.print(f"Do not rely on these answers: the audit blocked this version ({model.bundle.blocked}).")
-    if unscored := answers["set_aside"].count():
-        raise FusionError(f"{unscored} of {len(answers)} samples could not be scored.")
+    if unscored:
+        raise FusionError(f"{len(unscored)} of {len(answers)} samples could not be scored.")
 
 
 def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
@@ -96,21 +101,22 @@ def _by_modality(arguments: list[str]) -> dict[str, list[Path]]:
     return paths
 
 
-def _print(answers: "pd.DataFrame", as_csv: bool) -> None:
+def _print(answers: list[dict[str, Any]], as_csv: bool, explain: bool) -> None:
     def as_cell(name: str, value: Any) -> Any:
         return json.dumps(value) if name == "contributions" else "|".join(value) if isinstance(value, list) else value
 
     details = ("score_", "far_", "warning", "set_aside", "synthetic", "blocked", "contributions")
-    shown = [name for name in answers if as_csv or name == "far_from_training" or not name.startswith(details)]
-    print_table(shown, ([as_cell(name, row[name]) for name in shown] for row in answers.to_dict("records")), as_csv)
+    names = [name for name in answers[0] if explain or name != "contributions"]
+    shown = [name for name in names if as_csv or name == "far_from_training" or not name.startswith(details)]
+    print_table(shown, ([as_cell(name, row[name]) for name in shown] for row in answers), as_csv)
 
 
-def _print_contributions(model: "Predictor", answers: "pd.DataFrame") -> None:
+def _print_contributions(model: "Predictor", answers: list[dict[str, Any]]) -> None:
     """Those to the class that is called."""
     outcome, shown = model.bundle.model.outcome, ["modality", "class", "symbol", "contribution", "scale"]
     rows = [
         [answer["sample_id"], *map(row.get, shown)]
-        for answer in answers.to_dict("records")
+        for answer in answers
         if answer["contributions"]
         for called in [model.classes[outcome.in_words(answer)[2]]]
         for row in answer["contributions"]

@@ -24,8 +24,8 @@ _NOT_FOLLOWED = re.compile(
 
 @dataclass
 class _Module:
-    shape: list[str] = field(default_factory=list)
-    """Its syntax tree, flattened, without comments, docstrings, layout or tables of methods."""
+    shape: str = ""
+    """The key of its syntax tree, without comments, docstrings, layout or tables of methods."""
     imports: set[str] = field(default_factory=set)
     strings: set[str] = field(default_factory=set)
     methods: list[tuple[str, str]] = field(default_factory=list)
@@ -69,26 +69,32 @@ def _fitting_key(fitters: frozenset[Any], names: frozenset[str]) -> str:
 def _read(name: str) -> _Module:
     """Parsed once in a process, and only if something is to be fitted or looked up."""
     path = _source(name) or Path(str(sys.modules[name].__file__))
-    module = _Module()
+    module, shape = _Module(), []
     nodes: list[Any] = [ast.parse(path.read_bytes())]
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            module.imports.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module.imports.update([str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)])
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            module.strings.add(node.value)
-        if methods := _methods_in(node):
-            module.methods += methods
-        elif isinstance(node, ast.AST):
-            module.shape.append(type(node).__name__)
-            nodes += [getattr(node, part, None) for part in node._fields]
-        elif isinstance(node, list):
-            code = [item for item in node if not (isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant))]
-            module.shape.append(str(len(code)))
+    for node in nodes:  # a quarter of a million for a study, so the commonest kinds come first
+        kind = type(node)
+        if kind is ast.Name:
+            shape.append(f"${node.id}")
+        elif kind is list:
+            code = [item for item in node if not (type(item) is ast.Expr and type(item.value) is ast.Constant)]
+            shape.append(str(len(code)))
             nodes += code
+        elif kind is ast.Constant:
+            shape.append(repr(node.value))
+            if type(node.value) is str:
+                module.strings.add(node.value)
+        elif not isinstance(node, ast.AST):
+            shape.append(repr(node))
+        elif kind in (ast.Call, ast.Dict) and (methods := _methods_in(node)):
+            module.methods += methods
         else:
-            module.shape.append(repr(node))
+            if isinstance(node, ast.Import):
+                module.imports.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module.imports.update([str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)])
+            shape.append(kind.__name__)
+            nodes += [getattr(node, part, None) for part in node._fields if part != "ctx"]
+    module.shape = key_of(shape)
     return module
 
 

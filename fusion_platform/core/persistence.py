@@ -1,12 +1,12 @@
 """Saves fitted parts in a form that loads without running code from the file."""
 
 import importlib
-import importlib.util
 import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,8 @@ def _find_part(name: str) -> type[Part]:
     """Import our modules until one defines the part, starting with any whose text has such a class."""
     if name in Part.by_name:
         return Part.by_name[name]
-    for module in sorted(part_modules(), key=lambda module: f"class {name}(" not in _text_of(module)):
+    likely = (module for module, text in _texts() if f"class {name}(".encode() in text)
+    for module in chain(likely, part_modules()):
         importlib.import_module(module)
         if name in Part.by_name:
             return Part.by_name[name]
@@ -88,9 +89,11 @@ def _find_part(name: str) -> type[Part]:
 
 
 @cache
-def _text_of(module: str) -> str:
-    spec = importlib.util.find_spec(module)
-    return Path(spec.origin).read_text(encoding="utf-8") if spec and spec.origin else ""
+def _texts() -> list[tuple[str, bytes]]:
+    """The name and the text of each module that may define parts."""
+    package = Path(__file__).parents[1]
+    files = (file for name in PART_PACKAGES for file in (package / name).rglob("*.py") if "_torch" not in file.name)
+    return [(".".join(file.relative_to(package.parent).with_suffix("").parts), file.read_bytes()) for file in files]
 
 
 def part_modules() -> Iterator[str]:

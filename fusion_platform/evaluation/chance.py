@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import scipy
 
+from fusion_platform.core.ranks import mean_ranks
+
 CROSS_VALIDATION = np.sqrt(2)
 """In cross-validation each of two patients helps to train the model that scores the other, so a chance likeness
 between them counts twice. On noise, that widens an AUC's spread by up to this much over that of independent scores."""
@@ -23,7 +25,7 @@ def p_above_chance(
     ranks = np.empty(owns.shape)
     for rows in groups:
         owns[rows] -= owns[rows].mean(axis=0)
-        ranks[rows] = scipy.stats.rankdata(np.round(scores[rows], 12), axis=0) - (len(rows) + 1) / 2
+        ranks[rows] = mean_ranks(np.round(scores[rows], 12), axis=0) - (len(rows) + 1) / 2
     pairs = sum(len(rows) * (owns[rows] ** 2).sum(axis=0) for rows in groups)
     owns = np.divide(owns, pairs, out=np.zeros_like(owns), where=pairs > 0)
     # For a class's 0/1 indicator, the gains add up to its AUC less 0.5.
@@ -47,5 +49,5 @@ def within_strata(scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
     places = np.empty_like(scores)
     for stratum in np.unique(strata):
         rows = strata == stratum
-        places[rows] = (scipy.stats.rankdata(np.round(scores[rows], 12), axis=0) - 0.5) / rows.sum()
+        places[rows] = (mean_ranks(np.round(scores[rows], 12), axis=0) - 0.5) / rows.sum()
     return places

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from fusion_platform.core.column_blocks import column_blocks, some_columns
+from fusion_platform.core.ranks import mean_ranks
 
 FEWEST_FEATURES = 8
 """With fewer, two patients have much the same values by chance."""
@@ -92,7 +93,7 @@ def lookalikes(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     measured = (_distinct(larger) > _MOST_DISCRETE_VALUES) & ((larger == np.median(larger, axis=0)).mean(axis=0) < 0.5)
     if measured.sum() < 4 * FEWEST_FEATURES:
         return found
-    ranks = [scipy.stats.rankdata(part[:, measured], axis=0) / (len(part) + 1) - 0.5 for part in parts]
+    ranks = [mean_ranks(part[:, measured], axis=0) / (len(part) + 1) - 0.5 for part in parts]
     first, second = (part / np.linalg.norm(part, axis=1, keepdims=True).clip(1e-12) for part in ranks)
     return found | ((first @ second.T).max(axis=1) > SAME_SAMPLE)
 
@@ -124,7 +125,7 @@ def _could_coincide(profiles: np.ndarray, row: int, other: int) -> bool:
 
 def _individual_traits(profiles: np.ndarray) -> np.ndarray:
     """Rows of length 1, in which what many samples share (a subtype, a batch) weighs no more than the rest."""
-    scores = scipy.special.ndtri(scipy.stats.rankdata(profiles, axis=0) / (len(profiles) + 1)).astype(np.float32)
+    scores = scipy.special.ndtri(mean_ranks(profiles, axis=0) / (len(profiles) + 1)).astype(np.float32)
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
     scores -= scores.mean(axis=1, keepdims=True)
     axes, lengths, _ = np.linalg.svd(scores, full_matrices=False)

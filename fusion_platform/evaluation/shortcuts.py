@@ -1,9 +1,9 @@
 """How much of the label can be had without any biology."""
 
 import numpy as np
-import scipy
 
 from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.core.ranks import mean_ranks
 
 FEWEST_SAMPLES = 20
 """With fewer, some variable matches the label by chance."""
@@ -51,7 +51,7 @@ def following(values: np.ndarray, source: np.ndarray, y: np.ndarray) -> dict[int
         feature, origin, classes = values[known, column], source[known], y[known]
         if known.sum() < FEWEST_SAMPLES or not np.ptp(feature) or not np.ptp(origin):
             continue
-        ranks, origin_ranks = scipy.stats.rankdata(feature), scipy.stats.rankdata(origin)
+        ranks, origin_ranks = mean_ranks(feature), mean_ranks(origin)
         # Ties, as among stages, cap the correlation. It is taken as a share of the most that they allow.
         most = np.corrcoef(np.sort(ranks), np.sort(origin_ranks))[0, 1]
         agreement = min(1, abs(np.corrcoef(ranks, origin_ranks)[0, 1]) / most)
@@ -76,9 +76,7 @@ def _deviate_within_classes(feature: np.ndarray, origin: np.ndarray, y: np.ndarr
     """Spearman's correlation within the classes, in its standard deviations under independence."""
     product = variance = 0.0
     for number in np.unique(y):
-        first, second = (
-            scipy.stats.rankdata(part[y == number]) - ((y == number).sum() + 1) / 2 for part in (feature, origin)
-        )
+        first, second = (mean_ranks(part[y == number]) - ((y == number).sum() + 1) / 2 for part in (feature, origin))
         product += first @ second
         variance += (first @ first) * (second @ second) / max(len(first) - 1, 1)
     return abs(product) / np.sqrt(variance) if variance else 0.0

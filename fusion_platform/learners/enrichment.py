@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from fusion_platform.core.ranks import mean_ranks
 from fusion_platform.learners.scaling import Scaling
 from fusion_platform.learners.tabular.set_scores import averaging, set_scores
 
@@ -49,7 +50,7 @@ def _weaker(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    return np.asarray(scipy.stats.rankdata(values, axis=0) - (len(values) + 1) / 2)
+    return np.asarray(mean_ranks(values, axis=0) - (len(values) + 1) / 2)
 
 
 def _association(levels: np.ndarray, label: np.ndarray, patients: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What is fitted for one modality, and served."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +17,12 @@ from fusion_platform.learners.terms import Terms
 
 @dataclass(frozen=True)
 class Unread:
-    """Raw input that is large or slow to read, such as a slide. A cohort's are read one at a time."""
+    """Raw input that is large or slow to read, such as a slide. A cohort's are read a few at a time."""
 
     load: Callable[[], Any]
     """Returns the raw input, or raises a FusionError that says why the file cannot be used."""
+    size: float = math.inf
+    """Its bytes, if it is only to be read from a file. What must be encoded is in memory alone."""
 
 
 def loaded(raw: Any) -> Any:

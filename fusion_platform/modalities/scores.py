@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.keys import key_of
+from fusion_platform.core.rows import is_named
 from fusion_platform.modalities.base import Modality
 from fusion_platform.modalities.data import FINAL, FeatureSet, Fold, Samples
 from fusion_platform.modalities.label_columns import NAMED_LIKE_OUTCOME, READ_BY_LABELS, LabelColumns
@@ -46,7 +46,7 @@ class ScoresModel(ModalityModel):
         }
 
     def prepare(self, inputs: Sequence[Mapping[str, float]]) -> np.ndarray:
-        if any(not isinstance(given, Mapping | pd.Series) or set(given.keys()) != set(self.names) for given in inputs):
+        if any(not is_named(given) or set(given.keys()) != set(self.names) for given in inputs):
             raise FusionError(f"scores are needed for exactly these classes: {', '.join(self.names)}")
         try:
             values = np.array([[given[name] for name in self.names] for given in inputs], dtype=float)
@@ -76,7 +76,7 @@ class SingleScoreModel(ScoresModel):
 
     def prepare(self, inputs: Sequence[Any]) -> np.ndarray:
         name = self.names[0]
-        numbers = [given.get(name) if isinstance(given, Mapping | pd.Series) else given for given in inputs]
+        numbers = [given.get(name) if is_named(given) else given for given in inputs]
         if not all(isinstance(one, Real) and not isinstance(one, bool) and math.isfinite(one) for one in numbers):
             raise FusionError(f"the other model's {name} is needed, as one number")
         return np.array(numbers, dtype=float)[:, None]

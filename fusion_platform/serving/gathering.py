@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Exclusion
+from fusion_platform.core.rows import Row, is_frame
 from fusion_platform.modalities.model import Unread
 from fusion_platform.serving.bundle import Intake
 from fusion_platform.serving.matching import Found, Gathered, Served, as_one, by_sample, match_samples
@@ -21,8 +20,7 @@ from fusion_platform.slides.formats import SLIDE_SUFFIXES, slides_among
 from fusion_platform.sources.archives import is_archive, unpack
 from fusion_platform.sources.identity.barcodes import id_key, parse_barcode
 from fusion_platform.sources.identity.patient_cells import named_patients
-from fusion_platform.sources.listing import list_files
-from fusion_platform.study.source import SourceSpec
+from fusion_platform.sources.listing import Place, list_files
 
 
 @contextmanager
@@ -54,13 +52,13 @@ def gather(
 def _find(
     predictor: Served, name: str, source: Any, scratch: Path, mpp: float | None, skipped: list[Exclusion]
 ) -> Iterator[Found]:
-    if isinstance(source, pd.DataFrame):
+    if is_frame(source):
         table = source.set_index("sample_id") if "sample_id" in source else source
         has_both = "sample_id" in (*source.columns, source.index.name) and "patient_id" in table
         owners = named_patients(list(map(str, table["patient_id"]))) if has_both else [None] * len(table)
+        names = table.columns.tolist()
         for sample_id, owner, row in zip(table.index, owners, table.to_numpy(), strict=True):
-            raw = pd.Series(row, table.columns, copy=False)
-            yield Found(str(sample_id), raw, patient_id=owner, is_patient=table.index.name == "patient_id")
+            yield Found(str(sample_id), Row(names, row), patient_id=owner, is_patient=table.index.name == "patient_id")
         return
     path, intake, reader = Path(source).expanduser(), predictor.bundle.intakes[name], predictor.reader(name)
     is_collection = path.is_dir() or (path.is_file() and is_archive(path))
@@ -96,7 +94,7 @@ def _listed(name: str, intake: Intake, path: Path, scratch: Path, skipped: list[
     """The files in a folder or cart, each with the id that its sheet or its name gives."""
     listing = list_files(
         name,
-        SourceSpec(kind=intake.kind, path=path),
+        Place(path),
         (*SLIDE_SUFFIXES, ".h5") if intake.kind == "slides" else tuple(intake.suffixes),
         lambda archive: unpack(archive, Path(tempfile.mkdtemp(dir=scratch), "cart")),
     )

@@ -15,7 +15,7 @@ from fusion_platform.serving.reading import Case, Reader, blamed_on, contradict
 from fusion_platform.sources.identity.barcodes import canonical_id, id_key, parse_barcode, patient_in
 from fusion_platform.sources.identity.joining import Offer, join
 from fusion_platform.sources.identity.numbering import look_alike
-from fusion_platform.sources.labels.reading import Labelled
+from fusion_platform.sources.labels.labelled import Labelled
 
 
 class Served(Protocol):

@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.progress import console, track
-from fusion_platform.modalities.model import Unread
-from fusion_platform.serving.answer_table import Scored, answer_table
+from fusion_platform.core.rows import is_frame
+from fusion_platform.serving.answer_table import Columns, Scored, answer_columns, as_frame, as_rows
 from fusion_platform.serving.bundle import Bundle
 from fusion_platform.serving.correction import BatchCorrection, corrections_for
 from fusion_platform.serving.reading import Case, Locate, Reader, anywhere, blamed_on, is_absent
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Record = Mapping[str, Any]
 """One sample: an optional `sample_id`, and input under the names of any of the modalities."""
 
 _BATCH = 64  # keeps whole-genome input within the processor's cache, and memory flat
-
+_BATCH_BYTES = 32 * 2**20
+"""Of files of embeddings that are read together."""
 
 Corrections = Mapping[str, BatchCorrection]
 OnAnswer = Callable[[Case, dict[str, Any]], object]
@@ -41,8 +44,8 @@ class Predictor:
         return f"<model of {self.cancer_type}, version {self.version}: {', '.join(self.modalities)}>"
 
     def predict(
-        self, samples: Record | Sequence[Record] | pd.DataFrame, correct: bool = False, explain: bool = False
-    ) -> pd.DataFrame:
+        self, samples: "Record | Sequence[Record] | pd.DataFrame", correct: bool = False, explain: bool = False
+    ) -> "pd.DataFrame":
         """A row of answers for each sample. With `correct`, they are one cohort, whose shift is taken away first.
 
         `explain` adds the column `contributions`.
@@ -50,8 +53,8 @@ class Predictor:
         return self.answer(self.cases(samples), correct=correct, explain=explain)
 
     def predict_all(
-        self, correct: bool = False, explain: bool = False, **inputs: str | Path | pd.DataFrame | Sequence[str | Path]
-    ) -> pd.DataFrame:
+        self, correct: bool = False, explain: bool = False, **inputs: "str | Path | pd.DataFrame | Sequence[str | Path]"
+    ) -> "pd.DataFrame":
         """Score every sample in these files, folders or frames (a row per sample), matched as in training."""
         from fusion_platform.serving.gathering import gather
 
@@ -65,8 +68,8 @@ class Predictor:
             raise FusionError(f"The model has no modality {name!r}. It takes {', '.join(self.modalities)}.")
         return Reader(self.bundle.model.modalities[name], self.locate)
 
-    def cases(self, samples: Record | Sequence[Record] | pd.DataFrame) -> list[Case]:
-        if isinstance(samples, pd.DataFrame):
+    def cases(self, samples: "Record | Sequence[Record] | pd.DataFrame") -> list[Case]:
+        if is_frame(samples):
             columns = {name: samples[name].to_numpy(dtype=object) for name in samples}
             samples = [{name: column[row] for name, column in columns.items()} for row in range(len(samples))]
         records = [samples] if isinstance(samples, Mapping) else samples
@@ -87,7 +90,12 @@ class Predictor:
 
     def answer(
         self, cases: Sequence[Case], on_answer: OnAnswer | None = None, correct: bool = False, explain: bool = False
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
+        return as_frame(self.answer_columns(cases, on_answer, correct, explain))
+
+    def answer_columns(
+        self, cases: Sequence[Case], on_answer: OnAnswer | None = None, correct: bool = False, explain: bool = False
+    ) -> Columns:
         """`on_answer` is called with each case that gets one, while its slides are in memory."""
         takes = f"Each sample needs at least one of: {', '.join(self.modalities)}."
         if not cases:
@@ -95,35 +103,36 @@ class Predictor:
         if empty := [case.sample_id for case in cases if not case.inputs]:
             raise FusionError(f"No modality was given for sample {some_of(empty)}. {takes}")
         corrections = corrections_for(self.bundle, cases) if correct else {}
-        if on_answer or any(isinstance(raw, Unread) for case in cases for raw in case.inputs.values()):
-            answers = self._one_by_one(cases, on_answer, corrections, explain)
-        else:
-            scored = [self._score(batch, corrections, explain) for batch in _batches(cases)]
-            answers = answer_table(self.bundle, [case.sample_id for case in cases], scored)
+        answers = self._in_batches(cases, on_answer, corrections, explain)
         _print_warnings(answers)
         return answers
 
-    def _one_by_one(
+    def _in_batches(
         self, cases: Sequence[Case], on_answer: OnAnswer | None, corrections: Corrections, explain: bool
-    ) -> pd.DataFrame:
+    ) -> Columns:
         """A sample with a file that cannot be used gets no answer, rather than one from the rest of its input."""
-        for batch in _batches(cases):
-            self._prepared(batch, corrections)  # so that a mistake in other input shows before hours of encoding
+        is_slow = on_answer or sum(case.unread_size for case in cases) > _BATCH_BYTES
+        for start in range(0, len(cases), _BATCH) if is_slow else ():
+            # So that a mistake in other input shows before hours of encoding.
+            self._prepared(cases[start : start + _BATCH], corrections)
         ids, scored, faults = [case.sample_id for case in cases], [], {}
-        for row, case in enumerate(track(cases, len(cases), "Scoring")):
-            try:
-                whole = case.loaded()
-            except FusionError as error:
-                faults[row] = str(error)
-                continue
-            scored.append(self._score([whole], corrections, explain))
-            if on_answer:
-                on_answer(whole, answer_table(self.bundle, [case.sample_id], scored[-1:]).to_dict("records")[0])
+        batches = _batches(cases, 1 if on_answer else _BATCH)
+        for rows in track(batches, len(batches), "Scoring") if is_slow else batches:
+            batch = []
+            for row in rows:
+                try:
+                    batch.append(cases[row].loaded())
+                except FusionError as error:
+                    faults[row] = str(error)
+            if batch:
+                scored.append(self._score(batch, corrections, explain))
+            if batch and on_answer:
+                on_answer(batch[0], as_rows(answer_columns(self.bundle, [batch[0].sample_id], scored[-1:]))[0])
         if not scored:
             raise FusionError(faults[0] + f" None of the {len(cases)} samples can be scored." * (len(cases) > 1))
         for fault in faults.values():
             console.print(f"Not scored: {fault}")
-        return answer_table(self.bundle, ids, scored, faults)
+        return answer_columns(self.bundle, ids, scored, faults)
 
     def _score(self, cases: Sequence[Case], corrections: Corrections, explain: bool) -> Scored:
         given = self._prepared(cases, corrections)
@@ -180,12 +189,21 @@ class Predictor:
         return far
 
 
-def _print_warnings(answers: pd.DataFrame) -> None:
+def _print_warnings(answers: Columns) -> None:
     """Each warning once, with the samples that it is about."""
-    pairs = zip(answers["sample_id"], answers["warning"].fillna(""), strict=True)
+    pairs = zip(answers["sample_id"], answers["warning"].filled(""), strict=True)
     for line, samples in lists_by_key((line, name) for name, text in pairs for line in text.splitlines()).items():
         console.print(f"Warning ({some_of(samples, 3)}): {line}")
 
 
-def _batches(cases: Sequence[Case]) -> list[Sequence[Case]]:
-    return [cases[start : start + _BATCH] for start in range(0, len(cases), _BATCH)]
+def _batches(cases: Sequence[Case], most: int) -> list[list[int]]:
+    """The rows of the cases that are in memory together."""
+    batches: list[list[int]] = []
+    size = 0.0
+    for row, case in enumerate(cases):
+        size += case.unread_size
+        if not batches or len(batches[-1]) == most or size > _BATCH_BYTES:
+            batches.append([])
+            size = case.unread_size
+        batches[-1].append(row)
+    return batches

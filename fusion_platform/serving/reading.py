@@ -2,13 +2,11 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key
@@ -32,13 +30,23 @@ class Case:
     def has_read(self, name: str) -> bool:
         return name in self.inputs and not isinstance(self.inputs[name], Unread)
 
+    @property
+    def unread_size(self) -> float:
+        return _unread_size(self.inputs.values())
+
     def loaded(self) -> "Case":
         """The case with its deferred inputs, such as slides, read into memory."""
+        if not any(isinstance(raw, Unread) for raw in self.inputs.values()):
+            return self
         inputs = {}
         for name, raw in self.inputs.items():
             with blamed_on(f"{name} of sample {self.sample_id}"):
                 inputs[name] = loaded(raw)
         return replace(self, inputs=inputs)
+
+
+def _unread_size(inputs: Iterable[Any]) -> float:
+    return sum(raw.size for raw in inputs if isinstance(raw, Unread))
 
 
 @contextmanager
@@ -72,8 +80,10 @@ def under_input_root(text: str) -> Path:
 
 def is_absent(given: Any) -> bool:
     """Whether an input is None, NaN, or an empty string or list."""
-    if isinstance(given, str | list | tuple):
+    if given is None or isinstance(given, str | list | tuple):
         return not given
+    import pandas as pd  # the command line's input is all of the types above
+
     return pd.api.types.is_scalar(given) and pd.isna(given)
 
 
@@ -106,7 +116,7 @@ class Reader:
         if len(inputs) == 1:
             return inputs[0]
         if any(isinstance(raw, Unread) for raw in inputs):
-            return Unread(lambda: self.model.pool(list(map(loaded, inputs))))
+            return Unread(lambda: self.model.pool(list(map(loaded, inputs))), _unread_size(inputs))
         return self.model.pool(inputs)
 
     def read(self, given: str | Path | Mapping[str, Any]) -> dict[str, Any]:

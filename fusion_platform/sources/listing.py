@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,33 +27,49 @@ _NEVER_DATA = (ANNOTATIONS_FILE, "dicomdir", "*.masks.jpg")
 _NOT_WORTH_NAMING = ("thumbs.db", "desktop.ini", "*.parcel", "*.toml", "*[._-]seeds.[ct]sv")
 
 
-def list_files(name: str, spec: "SourceSpec", suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
+@dataclass(frozen=True)
+class Place:
+    """Where a modality's files are, as in its section of a study file."""
+
+    path: Path
+    sheet: Path | None = None
+    pattern: str | None = None
+    named: frozenset[Path] = frozenset()
+    """The files that the section names, such as its sheet. They are no samples."""
+
+    @classmethod
+    def of(cls, spec: "SourceSpec") -> "Place":
+        assert spec.path, "a modality that comes from the GDC is listed by sources.gdc"
+        return cls(spec.path, spec.sheet, spec.pattern, frozenset(v for _, v in spec if isinstance(v, Path)))
+
+
+def list_files(name: str, place: Place, suffixes: tuple[str, ...], unpack: Callable[[Path], Path]) -> Listing:
     """The files that end in one of `suffixes`; the others are left out by name.
 
     A lone file that no sheet describes has no `source_id`.
     """
     from fusion_platform.sources.identity.sheets import is_sheet, sheets_of
 
-    assert spec.path, "a modality that comes from the GDC is listed by sources.gdc"
-    if spec.path.is_file() and not is_archive(spec.path):
-        return Listing([SourceFile(spec.path.name, spec.path, spec.path.stat().st_size, None)], [])
+    if place.path.is_file() and not is_archive(place.path):
+        return Listing([SourceFile(place.path.name, place.path, place.path.stat().st_size, None)], [])
 
     def wanted(file_name: str) -> bool:
-        return file_name.lower().endswith(suffixes) and matches(file_name, spec.pattern)
+        return file_name.lower().endswith(suffixes) and matches(file_name, place.pattern)
 
     def id_in(file_name: str) -> str:
         return less_ending(file_name, suffixes) if wanted(file_name) else file_name  # a DICOM UID keeps its dots
 
-    root = unpack(spec.path) if is_archive(spec.path) else spec.path
-    sheets = sheets_of(spec.path, root, spec.sheet)
-    named = {value for _, value in spec if isinstance(value, Path)}  # such as its sheet
-    offered = (path for path in walk(root) if matches(path.name, spec.pattern) and not is_sheet(path))
-    taken, unread = sort_out(root, (path for path in offered if path not in named), suffixes)
+    root = unpack(place.path) if is_archive(place.path) else place.path
+    sheets = sheets_of(place.path, root, place.sheet)
+    offered = (path for path in walk(root) if matches(path.name, place.pattern) and not is_sheet(path))
+    taken, unread = sort_out(root, (path for path in offered if path not in place.named), suffixes)
     paths = {path.relative_to(root).as_posix(): path for path in taken}
     if not paths:
-        matching = f" and matches {spec.pattern!r}" if spec.pattern else ""
+        matching = f" and matches {place.pattern!r}" if place.pattern else ""
         others = f" It holds {some_of(unread, 3)}." if unread else ""
-        raise FusionError(f"modalities.{name}: no file in {spec.path} ends in {', '.join(suffixes)}{matching}.{others}")
+        raise FusionError(
+            f"modalities.{name}: no file in {place.path} ends in {', '.join(suffixes)}{matching}.{others}"
+        )
     described = set(map(sheets.key_for, paths))
     absent = [key for key in sorted(sheets) if key not in described and wanted(key.rpartition("/")[2])]
     found = described_files(name, paths, sheets)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fusion_platform.core.checksums import stamp
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.items import Exclusion
-from fusion_platform.store.digests import stamp
 
 if TYPE_CHECKING:
     from fusion_platform.sources.gdc.download import Download

@@ -24,9 +24,12 @@ class Origin:
     folder: Path
     environment: dict[str, str]
     variables_used: dict[str, str] = field(default_factory=dict)
+    paths_as_named: list[Path] = field(default_factory=list)
+    """With their links not yet followed."""
 
     def resolve(self, path: Path) -> Path:
-        return (self.folder / from_home(_VARIABLE.sub(self._expand, str(path)))).resolve()
+        self.paths_as_named.append(self.folder / from_home(_VARIABLE.sub(self._expand, str(path))))
+        return self.paths_as_named[-1].resolve()
 
     def _expand(self, match: re.Match[str]) -> str:
         name = match[1] or match[2]

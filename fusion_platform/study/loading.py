@@ -27,6 +27,8 @@ class StudyFile:
     text: str
     variables: dict[str, str]
     study: Study
+    paths_as_named: tuple[Path, ...] = ()
+    """Every path in it, with its links not yet followed."""
 
 
 def load_study(path: Path, variables: dict[str, str] | None = None) -> StudyFile:
@@ -35,7 +37,7 @@ def load_study(path: Path, variables: dict[str, str] | None = None) -> StudyFile
     text, document = _parse(path)
     origin = Origin(path.parent, {**os.environ, **(variables or {})})
     study = _validated(document, origin, str(path))
-    return StudyFile(path, text, origin.variables_used, study)
+    return StudyFile(path, text, origin.variables_used, study, tuple(origin.paths_as_named))
 
 
 def load_dictionary(document: dict[str, Any], variables: dict[str, str]) -> StudyFile:

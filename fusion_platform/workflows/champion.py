@@ -14,7 +14,7 @@ from fusion_platform.pipeline.study_run import StudyRun
 from fusion_platform.pipeline.training.transfer import also_in_donors
 from fusion_platform.sources.identity.barcodes import id_key, is_tumour, sample_type_in
 from fusion_platform.sources.identity.joining import join_unlabelled
-from fusion_platform.sources.labels.reading import Labelled
+from fusion_platform.sources.labels.labelled import Labelled
 from fusion_platform.store import champion_predictions, runs
 
 if TYPE_CHECKING:

@@ -54,9 +54,11 @@ def test_finding_garbage(study):
 
 
 def test_a_check(study):
-    assert not imported_by("check", study) & SERVERS_AND_PLOTS
+    assert not imported_by("check", study) & (SERVERS_AND_PLOTS | {"sklearn", "scipy.stats", "pandas"})
+    assert not imported_by("check", study) & (MODELLING | {"numpy", "polars", "fusion_platform.study.schema"})
 
 
 def test_a_prediction(study):
     imported = imported_by("predict", "panel", "--version", 1, "--input", f"rna={study.with_name('genes.csv')}")
-    assert not imported & (SERVERS_AND_PLOTS | {"sklearn.ensemble", "fusion_platform.modalities.clinical.model"})
+    slow = {"sklearn", "pandas", "pyarrow", "scipy.special", "scipy.linalg", "scipy.stats"}
+    assert not imported & (SERVERS_AND_PLOTS | slow | {"fusion_platform.study.fields"})

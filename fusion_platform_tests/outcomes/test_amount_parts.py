@@ -16,6 +16,7 @@ from fusion_platform.learners.tabular.variable_importance import out_of_bag_impo
 from fusion_platform.outcomes.continuous.intervals import Intervals
 from fusion_platform.outcomes.continuous.metrics import correlation
 from fusion_platform.outcomes.continuous.outcome import Continuous
+from fusion_platform.serving.answer_table import as_rows
 
 OUTCOME = Continuous(["estimate"])
 
@@ -62,7 +63,7 @@ def test_intervals_cover_as_promised_with_skewed_errors(random, count):
 
 def test_too_few_samples_give_no_interval():
     decision = Intervals(0.95).fit(np.zeros((18, 1)), np.arange(18.0), np.ones(18))
-    answer = {name: column[0] for name, column in OUTCOME.answer(decision, np.ones((1, 1))).items()}
+    [answer] = as_rows(OUTCOME.answer(decision, np.ones((1, 1))))
     assert OUTCOME.in_words(answer) == ("1", "The model gives no interval.", 0)
 
 

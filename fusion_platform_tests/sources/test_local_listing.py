@@ -1,13 +1,12 @@
 """Finding a modality's own files."""
 
-from fusion_platform.sources.listing import list_files
-from fusion_platform.study.source import SourceSpec
+from fusion_platform.sources.listing import Place, list_files
 
 HEADER = "id\tsubmitter_id\tentity_type\tentity_id\tcategory\tclassification\tcreated_datetime\tstatus\tnotes\n"
 
 
 def listing(folder):
-    return list_files("rna", SourceSpec(kind="expression", path=folder), (".txt",), unpack=None)
+    return list_files("rna", Place(folder), (".txt",), unpack=None)
 
 
 def test_a_carts_annotations_are_honoured_and_are_not_data(tmp_path):
@@ -38,5 +37,5 @@ def test_the_parts_of_a_mirax_slide_are_not_called_unread(tmp_path):
     (tmp_path / "scan").mkdir()
     for name in ("scan.mrxs", "scan/Slidedat.ini", "scan/Data0000.dat"):
         (tmp_path / name).touch()
-    found = list_files("slide", SourceSpec(kind="slides", path=tmp_path), (".mrxs",), unpack=None)
+    found = list_files("slide", Place(tmp_path), (".mrxs",), unpack=None)
     assert ([file.source_id for file in found.files], found.left_out) == (["scan"], [])

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
+from fusion_platform.core.ranks import mean_ranks
 from fusion_platform.core.softmax import softmax
 from fusion_platform.evaluation.splits import assign_folds, site_folds
 from fusion_platform.learners.base import Context
@@ -133,7 +133,7 @@ def _concordance(scores: np.ndarray, indicators: np.ndarray, folds: np.ndarray) 
     parts = np.zeros(scores.shape[:2])
     for fold in np.unique(folds):
         rows = folds == fold
-        places = (scipy.stats.rankdata(scores[:, rows], axis=1) - 0.5) / rows.sum() - 0.5
+        places = (mean_ranks(scores[:, rows], axis=1) - 0.5) / rows.sum() - 0.5
         parts[:, rows] = (places * (indicators[rows] - indicators[rows].mean(axis=0))).sum(axis=2)
     return parts[:-1] / (2 * parts[-1].sum() or 1)
 

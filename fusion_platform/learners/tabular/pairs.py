@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-import scipy
 from pydantic import Field
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import Part
+from fusion_platform.core.ranks import mean_ranks
 from fusion_platform.evaluation.cox import PartialLikelihood
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.tabular.cox import PenalisedCox
@@ -161,7 +161,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     ranks = np.full(values.shape, np.nan, np.float32)
     for row, given in zip(ranks, values, strict=True):
         known = ~np.isnan(given)
-        row[known] = (scipy.stats.rankdata(given[known]) - 0.5) / known.sum()
+        row[known] = (mean_ranks(given[known]) - 0.5) / known.sum()
     return ranks
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.rows import is_named
 from fusion_platform.learners.terms import Terms
 from fusion_platform.modalities.clinical.columns import without_marks
 from fusion_platform.modalities.clinical.levels import concealed, find_level, is_concealed, levels_of
@@ -133,7 +133,7 @@ class ClinicalModel(TableModel):
         return {name: typical[name] for name in self.used}
 
     def _encoded(self, inputs: Sequence[Any]) -> np.ndarray:
-        if not all(isinstance(given, Mapping | pd.Series) for given in inputs):
+        if not all(is_named(given) for given in inputs):
             raise FusionError(f"clinical input maps {some_of(self.used, 30)} to their values")
         rows = [{plain(bare_name(str(name))): value for name, value in given.items()} for given in inputs]
         if absent := [name for name in self.used if any(plain(name) not in row for row in rows)]:

@@ -4,14 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import lists_by_key
+from fusion_platform.core.rows import Row, is_series
 from fusion_platform.sources.omics.gene_names import genes_of, plain_name
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class FeatureFinder:
@@ -29,11 +32,13 @@ class FeatureFinder:
         self.can_lack = can_lack
         # Requests tend to list the same 60,000 names, and matching them costs more than the prediction.
         self._positions = lru_cache(maxsize=4)(self._locate)
-        self._last: tuple[pd.Index, np.ndarray] | None = None
+        self._last: tuple[Any, np.ndarray] | None = None
 
-    def values(self, given: Mapping[str, Any] | pd.Series) -> np.ndarray:
+    def values(self, given: "Mapping[str, Any] | pd.Series") -> np.ndarray:
         """The sample's values, in the order of `names`."""
-        if isinstance(given, pd.Series):
+        if isinstance(given, Row):
+            return self._at(given.cells, self._positions_in(given.names))
+        if is_series(given):
             return self._at(given.to_numpy(), self._positions_in(given.index))
         if not isinstance(given, Mapping):
             raise FusionError(f"give a file, or values by feature name, not {type(given).__name__}")
@@ -41,9 +46,11 @@ class FeatureFinder:
             return _numbers(list(map(given.__getitem__, self.names)), self.names)
         return self._at(np.fromiter(given.values(), object, len(given)), self._positions(tuple(given)))
 
-    def lacking(self, given: Mapping[str, Any] | pd.Series) -> np.ndarray:
+    def lacking(self, given: "Mapping[str, Any] | pd.Series") -> np.ndarray:
         """A mask of the features that the sample does not list."""
-        if isinstance(given, pd.Series):
+        if isinstance(given, Row):
+            return self._positions_in(given.names) < 0
+        if is_series(given):
             return self._positions_in(given.index) < 0
         if all(map(given.__contains__, self.names)):
             return np.zeros(len(self.names), bool)
@@ -57,10 +64,14 @@ class FeatureFinder:
         """Those of the `given` names that stand for one of the model's features."""
         return [given[position] for position in sorted({p for found in self._candidates(given) for p in found})]
 
-    def _positions_in(self, index: pd.Index) -> np.ndarray:
+    def _positions_in(self, names: "Sequence[str] | pd.Index") -> np.ndarray:
+        """The rows of one table share their names, which are then not looked at again."""
         last = self._last
-        if last is None or not last[0].equals(index):
-            self._last = last = index, self._positions(tuple(index.tolist()))
+        if isinstance(names, Sequence):
+            if last is None or last[0] is not names:
+                self._last = last = names, self._positions(tuple(names))
+        elif last is None or not names.equals(last[0]):
+            self._last = last = names, self._positions(tuple(names.tolist()))
         return last[1]
 
     def _at(self, listed: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -86,6 +97,9 @@ class FeatureFinder:
         return np.array([found[0] if found else -1 for found in candidates])
 
     def _candidates(self, given: Sequence[str]) -> list[list[int]]:
+        places = {name: position for position, name in enumerate(given)}
+        if len(places) == len(given) and all(map(places.__contains__, self.names)):  # far quicker, and the usual case
+            return [[places[name]] for name in self.names]
         spelled: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(given):
             spelled[plain_name(name)].append(position)
@@ -107,6 +121,8 @@ def _numbers(values: Sequence[Any] | np.ndarray, names: list[str]) -> np.ndarray
         numbers = np.asarray(values, dtype=np.float32)
         if numbers.ndim == 1:
             return numbers
+    import pandas as pd
+
     for name, value in zip(names, values, strict=True):
         if value is not None and value is not pd.NA and not isinstance(value, float):
             try:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.matrix import Matrix
+from fusion_platform.core.rows import Row
 from fusion_platform.modalities.table.input_scale import InputScale
 from fusion_platform.modalities.table.model import TableModel
 from fusion_platform.sources.formats.annotated import open_annotated
@@ -65,13 +65,15 @@ class FeaturesModel(TableModel):
         if assays and assays.units != self.units:
             raise FusionError(f"{path} holds {assays.units}, and the model learned from {self.units}.")
         matrix = assays or one_row_each(self._read_table(path))
-        rows = pd.DataFrame(matrix.values, [item.source_id for item in matrix.items], self._names_in(matrix))
+        names, values = self._names_in(matrix), matrix.values
         if assays and self.units in UNLISTED:
-            rows = rows.reindex(columns=self.finder.names, fill_value=UNLISTED[self.units])
-        return {str(sample): row for sample, row in rows.iterrows()}
+            places = {name: place for place, name in enumerate(names)}
+            values = np.pad(values, ((0, 0), (0, 1)), constant_values=UNLISTED[self.units])
+            names, values = self.finder.names, values[:, [places.get(name, -1) for name in self.finder.names]]
+        return {item.source_id: Row(names, row) for item, row in zip(matrix.items, values, strict=True)}
 
-    def pool(self, inputs: Sequence[Any]) -> pd.Series:
-        return pd.Series(mean_of(np.stack([self.finder.values(row) for row in inputs])), self.finder.names)
+    def pool(self, inputs: Sequence[Any]) -> Row:
+        return Row(self.finder.names, mean_of(np.stack([self.finder.values(row) for row in inputs])))
 
     def prepare(self, inputs: Sequence[Any]) -> Any:
         return super().prepare([self.pool(given) if isinstance(given, list | tuple) else given for given in inputs])

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.matrix import Matrix
+from fusion_platform.core.rows import Row
 from fusion_platform.learners.tabular.set_scores import OnSetScores
 from fusion_platform.learners.terms import Terms
 from fusion_platform.modalities.model import ModalityModel
@@ -115,11 +115,7 @@ class TableModel(ModalityModel):
         if numbered := {name for name in names if "#" in name}:
             numbered -= set(self.features.tolist())
             names = [name.rpartition("#")[0] if name in numbered else name for name in names]
-        index = pd.Index(names)
-        return {
-            item.source_id: pd.Series(row, index, copy=False)
-            for item, row in zip(matrix.items, matrix.values, strict=True)
-        }
+        return {item.source_id: Row(names, row) for item, row in zip(matrix.items, matrix.values, strict=True)}
 
     def prepare(self, inputs: Sequence[Mapping[str, float]]) -> Any:
         needed = self.needed
@@ -195,7 +191,10 @@ class TableModel(ModalityModel):
         if np.isnan(values).mean(axis=1).max() > 0.5:
             raise FusionError("a sample has no value for most of the model's features")
         if units == PER_LIBRARY:
-            totals = [pd.to_numeric(pd.Series(given), errors="coerce").sum() for given in inputs]
+            import pandas as pd
+
+            listed = (pd.Series(given.cells if isinstance(given, Row) else given) for given in inputs)
+            totals = [pd.to_numeric(cells, errors="coerce").sum() for cells in listed]
             values = per_library(values, np.array(totals, float))
         return self._widened(values)
 

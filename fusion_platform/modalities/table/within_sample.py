@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
+from fusion_platform.core.rows import is_named
 from fusion_platform.learners.terms import Terms
 from fusion_platform.modalities.table.features_model import FeaturesModel
 from fusion_platform.modalities.table.input_scale import InputScale
@@ -56,7 +56,7 @@ class PairsModel(TableModel):
         return True  # `prepare` says whether enough are left
 
     def remark(self, given: Any) -> str | None:
-        if not isinstance(given, Mapping | pd.Series) or not (lacking := self.finder.lacking(given)).any():
+        if not is_named(given) or not (lacking := self.finder.lacking(given)).any():
             return None
         return f"lacks {lacking.sum()} of the model's {len(lacking)} features, and was scored on the pairs of the rest"
 

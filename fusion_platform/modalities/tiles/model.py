@@ -58,7 +58,7 @@ class BagModel(ModalityModel):
         return self.learner.site_choice_
 
     def read(self, path: Path) -> dict[str, Any]:
-        return {path.stem: Unread(partial(self.read_embeddings, path))}
+        return {path.stem: Unread(partial(self.read_embeddings, path), path.stat().st_size)}
 
     def read_embeddings(self, path: Path) -> BagFile:
         try:

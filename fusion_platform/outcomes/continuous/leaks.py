@@ -3,6 +3,7 @@
 import numpy as np
 import scipy
 
+from fusion_platform.core.ranks import mean_ranks
 from fusion_platform.evaluation.shortcuts import FEWEST_SAMPLES, most_concordant
 
 ODDS = 1e10
@@ -28,7 +29,7 @@ def share_of_label(feature: np.ndarray, y: np.ndarray) -> float:
     if known.sum() < max(FEWEST_SAMPLES, len(y) / 2) or not np.ptp(feature[known]) or not np.ptp(y[known]):
         return 0.0
     feature, y = feature[known], y[known]
-    agreement = float(np.corrcoef(scipy.stats.rankdata(feature), scipy.stats.rankdata(y))[0, 1])
+    agreement = float(np.corrcoef(mean_ranks(feature), mean_ranks(y))[0, 1])
     return 1.0 if _is_cut_from(y, np.sign(agreement) * feature) else agreement**2
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from fusion_platform.core.errors import FusionError, some_of
@@ -109,20 +108,20 @@ class Continuous(Outcome):
 
     def answer(self, decision: Intervals, scores: np.ndarray) -> dict[str, Any]:
         """A missing bound is a null, since NaN is not JSON."""
-        low, high = (pd.arrays.FloatingArray(bound, np.isnan(bound)) for bound in decision.bounds(scores[:, 0]))
+        low, high = (np.ma.array(bound, mask=np.isnan(bound)) for bound in decision.bounds(scores[:, 0]))
         return {"estimate": scores[:, 0], "low": low, "high": high}
 
     def hedged(self, answer: dict[str, Any], far: np.ndarray) -> dict[str, Any]:
-        return answer | {name: pd.Series(answer[name]).mask(far).array for name in ("low", "high")}
+        return answer | {name: np.ma.masked_where(far, answer[name]) for name in ("low", "high")}
 
     def in_words(self, answer: Mapping[str, Any]) -> tuple[str, str, int]:
         sentence = "The model gives no interval."
-        if not pd.isna(answer["low"]):
+        if answer["low"] is not None:
             sentence = f"Values that the model does not rule out: {answer['low']:.4g} to {answer['high']:.4g}."
         return f"{answer['estimate']:.4g}", sentence, 0
 
     def reasons(self, decision: Intervals, answer: Mapping[str, Any]) -> list[Block]:
-        if not pd.isna(answer["low"]):
+        if answer["low"] is not None:
             return [
                 f"The interval is the estimate give or take {answer['high'] - answer['estimate']:.4g}: the error "
                 f"within which {100 * (decision.coverage or 0):g}% of held-out estimates from these modalities fell."

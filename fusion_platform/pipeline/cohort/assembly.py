@@ -15,7 +15,7 @@ from fusion_platform.outcomes.base import FEWEST_PATIENTS, Outcome, find_outcome
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.joining import Joined, Offer, join
 from fusion_platform.sources.labels.folds import read_folds
-from fusion_platform.sources.labels.reading import Labelled, Labels
+from fusion_platform.sources.labels.labelled import Labelled, Labels
 from fusion_platform.study.schema import Study
 
 _SAMPLE_COLUMNS = {

@@ -15,8 +15,9 @@ from fusion_platform.sources.gdc.offer import GdcOffer
 from fusion_platform.sources.gdc.parallel import fetch_all
 from fusion_platform.sources.gdc.plan import Plan, make_plan
 from fusion_platform.sources.identity.barcodes import id_key
-from fusion_platform.sources.labels.reading import Labels, read_labels
-from fusion_platform.sources.listing import list_files
+from fusion_platform.sources.labels.labelled import Labels
+from fusion_platform.sources.labels.reading import read_labels
+from fusion_platform.sources.listing import Place, list_files
 from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.store.digests import digests, stamp
 from fusion_platform.store.objects import Store
@@ -61,7 +62,7 @@ def manifest(modality: Modality, study: Study) -> Listing:
 
     if modality.spec.gdc:
         return GdcOffer(study).listing(modality.name)
-    return list_files(modality.name, modality.spec, modality.suffixes, unpacked)
+    return list_files(modality.name, Place.of(modality.spec), modality.suffixes, unpacked)
 
 
 def plan(study: Study, modalities: Mapping[str, Modality], listings: Mapping[str, Listing]) -> Plan | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from fusion_platform.core.errors import some_of
 from fusion_platform.core.files import read_json, write_json
@@ -31,7 +31,8 @@ def with_people(cohort: Cohort, sources: Iterable[tuple[Modality, FeatureSet]]) 
     internal = {str(row.sample_id): row for row in cohort.rows if not row.external}
     labelled = {sample: (row.label, row.patient_id) for sample, row in internal.items() if row.label in classes}
     class_sizes = Counter(label for label, _ in set(labelled.values()))
-    people, identical, seen_in = DisjointSet(patient_of.values()), {}, set()
+    same: Groups = []
+    identical, seen_in = {}, set()
 
     def of_several_patients(groups: Groups) -> Groups:
         return [group for group in groups if len({patient_of[i] for i in group}) > 1]
@@ -47,9 +48,8 @@ def with_people(cohort: Cohort, sources: Iterable[tuple[Modality, FeatureSet]]) 
         identical[modality.name] = of_several_patients(with_external["copies"])
         for first, *others in alike + of_several_patients(found["copies"]):
             seen_in.add(modality.name)
-            for other in others:
-                people.merge(patient_of[first], patient_of[other])
-    groups = [sorted(group) for group in people.subsets() if len(group) > 1]
+            same += [[patient_of[first], patient_of[other]] for other in others]
+    groups = sorted(group for group in _connected(same) if len(group) > 1)
     if not groups:
         return replace(cohort, copies=identical)
     warning = (
@@ -74,7 +74,9 @@ def _stored_likeness(modality: Modality, features: FeatureSet, samples: Samples)
 
 
 def _connected(pairs: Groups) -> Groups:
-    joined = DisjointSet(sample for pair in pairs for sample in pair)
+    if not pairs:  # as in most cohorts, which are spared a slow import
+        return []
+    joined = scipy.cluster.hierarchy.DisjointSet(sample for pair in pairs for sample in pair)
     for first, second in pairs:
         joined.merge(first, second)
     return [sorted(group) for group in joined.subsets()]

@@ -13,7 +13,7 @@ from fusion_platform.pipeline.cohort.assembly import Cohort, assemble
 from fusion_platform.pipeline.cohort.people import with_people
 from fusion_platform.pipeline.cohort.splitting import Split, inner_splits_of, make_splits
 from fusion_platform.sources.identity.joining import Offer
-from fusion_platform.sources.labels.reading import Labels
+from fusion_platform.sources.labels.labelled import Labels
 from fusion_platform.sources.source_files import Listing
 from fusion_platform.store.lease import lease
 from fusion_platform.store.objects import Store

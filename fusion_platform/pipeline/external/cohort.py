@@ -17,7 +17,7 @@ from fusion_platform.pipeline.external.overlap import overlap_step
 from fusion_platform.pipeline.external.pairing import Pairing, Side, pairing_type
 from fusion_platform.pipeline.training.transfer import find_donors
 from fusion_platform.sources.identity.barcodes import id_key
-from fusion_platform.sources.labels.reading import Labels
+from fusion_platform.sources.labels.labelled import Labels
 from fusion_platform.store.steps import Step
 from fusion_platform.study.external import MARKED
 

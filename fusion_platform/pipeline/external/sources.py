@@ -10,7 +10,8 @@ from fusion_platform.pipeline.cohort.assembly import Cohort, label_exclusions, r
 from fusion_platform.pipeline.cohort.stage import CohortStage
 from fusion_platform.sources.clinical.reading import read_clinical
 from fusion_platform.sources.identity.joining import join
-from fusion_platform.sources.labels.reading import Labels, read_labels
+from fusion_platform.sources.labels.labelled import Labels
+from fusion_platform.sources.labels.reading import read_labels
 from fusion_platform.sources.labels.rules import value_key
 from fusion_platform.sources.tabular.tables import find_column
 from fusion_platform.study.evaluation import EvaluationSpec

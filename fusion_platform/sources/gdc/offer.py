@@ -29,7 +29,7 @@ from fusion_platform.study.kinds.tiles import SlidesSpec
 from fusion_platform.study.schema import Study
 
 if TYPE_CHECKING:
-    from fusion_platform.sources.labels.reading import Labelled
+    from fusion_platform.sources.labels.labelled import Labelled
 
 
 class GdcOffer:
@@ -198,7 +198,8 @@ class GdcOffer:
     def _labels_known(self) -> "list[Labelled]":
         """The labels known before any download. If MAFs decide, all patients who have one form a single class."""
         from fusion_platform.sources.labels.folds import read_folds
-        from fusion_platform.sources.labels.reading import Labelled, read_labels
+        from fusion_platform.sources.labels.labelled import Labelled
+        from fusion_platform.sources.labels.reading import read_labels
 
         spec, evaluation = self.study.labels, self.study.evaluation
         try:

@@ -7,7 +7,7 @@ from typing import Any
 
 from fusion_platform.core.keys import key_of
 from fusion_platform.sources.identity.barcodes import id_key, is_tumour
-from fusion_platform.sources.labels.reading import Labelled
+from fusion_platform.sources.labels.labelled import Labelled
 from fusion_platform.study.schema import Study
 
 Tissues = Mapping[str, Mapping[str, set[str]]]

@@ -30,7 +30,7 @@ from fusion_platform.sources.identity.identities import (
 from fusion_platform.sources.identity.patient_columns import ask_about_stems
 from fusion_platform.sources.identity.side_tables import refuse_gaps, side_tables
 from fusion_platform.sources.labels.doubts import contradicted
-from fusion_platform.sources.labels.reading import (
+from fusion_platform.sources.labels.labelled import (
     NOT_A_TUMOUR,
     OTHER_TYPE,
     REDACTED,

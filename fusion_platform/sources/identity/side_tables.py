@@ -13,7 +13,7 @@ from fusion_platform.sources.identity.barcodes import id_key
 from fusion_platform.sources.identity.identities import Offer, Stated
 from fusion_platform.sources.identity.patient_columns import ask_about_groups
 from fusion_platform.sources.identity.row_ids import NoIdColumn
-from fusion_platform.sources.labels.reading import Labelled, how_to_deny, numbers_of
+from fusion_platform.sources.labels.labelled import Labelled, how_to_deny, numbers_of
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
 
 _COPY = "copy it into the label table as `patient_id`"

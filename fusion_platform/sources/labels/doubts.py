@@ -1,8 +1,11 @@
 """Warns of labels that can be read, but are probably wrong."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -11,7 +14,9 @@ from fusion_platform.core.grouping import lists_by_key, sets_by_key
 from fusion_platform.sources.identity.barcodes import is_tumour, parse_barcode, sample_type_in
 from fusion_platform.sources.labels.rules import PROJECT_COLUMNS, project_name
 from fusion_platform.sources.tabular.tables import find_column
-from fusion_platform.study.labels import LabelsSpec
+
+if TYPE_CHECKING:
+    from fusion_platform.study.labels import LabelsSpec
 
 Row = tuple[str | None, str, str]
 """Sample, patient and label."""

@@ -9,7 +9,7 @@ from fusion_platform.sources.clinical.reading import clinical_rows
 from fusion_platform.sources.formats.split_files import folds_in_splits
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.numbering import look_alike
-from fusion_platform.sources.labels.reading import Labelled, patients_named
+from fusion_platform.sources.labels.labelled import Labelled, patients_named
 from fusion_platform.sources.labels.rules import cells_of, value_key
 from fusion_platform.sources.tabular.tables import place_of_row
 

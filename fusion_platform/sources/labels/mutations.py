@@ -1,11 +1,14 @@
 """Labels by a mutation, from MAF files. Only a tumour that was sequenced can be wild type."""
 
+from __future__ import annotations
+
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -22,7 +25,9 @@ from fusion_platform.sources.source_files import Listing, SourceFile
 from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
 from fusion_platform.sources.tabular.table_finder import open_grid
-from fusion_platform.study.labels import LabelsSpec
+
+if TYPE_CHECKING:
+    from fusion_platform.study.labels import LabelsSpec
 
 MUTANT, WILD_TYPE = "mutant", "wild-type"
 MAF_NAME = re.compile(r".*\.maf(\.txt)?(\.gz)?|data_mutations.*\.txt", re.IGNORECASE)

@@ -1,9 +1,12 @@
 """The rules that turn a row of the clinical table into a class or an amount."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,7 +15,9 @@ from fusion_platform.sources.clinical.reading import bare_name
 from fusion_platform.sources.identity.barcodes import sample_type_code
 from fusion_platform.sources.tabular.cells import ZERO_DECIMALS, folded, is_number, plain
 from fusion_platform.sources.tabular.tables import find_columns, number_columns, require_column
-from fusion_platform.study.labels import LabelsSpec
+
+if TYPE_CHECKING:
+    from fusion_platform.study.labels import LabelsSpec
 
 PROJECT_COLUMNS = ("project_id", "project", "cancer_type_acronym", "type")
 # A patient's first value among these counts: pathologic stage before clinical.

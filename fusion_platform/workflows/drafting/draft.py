@@ -19,7 +19,7 @@ from fusion_platform.sources.identity.barcodes import id_key, is_tumour, sample_
 from fusion_platform.sources.identity.joining import Joined
 from fusion_platform.sources.identity.sheets import is_sheet
 from fusion_platform.sources.labels.folds import read_folds
-from fusion_platform.sources.labels.reading import Labelled, Labels
+from fusion_platform.sources.labels.labelled import Labelled, Labels
 from fusion_platform.sources.listing import walk
 from fusion_platform.sources.tabular.tables import find_column, numbered
 from fusion_platform.sources.tabular.text_files import is_gzip

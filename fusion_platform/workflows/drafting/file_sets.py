@@ -13,7 +13,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.core.grouping import lists_by_key
 from fusion_platform.core.items import Item
 from fusion_platform.sources.identity.sheets import is_sheet, sheets_of
-from fusion_platform.sources.listing import list_files, matches, walk
+from fusion_platform.sources.listing import Place, list_files, matches, walk
 from fusion_platform.sources.omics.assay_files import read_assays
 from fusion_platform.sources.omics.count_files import items_of, read_count_files
 from fusion_platform.study.source import SourceSpec
@@ -115,7 +115,7 @@ def _candidate(found: FileSet, files: list[Path], scratch: Path, cart: tuple[Pat
     candidate = Candidate(section, [])
     try:
         spec = SourceSpec.model_construct(kind=kind, path=path, pattern=section.settings.get("pattern"))
-        candidate.files = list_files(path.name, spec, SUFFIXES[kind], lambda _: root).files
+        candidate.files = list_files(path.name, Place.of(spec), SUFFIXES[kind], lambda _: root).files
         _read_some(candidate, found.sort, scratch)
     except FusionError as error:
         section.leave_out(f"Can this be mended? {error}")

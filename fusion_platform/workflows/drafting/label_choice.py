@@ -14,8 +14,9 @@ from fusion_platform.sources.clinical.amounts import are_amounts
 from fusion_platform.sources.clinical.personal_data import what_identifies
 from fusion_platform.sources.labels import rules, survival
 from fusion_platform.sources.labels.covariates import BATCH_COLUMNS, SITE_COLUMNS, TYPE_COLUMNS
+from fusion_platform.sources.labels.labelled import Labels
 from fusion_platform.sources.labels.outcome_names import KIN_OF_RULE, OUTCOME
-from fusion_platform.sources.labels.reading import Labels, read_labels
+from fusion_platform.sources.labels.reading import read_labels
 from fusion_platform.sources.tabular.cells import plain
 from fusion_platform.sources.tabular.headings import ID_COLUMNS
 from fusion_platform.sources.tabular.number_formats import as_numbers

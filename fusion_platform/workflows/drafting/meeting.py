@@ -8,7 +8,7 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import sets_by_key
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.joining import Joined, join
-from fusion_platform.sources.labels.reading import Labelled, Labels
+from fusion_platform.sources.labels.labelled import Labelled, Labels
 from fusion_platform.workflows.drafting.candidates import Candidate
 from fusion_platform.workflows.drafting.label_choice import ChosenLabels
 from fusion_platform.workflows.drafting.tables import column_of, keys_of
