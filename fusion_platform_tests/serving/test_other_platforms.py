@@ -17,7 +17,7 @@ def counts(served):
     """Samples x genes."""
     files = sorted((served.folder / "rna").glob("*.tsv"))
     read = served.model.reader("rna").read
-    return pd.DataFrame({file.stem: next(iter(read(file).values())) for file in files}).T
+    return pd.DataFrame({file.stem: dict(*read(file).values()) for file in files}).T
 
 
 def as_an_array(counts):
