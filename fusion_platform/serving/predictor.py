@@ -111,13 +111,13 @@ class Predictor:
         self, cases: Sequence[Case], on_answer: OnAnswer | None, corrections: Corrections, explain: bool
     ) -> Columns:
         """A sample with a file that cannot be used gets no answer, rather than one from the rest of its input."""
-        is_slow = on_answer or sum(case.unread_size for case in cases) > _BATCH_BYTES
-        for start in range(0, len(cases), _BATCH) if is_slow else ():
-            # So that a mistake in other input shows before hours of encoding.
-            self._prepared(cases[start : start + _BATCH], corrections)
+        unread = sum(case.unread_size for case in cases)
+        if on_answer or np.isinf(unread):  # so that a mistake in other input shows before hours of encoding
+            for start in range(0, len(cases), _BATCH):
+                self._prepared(cases[start : start + _BATCH], corrections)
         ids, scored, faults = [case.sample_id for case in cases], [], {}
         batches = _batches(cases, 1 if on_answer else _BATCH)
-        for rows in track(batches, len(batches), "Scoring") if is_slow else batches:
+        for rows in track(batches, len(batches), "Scoring") if on_answer or unread > _BATCH_BYTES else batches:
             batch = []
             for row in rows:
                 try:

@@ -80,7 +80,8 @@ def as_tiles(values: Any) -> np.ndarray:
         raise FusionError(f"the embeddings must be tiles x dimensions, not {given.shape}")
     with np.errstate(over="ignore"):
         tiles = given.reshape(-1, given.shape[-1]).astype(np.float32)
-    if len(faulty := np.flatnonzero(~np.isfinite(tiles).all(axis=1))):
+    if not np.isfinite(tiles).all():
+        faulty = np.flatnonzero(~np.isfinite(tiles).all(axis=1))
         raise FusionError(f"{len(faulty)} of {len(tiles)} tiles hold NaN or infinity, the first at row {faulty[0]}")
     return tiles
 
@@ -90,14 +91,18 @@ Contents = tuple[Mapping[str, Any], Mapping[str, Any]]
 
 
 def _read_h5(path: Path) -> Contents:
+    """Through h5py's low-level calls, since its `Dataset` and `attrs` cost more than reading a small bag does."""
     import h5py
 
     with h5py.File(path) as file:
-        arrays: dict[str, Any] = dict.fromkeys(file)
-        facts = dict(file.attrs)
-        for name in arrays.keys() & {*FEATURE_NAMES, "coords"}:
-            arrays[name] = file[name][()]
-            facts |= file[name].attrs
+        root = h5py.h5g.open(file.id, b"/")
+        arrays: dict[str, Any] = dict.fromkeys(name.decode(errors="replace") for name in root)
+        facts = dict(file.attrs) if h5py.h5a.get_num_attrs(root) else {}
+        for name in sorted(arrays.keys() & {*FEATURE_NAMES, "coords"}):
+            dataset = h5py.h5d.open(root, name.encode())
+            arrays[name] = np.empty(dataset.shape, dataset.dtype)
+            dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, arrays[name])
+            facts |= file[name].attrs if h5py.h5a.get_num_attrs(dataset) else {}
     return arrays, facts
 
 

@@ -49,6 +49,8 @@ class Sheets(dict[str, Facts]):
 
     def key_for(self, name: str) -> str | None:
         """The key that lists a file or a column, ignoring letter case, leading folders and file endings."""
+        if not self:
+            return None
         tails = path_tails(folded(posix_path(name)))
         stems = tails[-1:]
         while ending := re.search(r"\.[a-z]\w*$", stems[-1]):  # `.2` is part of a name, not an ending
