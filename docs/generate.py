@@ -23,7 +23,9 @@ from fusion_platform.study.source import SourceSpec
 PAGE = Path(__file__).with_name("study-file.md")
 INTRODUCTION = """# Study file reference
 
-Generated from the schema by `make docs`. A study is one TOML file; [your own cohort](own-cohort.md) has examples.
+A study is one TOML file, and this page lists every key and method that it may name. [The tutorial](tutorial.md) and
+[Your own cohort](own-cohort.md) have whole examples. `make docs` generates this page from the schema.
+
 Paths are relative to the file, and `$VARIABLES` and `~` expand in them. Unknown keys are errors. A method is written
 `"svm"`, or `{ method = "svm", folds = 3 }` with settings."""
 METHODS = {

@@ -50,10 +50,10 @@ class Study(Section):
     between them. Inner folds of whole sites decide. `false` turns it off."""
 
     gene_symbols: StudyPath | None = None
-    """For each modality of genes that has none of its own."""
+    """A table of ids and their `symbol`, for each modality of genes that names none of its own."""
 
     gene_sets: StudyPath | None = None
-    """Likewise."""
+    """A GMT file, for each modality of genes that names none of its own."""
 
     gdc: GdcSpec | None = None
     """The GDC projects from which labels and modalities may come."""
