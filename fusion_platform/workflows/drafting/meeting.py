@@ -62,7 +62,7 @@ def joined(
     labels: Labels, candidates: dict[str, Candidate], by_patient: bool = False, sheet: Path | None = None
 ) -> Joined:
     offers = {name: one.offer(sheet or one.section.settings.get("sheet")) for name, one in candidates.items()}
-    return join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal)
+    return join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal, labels.ids)
 
 
 def leave_out_unwise(meetings: list[Meeting]) -> None:
