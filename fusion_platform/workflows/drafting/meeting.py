@@ -8,7 +8,7 @@ from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.grouping import sets_by_key
 from fusion_platform.sources.identity.barcodes import id_key, patient_in
 from fusion_platform.sources.identity.joining import Joined, join
-from fusion_platform.sources.labels.reading import Labelled, Labels
+from fusion_platform.sources.labels.labelled import Labelled, Labels
 from fusion_platform.workflows.drafting.candidates import Candidate
 from fusion_platform.workflows.drafting.label_choice import ChosenLabels
 from fusion_platform.workflows.drafting.tables import column_of, keys_of
@@ -62,7 +62,7 @@ def joined(
     labels: Labels, candidates: dict[str, Candidate], by_patient: bool = False, sheet: Path | None = None
 ) -> Joined:
     offers = {name: one.offer(sheet or one.section.settings.get("sheet")) for name, one in candidates.items()}
-    return join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal)
+    return join(labels.rows, offers, by_patient, labels.patients, labels.tumours_only, labels.normal, labels.ids)
 
 
 def leave_out_unwise(meetings: list[Meeting]) -> None:
