@@ -5,8 +5,9 @@ import pickle
 import socket
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -50,14 +51,17 @@ def run_on_cluster(address: str, tasks: Sequence[Task], gpu: bool) -> Outcomes:
             work = partial(_on_worker, replace(task, call=call), gpu)
             places[client.submit(work, pure=False, priority=-place, resources=resources)] = place
         for future in as_completed(places, loop=client.loop):
-            outcome = _outcome(future, address)
+            outcome = _outcome(future)
             future.release()  # or Dask would run the task again if the worker that holds its result were lost
             yield places[future], outcome
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
     try:
-        from distributed import Client
+        from distributed.client import Client, ClosedClientError
+        from distributed.comm import CommClosedError
+        from distributed.utils import silence_logging_cmgr
     except ModuleNotFoundError:
         raise FusionError('FUSION_CLUSTER is set, but Dask is not installed: pip install ".[cluster]".') from None
     file, is_file = Path(address).expanduser(), is_scheduler_file(address)
@@ -68,24 +72,28 @@ def _connect(address: str) -> Any:
         )
     where = {"scheduler_file": str(file)} if is_file else {"address": address}
     try:
-        return Client(**where, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        client = Client(**where, timeout=SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ClusterFault(
             f"The Dask scheduler at {address} cannot be reached ({error}). Start it, or unset FUSION_CLUSTER."
         ) from None
+    # Every fault reaches us as an error. Dask would also log a traceback for a connection that it has lost.
+    with silence_logging_cmgr("critical"), client:
+        try:
+            yield client
+        except (CancelledError, ClosedClientError, CommClosedError):
+            raise ClusterFault(
+                f"The Dask scheduler at {address} has gone. Start it and run again; finished work is kept."
+            ) from None
 
 
-def _outcome(future: Any, address: str) -> Any:
+def _outcome(future: Any) -> Any:
     from distributed import KilledWorker
 
     try:
         return future.result()
     except KilledWorker:
         return Lost("ended with every Dask worker that took it up")
-    except CancelledError:
-        raise ClusterFault(
-            f"The Dask scheduler at {address} has gone. Start it and run again; finished work is kept."
-        ) from None
     except (ModuleNotFoundError, RuntimeError) as error:
         if "No module named 'fusion_platform" in str(error) or "during deserialization" in str(error):
             raise ClusterFault(f"The Dask scheduler or a worker cannot load our tasks. {_SAME_INSTALL}") from None
