@@ -1,6 +1,7 @@
 """Reading the feature store, against reading the files with pandas and h5py. Part of `benchmarks.interfaces`."""
 
 from functools import partial
+from statistics import median
 
 import duckdb
 import h5py
@@ -9,7 +10,7 @@ import pandas as pd
 
 from benchmarks.plain.errors import errors
 from benchmarks.plain.files import read_bag, read_matrix
-from benchmarks.timing import apart, plain, row, timed, timed_command
+from benchmarks.timing import Took, apart, plain, row, timed, timed_command
 from fusion_platform import FeatureStore
 from fusion_platform.core.home import fusion_home
 from fusion_platform_tests.support.running import FUSION
@@ -29,23 +30,25 @@ def compare_queries(key, folder, target=None):
 
 
 def compare_features(key, folder):
-    matrix, bags = timed(read_matrix, folder / "rna.tsv"), sorted((folder / "slide").iterdir())
+    """Each side's read is the first of a new process."""
+    table, bags = folder / "rna.tsv", sorted((folder / "slide").iterdir())
+    matrix = first(plain_read, folder, read_matrix, table)
     sample, files = matrix.result.index[0], matrix.result
 
     def same(what, ours, peer, expected, values=lambda frame: frame.drop("sample_id").to_numpy(), interface="Python"):
         assert np.allclose(np.sort(values(ours.result), axis=None), np.sort(expected, axis=None)), what
         row(what, interface, ours, peer)
 
-    same("read all counts", apart(first_read, key, "rna"), matrix, files)
-    same("read five genes", apart(first_read, key, "rna", None, GENES), matrix, files[GENES])
-    column = timed(partial(pd.read_csv, folder / "rna.tsv", sep="\t", usecols=[sample]))
-    same("read one sample's counts", apart(first_read, key, "rna", [sample]), column, column.result)
+    same("read all counts", first(our_read, key, "rna"), matrix, files)
+    same("read five genes", first(our_read, key, "rna", None, GENES), matrix, files[GENES])
+    column = first(plain_read, folder, partial(pd.read_csv, sep="\t", usecols=[sample]), table)
+    same("read one sample's counts", first(our_read, key, "rna", [sample]), column, column.result)
 
     for what, samples, paths in (("read one slide's tiles", [sample], bags[:1]), ("read all tiles", None, bags)):
-        ours, peer = apart(first_read, key, "slide", samples), timed(read_bags, paths)
+        ours, peer = first(our_read, key, "slide", samples), first(plain_read, folder, read_bags, paths)
         same(what, ours, peer, peer.result, lambda frame: frame["features"].to_numpy())
 
-    ours, peer = apart(read_in_turn, key, "slide", list(files.index)), timed(read_bags, bags)
+    ours = first(read_in_turn, key, "slide", list(files.index))
     same("read all tiles, a slide at a time", ours, peer, peer.result, np.concatenate)
 
     with catalogue() as connection:
@@ -60,16 +63,26 @@ def compare_features(key, folder):
         same("read one gene", ours, matrix, files[GENES[0]], lambda columns: columns["n"], "SQL")
 
 
-def first_read(*arguments):
-    """A second read would come from memory. Listing the sets first leaves the libraries' start-up out."""
-    store = FeatureStore()
-    store.feature_sets(arguments[0])
-    return timed(store.features, *arguments)
+def first(read, *arguments):
+    """The medians of three new processes."""
+    walls, cpus, results = zip(*(apart(read, *arguments) for _ in range(3)), strict=True)
+    return Took(median(walls), median(cpus), results[-1])
+
+
+def our_read(*arguments):
+    """Each side first reads another small table, which leaves its library's start-up out."""
+    FeatureStore().feature_sets(arguments[0])
+    return timed(FeatureStore().features, *arguments)
+
+
+def plain_read(folder, read, source):
+    pd.read_csv(folder / "labels.csv")
+    return timed(read, source)
 
 
 def read_in_turn(key, modality, samples):
+    FeatureStore().feature_sets(key)
     store = FeatureStore()
-    store.feature_sets(key)
     return timed(lambda: [store.features(key, modality, [sample])["features"].to_numpy() for sample in samples])
 
 

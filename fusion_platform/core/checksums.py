@@ -37,9 +37,9 @@ class _Entry(NamedTuple):
     checked_at: float
 
 
-def stamp(path: Path) -> list[int]:
+def stamp(path: Path | str) -> list[int]:
     """The file's size, mtime and ctime. These change whenever it does, since no tool can set ctime back."""
-    status = path.stat()
+    status = os.stat(path)  # noqa: PTH116
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
@@ -68,17 +68,22 @@ def verify(path: Path, looks_whole: Callable[[Path], bool] = Path.exists) -> boo
     try:
         if (place := _record_path(path)) is None:
             return looks_whole(path)
-        status, entry = stamp(path), _peek(place)
-        if entry and entry.stamp == status and time.time() - entry.checked_at < TRUSTED_SECONDS:
+        if is_trusted(path, place):
             return True
         if _can_write(place):
             with _locked(place) as record:
                 return _verify_content(path, record, looks_whole)
-        if sha256(path) == entry.sha256 if entry else looks_whole(path):
+        if sha256(path) == entry.sha256 if (entry := _peek(place)) else looks_whole(path):
             return True
     except FileNotFoundError:
         return False
     raise FusionError(f"{path} is damaged. Someone who can write to {fusion_home()} can mend it with `fusion run`.")
+
+
+def is_trusted(path: Path | str, record: Path | str) -> bool:
+    """Whether the file need not be read to `verify` it. Raises if it is missing."""
+    status, entry = stamp(path), _peek(record)
+    return entry is not None and entry.stamp == status and time.time() - entry.checked_at < TRUSTED_SECONDS
 
 
 def recorded_in(folder: Path) -> list[Path]:
@@ -146,10 +151,10 @@ def _locked(place: Path) -> Iterator[BinaryIO]:
         yield record
 
 
-def _peek(place: Path) -> _Entry | None:
+def _peek(place: Path | str) -> _Entry | None:
     try:
-        with place.open("rb") as record:
-            return _parse(record.readline(1000))
+        with open(place, "rb", buffering=0) as record:  # noqa: PTH123
+            return _parse(record.read(1000).partition(b"\n")[0])
     except FileNotFoundError:
         return None
 
@@ -157,7 +162,7 @@ def _peek(place: Path) -> _Entry | None:
 def _parse(line: bytes) -> _Entry | None:
     """A record's first line, or None if its own CRC fails, so that a damaged record never rejects a good file."""
     check, _, text = line.rstrip(b"\n").partition(b" ")
-    return _Entry(*json.loads(text)) if check == b"%08x" % zlib.crc32(text) and text else None
+    return _Entry(*json.loads(text.decode())) if check == b"%08x" % zlib.crc32(text) and text else None
 
 
 def _write(record: BinaryIO, path: Path, entry: _Entry) -> None:

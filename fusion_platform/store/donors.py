@@ -36,7 +36,8 @@ class Donor:
         if self.bags:
             means = np.stack([StoredBag([self.bags[i] for i in items]).mean() for items in self.samples["item"]])
             return means.astype(np.float32), [str(number) for number in range(means.shape[1])]
-        values, features = self.matrix.read_rows(self.samples["item"].list.first().to_list()), self.matrix.features()
+        rows, features = self.matrix.read_rows(self.samples["item"].list.first().to_list()), self.matrix.features()
+        values = np.stack([row.to_numpy() for row in rows])
         if features["units"][0] == "counts":
             values = values / np.nansum(values, axis=1, keepdims=True)
         return values, features["feature"].to_list()

@@ -2,11 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fusion_platform.core import checksums
@@ -14,8 +15,11 @@ from fusion_platform.core.files import atomic
 from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.matrix import Matrix, as_names
 from fusion_platform.store.objects import Store
+from fusion_platform.store.quick_parquet import QuickParquet
 
 _VALUES_PER_ROW_GROUP = 4_000_000
+_COMPRESSED_FROM = 1_000_000
+"""A matrix of fewer values takes a few megabytes as it is, and decompressing would be most of every read."""
 MAPPED_FROM = 50_000_000
 """From this many values, workers share one memory-mapped copy of a matrix instead of each reading its own."""
 _ITEM_COLUMNS = ("name", "source_id", "patient_id")
@@ -47,7 +51,10 @@ class StoredMatrix:
         metadata = {"left_out": json.dumps(left_out)}
         group = max(1, _VALUES_PER_ROW_GROUP // len(features))
         self.store.ensure(self.features_path, lambda path: features.write_parquet(path, metadata=metadata))
-        self.store.ensure(self.values_path, lambda path: rows.write_parquet(path, row_group_size=group))
+        write = partial(rows.write_parquet, row_group_size=group)
+        if matrix.values.size < _COMPRESSED_FROM:
+            write = partial(write, compression="uncompressed", statistics=False)
+        self.store.ensure(self.values_path, write)
 
     def items(self) -> list[Item]:
         return [Item(*row) for row in self.quality().select(_ITEM_COLUMNS).iter_rows()]
@@ -73,12 +80,23 @@ class StoredMatrix:
         positions, values = _load(self.values_path)
         return values[[positions[name] for name in names]]
 
-    def read_rows(self, names: list[str]) -> np.ndarray:
-        """As `rows`, for a single read: it decodes only these items, and caches nothing."""
-        rows = pl.scan_parquet(self.values_path, glob=False).select("name", "values")
-        found = rows.filter(pl.col("name").is_in(names)).collect()
-        positions = {name: row for row, name in enumerate(found["name"])}
-        return found["values"].to_numpy()[[positions[name] for name in names]]
+    def read_rows(self, names: list[str]) -> list[pl.Series]:
+        """Each named item's values, for a single read, which caches nothing."""
+        with QuickParquet(self.values_path) as file:
+            [stored], copied = file.lists("name"), file.copy_floats("values")
+        stored, values = self._decode(stored, names) if copied is None else (stored, pl.Series(copied))
+        positions = {name: row for row, name in enumerate(stored)}
+        return [values[positions[name]] for name in names]
+
+    def _decode(self, stored: list[str], names: list[str]) -> tuple[list[str], pl.Series]:
+        """The named items in the order in which they are `stored`, and their values. Other items are skipped."""
+        wanted = set(names)
+        places = [row for row, name in enumerate(stored) if name in wanted] or [0]
+        span = places[-1] - places[0] + 1
+        rows = pl.scan_parquet(self.values_path, glob=False).slice(places[0], span)
+        if len(places) < span:
+            rows = rows.filter(pl.col("name").is_in(names))
+        return [stored[place] for place in places], rows.select("values").collect().to_series()
 
 
 def _item_rows(matrix: Matrix) -> pl.DataFrame:
@@ -100,7 +118,8 @@ def _item_rows(matrix: Matrix) -> pl.DataFrame:
 # Every fold of a worker reads the same few matrices.
 @lru_cache(maxsize=8)
 def _features(path: Path) -> pl.DataFrame:
-    return pl.read_parquet(path, glob=False)
+    with QuickParquet(path) as file:
+        return pl.DataFrame(pa.RecordBatch.from_arrays(file.arrays(*file.names), file.names))
 
 
 @lru_cache(maxsize=8)

@@ -5,7 +5,9 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from fusion_platform.core import checksums
@@ -53,6 +55,18 @@ class Store:
         if not (sound := checksums.verify(path)):  # an archive is unpacked whole or not at all
             shutil.rmtree(self.path("carts", below.partition("/")[0], ""), ignore_errors=True)
         return sound
+
+    def sound(self, name: str) -> str | None:
+        """The full path for a name relative to the root, if the store `has` it. Quick, since it builds no `Path`."""
+        path = f"{self.root}/{name}"
+        with suppress(FileNotFoundError):
+            if checksums.is_trusted(path, f"{self._records}/{name}"):
+                return path
+        return path if self.has(Path(path)) else None
+
+    @cached_property
+    def _records(self) -> Path:
+        return self.root.parent / checksums.FOLDER / self.root.name
 
     def ensure(self, path: Path, write: Callable[[Path], object]) -> Path:
         """Return `path`. If the file is missing or damaged, first call `write` to make it under a temporary name."""

@@ -131,8 +131,13 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
 }
 
 
+def table_name(table: str, cancer_type: str, run_key: str) -> str:
+    """Its file, relative to the store's root."""
+    return f"tables/{table}/{cancer_type}.{run_key}.parquet"
+
+
 def table_path(store: Store, table: str, cancer_type: str, run_key: str) -> Path:
-    return store.root / "tables" / table / f"{cancer_type}.{run_key}.parquet"
+    return store.root / table_name(table, cancer_type, run_key)
 
 
 def conform(table: str, parts: list[pl.LazyFrame]) -> pl.LazyFrame:
