@@ -28,6 +28,7 @@ _COMMANDS = (
     "ui",
     "embed",
     "predict",
+    "serve",
     "sql",
     "heatmaps",
     "outlines",

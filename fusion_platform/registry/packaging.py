@@ -19,6 +19,7 @@ from fusion_platform.serving.bundle import Bundle, Intake
 from fusion_platform.serving.correction import summary_of
 from fusion_platform.serving.familiarity import FEWEST_PATIENTS, Familiarity
 from fusion_platform.serving.fused_model import Answers
+from fusion_platform.serving.rest_forms import SWITCHES
 from fusion_platform.store.registry_settings import BUNDLE
 
 DISTRIBUTION = "fusion-platform"
@@ -77,7 +78,7 @@ def signature(bundle: Bundle) -> ModelSignature:
     ]
     inputs = [ColSpec(DataType.string, "sample_id", required=False)]
     inputs += [ColSpec(AnyType(), name, required=False) for name in bundle.model.modalities]
-    switches = [ParamSpec(name, DataType.boolean, False) for name in ("correct", "explain")]
+    switches = [ParamSpec(name, DataType.boolean, False) for name in SWITCHES]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]), ParamSchema(switches))
 
 

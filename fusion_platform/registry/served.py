@@ -11,6 +11,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.registry.lookup import load_checked
 from fusion_platform.serving.predictor import Predictor
 from fusion_platform.serving.reading import under_input_root
+from fusion_platform.serving.rest_forms import SWITCHES
 from fusion_platform.store.registry_settings import BUNDLE
 
 
@@ -23,9 +24,7 @@ class ServedModel(PythonModel):
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            return self.predictor.predict(
-                model_input, *(bool((params or {}).get(key)) for key in ("correct", "explain"))
-            )
+            return self.predictor.predict(model_input, **{name: bool((params or {}).get(name)) for name in SWITCHES})
         except FusionError as error:
             # The only kind of error that MLflow's server sends as a 400 with its message.
             raise MlflowException.invalid_parameter_value(str(error)) from None
