@@ -3,16 +3,23 @@
 import io
 import json
 import os
+import shutil
+import warnings
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import product
 
 import httpx
 import joblib
+import mlflow
 import pandas as pd
+from mlflow.models import ModelSignature
 
 from benchmarks.plain.files import read
 from benchmarks.plain.predict import predict
 from benchmarks.timing import ROOT, plain, row, timed, timed_command
 from fusion_platform import load_model
+from fusion_platform.registry.packaging import signature
 from fusion_platform.store.registry_settings import local_uri
 from fusion_platform_tests.support.running import FUSION, free_port
 from fusion_platform_tests.support.served import listening, mlflow_process
@@ -52,20 +59,41 @@ def in_python(key, folder, counts):
 def over_rest(key, folder, counts):
     """One client, whose encoding of the request is not timed. The servers' processor time is not counted."""
     records = [{"rna": values} for values in counts[:REST_BATCH].astype(int).to_dict("records")]
-    serve = "models", "serve", "-m", f"models:/fusion-{key}@champion", "--env-manager", "local"
-    port, log = free_port(), folder / "servers.log"
-    with (
-        mlflow_process(*serve, log=log, env=os.environ | {"MLFLOW_TRACKING_URI": local_uri()}) as ours,
-        listening([*plain("server"), folder / "model.joblib", str(port)], port, log, cwd=ROOT) as peer,
-        httpx.Client(trust_env=False, timeout=300, headers={"Content-Type": "application/json"}) as client,
-    ):
-        for what, count, times in (("one sample", 1, 15), (f"{REST_BATCH} samples", REST_BATCH, 3)):
+    with servers(key, folder) as (peer, ours, by_mlflow), httpx.Client(trust_env=False, timeout=300) as client:
+        for what, count, times in (("one sample", 1, 15), (f"{REST_BATCH} samples", REST_BATCH, 5)):
             theirs = ask(client, peer, "inputs", records[:count], times)
-            for form in ("inputs", "dataframe_records"):
-                row(f"predict {what} as {form}", "REST", ask(client, ours, form, records[:count], times), theirs)
+            took = ask(client, ours, "inputs", records[:count], times)
+            row(f"predict {what}", "REST", took, theirs, note="fusion serve")
+            for form, (note, address) in product(("inputs", "dataframe_records"), by_mlflow.items()):
+                took = ask(client, address, form, records[:count], times)
+                row(f"predict {what} as {form}", "REST", took, theirs, note=note)
+
+
+@contextmanager
+def servers(key, folder):
+    """The addresses of the plain server, of `fusion serve`, and of MLflow's by what they serve."""
+    shutil.rmtree(idle := folder / "idle", ignore_errors=True)
+    code, columns = ROOT / "benchmarks" / "idle_model.py", ModelSignature(signature(load_model(key).bundle).inputs)
+    with warnings.catch_warnings(action="ignore"):  # MLflow's advice to add an example
+        mlflow.pyfunc.save_model(idle, python_model=code, signature=columns, pip_requirements=[])
+    models = {"MLflow's server": f"models:/fusion-{key}@champion", "MLflow's, with a model that does nothing": idle}
+    options = {"log": folder / "servers.log", "cwd": ROOT, "env": os.environ | {"MLFLOW_TRACKING_URI": local_uri()}}
+    with ExitStack() as stack:
+
+        def started(*command):
+            port = free_port()
+            return stack.enter_context(listening([*command, str(port)], port, **options))
+
+        serve = "models", "serve", "--env-manager", "local", "-m"
+        yield (
+            started(*plain("server"), folder / "model.joblib"),
+            started(*FUSION, "serve", key, "--port"),
+            {name: stack.enter_context(mlflow_process(*serve, model, **options)) for name, model in models.items()},
+        )
 
 
 def ask(client, address, form, records, times):
-    took = timed(partial(client.post, content=json.dumps({form: records})), f"{address}/invocations", times=times)
+    post = partial(client.post, content=json.dumps({form: records}), headers={"Content-Type": "application/json"})
+    took = timed(post, f"{address}/invocations", times=times)
     assert len(took.result.raise_for_status().json()["predictions"]) == len(records)
     return took._replace(cpu=None)
