@@ -75,7 +75,7 @@ class FeatureFinder:
         return last[1]
 
     def _at(self, listed: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return _numbers(listed[positions] if positions.min() >= 0 else np.append(listed, np.nan)[positions], self.names)
+        return _numbers((listed if positions.min() >= 0 else np.append(listed, np.nan)).take(positions), self.names)
 
     def _locate(self, given: tuple[str, ...]) -> np.ndarray:
         """Each feature's position among the `given` names, or -1."""
@@ -117,8 +117,12 @@ class FeatureFinder:
 
 def _numbers(values: Sequence[Any] | np.ndarray, names: list[str]) -> np.ndarray:
     """The values as float32, with NaN for None. Raises, naming the feature, for one that is no number."""
+    if isinstance(values, np.ndarray) and values.dtype == np.float32:
+        return values
     with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
-        numbers = np.asarray(values, dtype=np.float32)
+        # `fromiter` is twice as quick for a list, since it does not first search it for nested ones.
+        is_list = isinstance(values, list)
+        numbers = np.fromiter(values, np.float32, len(values)) if is_list else np.asarray(values, np.float32)
         if numbers.ndim == 1:
             return numbers
     import pandas as pd
