@@ -14,7 +14,8 @@ import pandas as pd
 from benchmarks.timing import DATA, SCRATCH, need_reference_data, timed, use_empty_home
 from fusion_platform import load_model
 from fusion_platform.store import registry_settings as settings
-from fusion_platform_tests.support.served import mlflow_process, published
+from fusion_platform_tests.support.running import FUSION, free_port
+from fusion_platform_tests.support.served import listening, mlflow_process, published
 
 WORK = SCRATCH / "serving"
 BATCH, REQUESTS, CLIENTS = 1000, 2000, 8
@@ -71,7 +72,15 @@ def over_rest(key, version, batch):
     records = [{"sample_id": str(number), "rna": row} for number, row in enumerate(batch.to_dict("records"))]
     expected = load_model(key, version).predict(records).filter(like="probability_")
     arguments = ("models", "serve", "-m", f"models:/fusion-{key}/{version}", "--env-manager", "local")
-    with mlflow_process(*arguments, log=WORK / "rest.log") as address, httpx.Client(trust_env=False) as client:
+    port, log = free_port(), WORK / "rest.log"
+    with listening([*FUSION, "serve", key, "--version", str(version), "--port", str(port)], port, log) as address:
+        under_load("fusion serve", address, records, expected)
+    with mlflow_process(*arguments, log=log) as address:
+        under_load("mlflow models serve", address, records, expected)
+
+
+def under_load(server, address, records, expected):
+    with httpx.Client(trust_env=False) as client:
 
         def ask(number):
             body = {"inputs": [records[number % BATCH]]}
@@ -85,7 +94,7 @@ def over_rest(key, version, batch):
             took = timed(lambda: list(clients.map(ask, range(REQUESTS))))
     (seconds, right), rate = zip(*took.result, strict=True), REQUESTS / took.wall
     median, slow = 1000 * np.quantile(seconds, [0.5, 0.99])
-    print(f"  REST, {REQUESTS} requests from {CLIENTS} clients: {REQUESTS - sum(right)} failed or wrong, ", end="")
+    print(f"  {server}, {REQUESTS} requests from {CLIENTS} clients: {REQUESTS - sum(right)} failed or wrong, ", end="")
     print(f"{rate:.0f} a second, median {median:.0f} ms, 99th percentile {slow:.0f} ms")
     assert all(right)
 

@@ -76,11 +76,11 @@ def test_the_commands_that_predict_and_promote(desk):
         published(Path(os.environ["FUSION_HOME"]).with_name("study.toml"))  # as the other tests expect it
 
 
-def test_rest(desk):
+@pytest.mark.parametrize("server", ["fusion serve", "mlflow models serve"])
+def test_rest(desk, server):
     port = free_port()
-    serve, ask = (
-        block.replace("5001", str(port)) for block in snippets("serving.md", "bash") if not block.startswith("fusion ")
-    )
+    blocks = [block.replace("5001", str(port)) for block in snippets("serving.md", "bash")]
+    [serve], [ask] = ([block for block in blocks if command in block] for command in (server, "curl"))
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "no_proxy": "*",
