@@ -2,7 +2,6 @@
 
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -37,16 +36,18 @@ class StoredFeatures:
         files = list(zip(*columns("stored_files", "role", "item", "path"), strict=True))
         self._bags = {item: path for name, role, item, path in files if name == modality and role == "bag"}
         self._tables = [path for name, role, _, path in files if name == modality and role == "features"]
-        if not (self._bags or self._tables):
-            [names] = columns("feature_sets")
-            raise FusionError(f"{cancer_type} has no modality {modality!r}. It has {some_of(names, 10)}.")
+        if not self._bags:
+            keys = dict(zip(*columns("feature_sets", "key"), strict=True))
+            if modality not in keys:
+                raise FusionError(f"{cancer_type} has no modality {modality!r}. It has {some_of(keys, 10)}.")
+            self._key = keys[modality]
 
     def read(self, samples: list[str] | None, columns: list[str] | None) -> pl.DataFrame:
         members = self._members if samples is None else self._members_of(samples)
         if self._bags:
             return _select(self._tiles(members, columns), columns, 3)
-        if matrices := [Path(path).stem for path in self._tables if path.startswith("objects/matrices/")]:
-            return self._matrix_rows(StoredMatrix(self._store, matrices[0]), members, columns)
+        if any(path.startswith("objects/matrices/") for path in self._tables):
+            return self._matrix_rows(StoredMatrix(self._store, self._key), members, columns)
         table = pl.read_parquet(self._existing(self._tables[0]), glob=False)
         table = table.rename({"name" if "name" in table.columns else "sample_id": "item"})
         chosen = pl.DataFrame(members, {"sample_id": pl.String, "item": pl.String}, orient="row")

@@ -57,7 +57,7 @@ def _kept_open(store: Store, *stamp: int) -> duckdb.DuckDBPyConnection:
     It holds no rows: each query looks up the views' files afresh.
     """
     catalogue = _current(store)
-    config = _OFFLINE | {"temp_directory": f"{catalogue}.tmp", "enable_external_file_cache": False}
+    config = dict(_OFFLINE, temp_directory=f"{catalogue}.tmp", enable_external_file_cache=False)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         return duckdb.connect(shutil.copy(catalogue, folder), read_only=True, config=config)
 
