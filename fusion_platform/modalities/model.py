@@ -93,6 +93,10 @@ class ModalityModel(Part):
         """What a reader of the answer should know about one raw input, which `prepare` has accepted."""
         return None
 
+    def compact(self, given: Any) -> Any:
+        """One raw input in the form that is quickest to read, since an answer reads it several times."""
+        return given
+
     def pool(self, inputs: Sequence[Any]) -> Any:
         """Several raw inputs of one sample, such as its slides, as one."""
         raise FusionError(f"a sample takes one input, not {len(inputs)}")

@@ -103,7 +103,7 @@ class Reader:
             return self._from_file(given, sample_id)
         if isinstance(given, list | tuple) and all(map(self._is_file, given)):
             return self.pooled([self._from_file(file, sample_id) for file in given])
-        return given
+        return self.model.compact(given)
 
     def file_names(self, given: Any) -> list[str]:
         """Of what `raw` takes. Values have none."""

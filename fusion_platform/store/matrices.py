@@ -15,7 +15,7 @@ from fusion_platform.core.files import atomic
 from fusion_platform.core.items import Exclusion, Item
 from fusion_platform.core.matrix import Matrix, as_names
 from fusion_platform.store.objects import Store
-from fusion_platform.store.quick_parquet import QuickParquet
+from fusion_platform.store.quick_parquet import QuickParquet, as_frame
 
 _VALUES_PER_ROW_GROUP = 4_000_000
 _COMPRESSED_FROM = 1_000_000
@@ -84,7 +84,10 @@ class StoredMatrix:
         """Each named item's values, for a single read, which caches nothing."""
         with QuickParquet(self.values_path) as file:
             [stored], copied = file.lists("name"), file.copy_floats("values")
-        stored, values = self._decode(stored, names) if copied is None else (stored, pl.Series(copied))
+        if copied is None:
+            stored, values = self._decode(stored, names)
+        else:
+            values = as_frame(pa.RecordBatch.from_arrays([copied], ["values"])).to_series()
         positions = {name: row for row, name in enumerate(stored)}
         return [values[positions[name]] for name in names]
 
@@ -119,7 +122,7 @@ def _item_rows(matrix: Matrix) -> pl.DataFrame:
 @lru_cache(maxsize=8)
 def _features(path: Path) -> pl.DataFrame:
     with QuickParquet(path) as file:
-        return pl.DataFrame(pa.RecordBatch.from_arrays(file.arrays(*file.names), file.names))
+        return as_frame(pa.RecordBatch.from_arrays(file.arrays(*file.names), file.names))
 
 
 @lru_cache(maxsize=8)

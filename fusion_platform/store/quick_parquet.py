@@ -1,6 +1,7 @@
 """Reads one Parquet file on the caller's thread, for when Polars would take longer to plan the read than to do it.
 
-Arrays are made from buffers, since `pa.array` and `to_numpy` import pandas.
+`pa.array`, `to_numpy` and `pl.Series` are avoided for Arrow's arrays: each imports pandas or `pyarrow.compute` on first
+use, which takes far longer than a read.
 """
 
 import os

@@ -185,3 +185,16 @@ def test_text_is_a_path_only_under_the_input_root(pyfunc, files, tmp_path, monke
             with pytest.raises(MlflowException, match="is not under FUSION_INPUT_ROOT") as refusal:
                 pyfunc.predict([{"rna": given}])
             assert refusal.value.get_http_status_code() == 400
+
+
+def test_dicts_that_list_the_same_genes_score_as_each_does_in_another_order(served):
+    genes = served.model.bundle.example()["rna"]
+    first, *rest = genes
+    other = {name: 2 * value + place % 7 for place, (name, value) in enumerate(genes.items())}
+    lacking = {name: other[name] for name in rest}
+    for values in (other, lacking, other | {"remark": "no number"}):
+        alone = served.model.predict({"rna": dict(reversed(values.items()))}).drop(columns="sample_id")
+        together = served.model.predict([{"rna": dict.fromkeys(values, 9)}, {"rna": values}]).drop(columns="sample_id")
+        pd.testing.assert_frame_equal(together[1:].reset_index(drop=True), alone, atol=1e-6)
+    with pytest.raises(FusionError, match=f"sample 1: the value of {first} is not a number"):
+        served.model.predict([{"rna": genes}, {"rna": genes | {first: "many"}}])

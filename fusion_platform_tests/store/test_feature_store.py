@@ -227,3 +227,15 @@ def test_a_matrix_gives_any_of_its_rows_in_the_order_asked(home, monkeypatch, co
     stored.write(Matrix([Item(str(row), str(row)) for row in range(10)], np.array(list("abc")), values))
     for rows in ([], [4], [5, 4], [9, 0, 3, 0], list(range(10))):
         assert [row.to_list() for row in stored.read_rows(list(map(str, rows)))] == values[rows].tolist()
+
+
+def test_a_first_read_imports_nothing_more(served):
+    script = f"""
+import sys
+from fusion_platform import FeatureStore
+before = set(sys.modules)
+for modality in ("rna", "slide"):
+    FeatureStore().features("nsclc", modality, "{ONE}")
+assert not (new := set(sys.modules) - before), new
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

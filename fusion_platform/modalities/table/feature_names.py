@@ -33,6 +33,18 @@ class FeatureFinder:
         # Requests tend to list the same 60,000 names, and matching them costs more than the prediction.
         self._positions = lru_cache(maxsize=4)(self._locate)
         self._last: tuple[Any, np.ndarray] | None = None
+        self._listed: list[str] = []
+
+    def as_row(self, given: dict[str, Any]) -> Mapping[str, Any]:
+        """`given` as a `Row` if it lists the same names as the dict before it, so that none has to be looked up."""
+        if len(given) > 4 * len(self.names):  # looking up the few that are needed is then quicker
+            return given
+        if (names := list(given)) != (listed := self._listed):
+            self._listed = names
+            return given
+        with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
+            return Row(listed, np.fromiter(given.values(), np.float32, len(given)))
+        return given
 
     def values(self, given: "Mapping[str, Any] | pd.Series") -> np.ndarray:
         """The sample's values, in the order of `names`."""

@@ -117,6 +117,9 @@ class TableModel(ModalityModel):
             names = [name.rpartition("#")[0] if name in numbered else name for name in names]
         return {item.source_id: Row(names, row) for item, row in zip(matrix.items, matrix.values, strict=True)}
 
+    def compact(self, given: Any) -> Any:
+        return self.finder.as_row(given) if isinstance(given, dict) and self._may_lack_genes else given
+
     def prepare(self, inputs: Sequence[Mapping[str, float]]) -> Any:
         needed = self.needed
         names = self.features[needed]
