@@ -1,5 +1,6 @@
 """Reading the feature store, against reading the files with pandas and h5py. Part of `benchmarks.interfaces`."""
 
+import gc
 from functools import partial
 from statistics import median
 
@@ -72,17 +73,20 @@ def first(read, *arguments):
 def our_read(*arguments):
     """Each side first reads another small table, which leaves its library's start-up out."""
     FeatureStore().feature_sets(arguments[0])
+    gc.collect()  # or one side may pay for walking all that was imported
     return timed(FeatureStore().features, *arguments)
 
 
 def plain_read(folder, read, source):
     pd.read_csv(folder / "labels.csv")
+    gc.collect()
     return timed(read, source)
 
 
 def read_in_turn(key, modality, samples):
     FeatureStore().feature_sets(key)
     store = FeatureStore()
+    gc.collect()
     return timed(lambda: [store.features(key, modality, [sample])["features"].to_numpy() for sample in samples])
 
 

@@ -56,9 +56,17 @@ def _switches(params: Any) -> dict[str, bool]:
     return params
 
 
+def _from_csv(body: bytes) -> Asked:
+    # Read as a row like the others, the header makes a longer row an error.
+    names, *rows = pd.read_csv(io.BytesIO(body), header=None, dtype=str, na_filter=False).to_numpy().tolist()
+    if len(set(names)) < len(names):
+        raise FusionError("Two columns have the same name.")
+    return [dict(zip(names, row, strict=True)) for row in rows], {}
+
+
 READERS: dict[str, Callable[[bytes], Asked]] = {
     "application/json": _from_json,
-    "text/csv": lambda body: (pd.read_csv(io.BytesIO(body), dtype=str, na_filter=False, index_col=False), {}),
+    "text/csv": _from_csv,
     "application/vnd.apache.parquet": lambda body: (pd.read_parquet(io.BytesIO(body)), {}),
 }
 """By content type. Each raises a `FusionError`, a `ValueError` or an `OSError` for a malformed body."""

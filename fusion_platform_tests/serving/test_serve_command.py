@@ -137,6 +137,8 @@ def test_other_types_hosts_and_sizes_are_refused(server):
     body = json.dumps({"inputs": [{"clinical": CLINICAL}]})
     assert post(server, body, "text/plain").status_code == 415
     assert post(server, body, "application/vnd.apache.parquet").status_code == 400
+    for table, cause in ((f"rna\n{COUNTS},{SLIDE}", "Expected 1 fields"), (f"rna,rna\n{COUNTS},", "same name")):
+        assert cause in post(server, table, "text/csv").json()["message"]
     assert post(server, body, Host="elsewhere.example").status_code == 400
 
     head = f"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Type: {JSON}\r\n"
