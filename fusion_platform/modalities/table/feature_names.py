@@ -33,6 +33,18 @@ class FeatureFinder:
         # Requests tend to list the same 60,000 names, and matching them costs more than the prediction.
         self._positions = lru_cache(maxsize=4)(self._locate)
         self._last: tuple[Any, np.ndarray] | None = None
+        self._listed: list[str] = []
+
+    def as_row(self, given: dict[str, Any]) -> Mapping[str, Any]:
+        """`given` as a `Row` if it lists the same names as the dict before it, so that none has to be looked up."""
+        if len(given) > 4 * len(self.names):  # looking up the few that are needed is then quicker
+            return given
+        if (names := list(given)) != (listed := self._listed):
+            self._listed = names
+            return given
+        with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
+            return Row(listed, np.fromiter(given.values(), np.float32, len(given)))
+        return given
 
     def values(self, given: "Mapping[str, Any] | pd.Series") -> np.ndarray:
         """The sample's values, in the order of `names`."""
@@ -75,7 +87,7 @@ class FeatureFinder:
         return last[1]
 
     def _at(self, listed: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return _numbers(listed[positions] if positions.min() >= 0 else np.append(listed, np.nan)[positions], self.names)
+        return _numbers((listed if positions.min() >= 0 else np.append(listed, np.nan)).take(positions), self.names)
 
     def _locate(self, given: tuple[str, ...]) -> np.ndarray:
         """Each feature's position among the `given` names, or -1."""
@@ -117,8 +129,12 @@ class FeatureFinder:
 
 def _numbers(values: Sequence[Any] | np.ndarray, names: list[str]) -> np.ndarray:
     """The values as float32, with NaN for None. Raises, naming the feature, for one that is no number."""
+    if isinstance(values, np.ndarray) and values.dtype == np.float32:
+        return values
     with suppress(TypeError, ValueError, OverflowError), np.errstate(over="ignore"):
-        numbers = np.asarray(values, dtype=np.float32)
+        # `fromiter` is twice as quick for a list, since it does not first search it for nested ones.
+        is_list = isinstance(values, list)
+        numbers = np.fromiter(values, np.float32, len(values)) if is_list else np.asarray(values, np.float32)
         if numbers.ndim == 1:
             return numbers
     import pandas as pd
