@@ -22,6 +22,8 @@ from fusion_platform.registry.local_schema import exists, is_known_to_fit, note_
 from fusion_platform.store import registry_settings as settings
 from fusion_platform.store.registry_paths import follow_home
 
+_EMPTY_DATABASE = Path(__file__).with_name("empty_database.sql")
+
 
 def prepare_local_database() -> None:
     """Create or migrate our own database. Does nothing if MLFLOW_TRACKING_URI names another."""
@@ -58,8 +60,12 @@ def check_their_database() -> None:
 
 
 def _create(database: Path) -> None:
+    """From a ready-made schema, since MLflow would replay all its migrations and wait for the disk after each step."""
     with atomic(database) as temporary:
-        mlflow.MlflowClient(f"sqlite:///{temporary}").search_experiments(max_results=1)
+        with closing(sqlite3.connect(temporary)) as connection:
+            connection.executescript(_EMPTY_DATABASE.read_text(encoding="utf-8"))
+        if revision_of(temporary) != _migrations().get_current_head():
+            mlflow.db.upgrade.callback(f"sqlite:///{temporary}")  # type: ignore[misc]
     _close_connections()
 
 
