@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from fusion_platform.defs.event_log import kept_open
 from fusion_platform.defs.partitions import run_options
 from fusion_platform.defs.stopping import LIVE, PARENT_TAG, STOPPED, UNFINISHED, end_dead_run, heeding_terminate
 from fusion_platform.workflows import freshness
@@ -26,7 +27,7 @@ def execute(
     # The web UI shows `user` under "Launched by". A run without it is said to be launched by hand.
     origin = {"user": f"run {parent.run_id[:8]}", PARENT_TAG: parent.run_id} if parent else {"user": "fusion run"}
     run_id = str(uuid.uuid4())
-    with heeding_terminate(instance, run_id, parent.run_id if parent else None):
+    with kept_open(instance), heeding_terminate(instance, run_id, parent.run_id if parent else None):
         job.execute_in_process(instance=instance, run_id=run_id, **run_options(key, folds, tags | origin), **options)
 
 

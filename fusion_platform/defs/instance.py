@@ -6,12 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
+import sqlalchemy
 import yaml
 from filelock import FileLock
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import atomic, naming_a_full_disk
 from fusion_platform.core.home import fusion_home
+from fusion_platform.defs.event_log import syncing_late
 
 DATABASE = "FUSION_DAGSTER_DATABASE"
 SETTINGS = """\
@@ -67,7 +69,7 @@ def open_instance(captures_output: bool = True) -> dg.DagsterInstance:
         os.environ[DATABASE] = _reachable(address)
     folder = dagster_home()
     # The first opening creates the databases, which two processes must not do at once.
-    with naming_a_full_disk(fusion_home()), FileLock(folder / "schema.lock"):
+    with naming_a_full_disk(fusion_home()), FileLock(folder / "schema.lock"), syncing_late():
         try:
             return dg.DagsterInstance.local_temp(str(folder), None if captures_output else _NO_CAPTURE)
         except (dg.DagsterInvalidConfigError, yaml.YAMLError) as error:
@@ -77,8 +79,6 @@ def open_instance(captures_output: bool = True) -> dg.DagsterInstance:
 
 def _reachable(address: str) -> str:
     """The address with its driver named, after a test connection: Dagster would retry, then print a traceback."""
-    import sqlalchemy
-
     if not importlib.util.find_spec("dagster_postgres"):
         raise FusionError(f'{DATABASE} is set, but dagster-postgres is not installed: pip install ".[postgres]".')
     scheme, _, rest = address.partition("://")

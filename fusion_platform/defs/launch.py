@@ -10,6 +10,7 @@ import dagster as dg
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.files import naming_a_full_disk
 from fusion_platform.core.home import fusion_home
+from fusion_platform.defs.event_log import kept_open
 from fusion_platform.defs.graph import graph
 from fusion_platform.defs.inner_runs import LAUNCH_TAG, end_dead_stages, execute
 from fusion_platform.defs.partitions import FOLD_KEYS, cancer_types
@@ -36,7 +37,8 @@ def launch(
         sources = {path: _stamp(path) for path in freshness.local_files(study_file.study)}
         add_partitions(instance, [key])
         end_dead_stages(instance, locked=key)
-        observe(instance, study_file.study)
+        with kept_open(instance):
+            observe(instance, study_file.study)
         studies = Studies(study_file)
         for stage in freshness.STAGES:
             if freshness.is_current(key, stage, fingerprint):
