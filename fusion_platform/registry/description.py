@@ -2,6 +2,8 @@
 
 import re
 
+from fusion_platform.core.text_tables import table_lines
+
 LONGEST = 5000
 _TABLE = re.compile(r"^(?:\|.*\|\n)+", re.MULTILINE)
 _REST = "\n\nThe rest is in the model's `MODEL_CARD.md`.\n"
@@ -23,6 +25,5 @@ def _aligned(table: str) -> str:
     heading, body = cells[0], cells[2:]
     if not body or any(len(row) != len(heading) for row in body):  # a user's note may hold anything
         return table
-    widths = [max(map(len, column)) for column in zip(heading, *body, strict=True)]
-    rows = [heading, ["-" * width for width in widths], *body]
-    return "```\n" + "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows) + "```\n"
+    first, *rest = lines = table_lines(heading, body)
+    return "\n".join(["```", first, "-" * max(map(len, lines)), *rest, "```\n"])

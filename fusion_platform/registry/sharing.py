@@ -34,6 +34,7 @@ from fusion_platform.registry.versions import (
     Versions,
     deciding,
     versions_of,
+    visible,
 )
 from fusion_platform.registry.vetting import vetted
 from fusion_platform.serving.bundle import Bundle
@@ -187,12 +188,13 @@ def _register(versions: Versions, contents: Contents, bundle: Bundle, files: Pat
     for name in outcome.headline:
         if name in contents.figures:
             tags[f"fusion.{name}"] = format(contents.figures[name], ".0f" if name in COUNTS else "g")
-    tags[settings.FAILED_CHECKS] = bundle.blocked or ""
+    if bundle.blocked:
+        tags[settings.FAILED_CHECKS] = bundle.blocked
     return client.create_model_version(
         versions.name,
         model.model_uri,
         run_id,
-        tags,
+        visible(tags),
         description=description(card),
         model_id=model.model_id,
     )

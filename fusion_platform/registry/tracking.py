@@ -25,7 +25,7 @@ from fusion_platform.registry.local_models import local_version
 from fusion_platform.registry.manifests import write_manifest
 from fusion_platform.registry.packaging import make_bundle, save_model
 from fusion_platform.registry.parameters import parameters
-from fusion_platform.registry.versions import FINGERPRINT, HIDDEN, Versions
+from fusion_platform.registry.versions import FINGERPRINT, HIDDEN, Versions, visible
 from fusion_platform.serving.bundle import VERSION_FILE, Bundle
 from fusion_platform.store import registry_settings as settings
 from fusion_platform.store.registry_settings import HELD_OUT, METRIC, OUTCOME, RUN_KEY, SYNTHETIC
@@ -51,8 +51,11 @@ def register(versions: Versions, results: Results, report: Path) -> tuple[ModelV
 
 
 def finish(versions: Versions, version: ModelVersion) -> None:
-    """Tell a new version its number, and take its files' checksums."""
+    """Give a new version its run's hidden tags, tell it its number, and take its files' checksums."""
     if _NUMBERED not in version.tags:
+        for key, value in versions.client.get_run(str(version.run_id)).data.tags.items():
+            if key.startswith(HIDDEN):
+                versions.tag(version, key, value)
         _log_number(versions, version)
     if local := local_version(versions.cancer_type, version.version):
         local.is_whole()
@@ -121,7 +124,7 @@ def _log_number(versions: Versions, version: ModelVersion) -> None:
         Path(scratch, VERSION_FILE).write_text(str(version.version), encoding="utf-8")
         write_manifest(Path(scratch), "version")
         versions.client.log_model_artifacts(repair.model_id(version), scratch, settings.BUNDLE_FOLDER)
-    versions.client.set_model_version_tag(versions.name, version.version, _NUMBERED, "true")
+    versions.tag(version, _NUMBERED, "true")
 
 
 def _log_and_register(versions: Versions, results: Results, report: Path) -> ModelVersion:
@@ -158,7 +161,7 @@ def _log_and_register(versions: Versions, results: Results, report: Path) -> Mod
         versions.name,
         model.model_uri,
         run_id,
-        tags | figures | {OUTCOME: outcome.name, METRIC: outcome.primary},
+        visible(tags) | figures | {OUTCOME: outcome.name, METRIC: outcome.primary},
         description=description(card),
         model_id=model.model_id,
     )

@@ -36,7 +36,12 @@ FINGERPRINT = "fusion.data_fingerprint"
 IMPORTED = "fusion.imported"
 """The digest of the file that a version came from. Such a version has no run key and no held-out predictions."""
 HIDDEN = "mlflow.fusion."
-"""Begins the tags that only we read. The pages of a run, a version and a model's own tags leave out `mlflow.` ones."""
+"""Begins the tags that only we read. MLflow's pages leave out `mlflow.` tags, all but its table of versions.
+
+So a version's are stored on the registered model, as `mlflow.fusion.NUMBER.NAME`, and `Versions.all` gives them back.
+"""
+_LONGEST_HIDDEN = 5000
+"""Of a registered model's tag, in PostgreSQL and MySQL."""
 _EVENT = f"{HIDDEN}event."
 _REPLACED = f"{HIDDEN}replaced"
 _WITHDRAWN = f"{HIDDEN}withdrawn"
@@ -75,8 +80,11 @@ class Versions:
             found, token = found + list(page), page.token
             if not token:
                 break
+        of_model = self._model().tags if found else {}
         for version in found:
-            version.tags.update(_with_hidden_names(version.tags))
+            own = _on_model(version, HIDDEN)
+            hidden = {HIDDEN + key.removeprefix(own): text for key, text in of_model.items() if key.startswith(own)}
+            version.tags.update(_with_hidden_names(version.tags) | hidden)
         return sorted(found, key=lambda version: int(version.version))
 
     def aliases(self) -> dict[str, int]:
@@ -127,7 +135,7 @@ class Versions:
             return
         version, reigning = self.find(number), self.aliases().get(CHAMPION)
         if reigning != number and _WITHDRAWN not in version.tags:
-            self._tag(version, FAILED_CHECKS, ", ".join(failed_checks))
+            self.mark_blocked(version, ", ".join(failed_checks))
             self.client.set_registered_model_alias(self.name, CHALLENGER, version.version)
             champion = self.find(reigning) if reigning else None
             if champion and not self._has_held_out(champion):
@@ -142,7 +150,7 @@ class Versions:
             if verdict.promoted:
                 self._crown(version, reigning)
             elif champion and verdict.discredits_champion:
-                self._tag(champion, FAILED_CHECKS, "patient_overlap")
+                self.tag(champion, FAILED_CHECKS, "patient_overlap")
                 self._withdraw(champion, f"Withdrawn: with its patients kept whole, version {number} is at chance.")
                 self.client.delete_registered_model_alias(self.name, CHAMPION)
         # Last, so that a run that is killed on the way is judged again.
@@ -162,7 +170,11 @@ class Versions:
             )
 
     def mark_blocked(self, version: ModelVersion, failed_checks: str) -> None:
-        self._tag(version, FAILED_CHECKS, failed_checks)
+        """An empty list takes the mark away."""
+        if failed_checks:
+            self.tag(version, FAILED_CHECKS, failed_checks)
+        else:
+            self.untag(version, FAILED_CHECKS)
 
     def promote(self, wanted: int | str, why: str | None = None, force: bool = False) -> int:
         """Make a version the champion on a person's word, and return its number."""
@@ -190,7 +202,15 @@ class Versions:
         self._crown(earlier, None)
         return int(earlier.version)
 
+    def tag(self, version: ModelVersion, key: str, value: str) -> None:
+        if key.startswith(HIDDEN):
+            self.client.set_registered_model_tag(self.name, _on_model(version, key), value[:_LONGEST_HIDDEN])
+        else:
+            self.client.set_model_version_tag(self.name, version.version, key, value)
+
     def untag(self, version: ModelVersion, key: str) -> None:
+        if key.startswith(HIDDEN) and key in version.tags:
+            self.client.delete_registered_model_tag(self.name, _on_model(version, key))
         for name in {key, key.removeprefix("mlflow.")} & version.tags.keys():
             self.client.delete_model_version_tag(self.name, version.version, name)
 
@@ -214,21 +234,18 @@ class Versions:
 
     def _crown(self, version: ModelVersion, replaced: int | None) -> None:
         if replaced:
-            self._tag(version, _REPLACED, str(replaced))
+            self.tag(version, _REPLACED, str(replaced))
         if self.aliases().get(CHALLENGER) == int(version.version):
             self.client.delete_registered_model_alias(self.name, CHALLENGER)
         self.client.set_registered_model_alias(self.name, CHAMPION, version.version)
 
     def _withdraw(self, version: ModelVersion, reason: str) -> None:
-        self._tag(version, _WITHDRAWN, "true")
+        self.tag(version, _WITHDRAWN, "true")
         self._record(version, reason)
 
     def _record(self, version: ModelVersion, reason: str) -> None:
-        self._tag(version, _EVENT + datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ"), reason)
-        self._tag(version, REASON, reason)
-
-    def _tag(self, version: ModelVersion, key: str, value: str) -> None:
-        self.client.set_model_version_tag(self.name, version.version, key, value)
+        self.tag(version, _EVENT + datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ"), reason)
+        self.tag(version, REASON, reason)
 
     def _model(self) -> RegisteredModel:
         return self.client.get_registered_model(self.name)
@@ -271,6 +288,15 @@ def events_of(version: ModelVersion) -> list[tuple[datetime, str]]:
         for key, text in version.tags.items()
         if key.startswith(_EVENT)
     )
+
+
+def visible(tags: dict[str, str]) -> dict[str, str]:
+    """Those that belong on the version itself."""
+    return {key: value for key, value in tags.items() if not key.startswith(HIDDEN)}
+
+
+def _on_model(version: ModelVersion, key: str) -> str:
+    return f"{HIDDEN}{version.version}.{key.removeprefix(HIDDEN)}"
 
 
 def _with_hidden_names(tags: dict[str, str]) -> dict[str, str]:

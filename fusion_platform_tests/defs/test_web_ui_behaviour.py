@@ -288,6 +288,7 @@ def test_mlflow_tells_two_learners_apart_and_hides_our_bookkeeping(ui, good):
     assert second["modalities.rna.learner.method"] == "svm" != first.get("modalities.rna.learner.method")
     assert {name for name in first if name.startswith("fitted.")} - set(second)
     assert (first["evaluation.folds"], first["site_robust"], first["labels.path"]) == ("2", "yes", "labels.csv")
-    shown = {name.removeprefix("fusion.") for name in stored[1].tags if not name.startswith("mlflow.")}
-    assert {"auc", "reason"} <= shown and not [name for name in shown if name.startswith(("event", "model_", "numb"))]
+    shown = {name.removeprefix("fusion.") for name in stored[1].tags}
+    figures = {"samples", "errors", "accuracy", "balanced_accuracy", "auc"}
+    assert shown - figures == {"run_key", "data_fingerprint", "synthetic", "outcome", "metric", "reason"}
     assert "\n|" not in stored[1].description and "```\nModality  Kind  " in stored[1].description

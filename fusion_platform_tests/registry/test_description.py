@@ -7,7 +7,7 @@ TABLE = "| Check | Result |\n|---|---:|\n| a | **failed** |\n"
 def test_a_table_becomes_aligned_text():
     assert (
         description(f"Before\n\n{TABLE}\nAfter")
-        == "Before\n\n```\nCheck  Result\n-----  ------\na      failed\n```\n\nAfter"
+        == "Before\n\n```\nCheck  Result\n-------------\na      failed\n```\n\nAfter"
     )
 
 
