@@ -21,6 +21,8 @@ Models = dict[str, pl.DataFrame]
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
 _STYLE: dict[Any, Any] = {
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -39,10 +41,7 @@ _PANEL, _POINTS = "panel", 72
 def draw(plot: Callable[..., Figure], *arguments: Any) -> Drawing:
     """It is laid out once for both formats, since that takes most of the time."""
     with _styled():
-        figure = plot(*arguments)
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-        figure.set_layout_engine("none")
+        figure = _laid_out(plot(*arguments))
         in_pixels = (axes.get_tightbbox() for axes in figure.axes if axes.get_label() == _PANEL)
         boxes = [box.transformed(figure.dpi_scale_trans.inverted()).padded(0.05) for box in in_pixels if box]
         whole = (Bbox.union(boxes) if boxes else figure.get_tightbbox()).padded(0.03)
@@ -55,7 +54,8 @@ def draw(plot: Callable[..., Figure], *arguments: Any) -> Drawing:
 
 def png(plot: Callable[..., Figure], *arguments: Any) -> bytes:
     with _styled():
-        return _saved(plot(*arguments), "png", "tight")
+        figure = _laid_out(plot(*arguments))
+        return _saved(figure, "png", figure.get_tightbbox().padded(0.1))
 
 
 def wrapped(name: str, width: int = 26) -> str:
@@ -110,7 +110,14 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def _saved(figure: Figure, kind: str, box: Any) -> bytes:
+def _laid_out(figure: Figure) -> Figure:
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)  # with any engine, even "none", saving would draw it twice
+    return figure
+
+
+def _saved(figure: Figure, kind: str, box: Bbox) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=kind, dpi=90 if kind == "png" else 300, bbox_inches=box)
     return content.getvalue()

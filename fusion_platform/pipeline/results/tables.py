@@ -34,6 +34,7 @@ class Results:
         self.run = run
         self.fusing = Fusing(run)
         self.curve = LearningCurve(self.fusing)
+        self._decisions: dict[Split, Any] = {}
 
     @cached_property
     def key(self) -> str:
@@ -142,7 +143,9 @@ class Results:
 
     def decision(self, split: Split) -> Any:
         """That of the split's fused model."""
-        return persistence.load(self.fusing.fitted(split).run())[FUSED][1]
+        if split not in self._decisions:
+            self._decisions[split] = persistence.load(self.fusing.fitted(split).run())[FUSED][1]
+        return self._decisions[split]
 
     def final_model(self) -> FusedModel:
         model = self.fusing.model(self.run.splits[-1])
