@@ -10,6 +10,7 @@ from fusion_platform.core.errors import FusionError
 from fusion_platform.core.home import writable_home
 from fusion_platform.defs.launch import launch
 from fusion_platform.defs.partitions import cancer_types, no_study_chosen
+from fusion_platform.defs.running import prepare_workers
 from fusion_platform.defs.stopping import cancel_if_interrupted
 from fusion_platform.study.loading import StudyFile, load_recorded, load_study, record
 from fusion_platform.workflows import freshness, watching
@@ -108,6 +109,7 @@ def _chosen(context: dg.OpExecutionContext) -> str:
 
 def _run(context: dg.OpExecutionContext, study_file: StudyFile) -> None:
     freshness.poll(study_file.study)
+    prepare_workers(study_file.study.cancer_type, freshness.fingerprint(study_file.study))
     launch(study_file, context.instance, context.log.info, context.run)
     shown: dict[str, dg.MetadataValue] = {}
     for asset in ("registered_model", "champion"):

@@ -1,6 +1,7 @@
 """Brings a study up to date, for the command line and for Python. Dagster is imported only if there is work to do."""
 
 from fusion_platform.core.progress import console
+from fusion_platform.execution.meanwhile import start_workers
 from fusion_platform.study.loading import StudyFile, record
 from fusion_platform.workflows import freshness
 
@@ -12,6 +13,7 @@ def run_study(study_file: StudyFile) -> None:
     if all(freshness.is_current(key, stage, fingerprint) for stage in freshness.STAGES):
         console.print(f"{key}: everything is up to date")
         return
+    prepare_workers(key, fingerprint)
     import scipy.special  # noqa: F401  # first, since skops searches all earlier modules for each of its functions
 
     from fusion_platform.defs.instance import open_instance
@@ -19,3 +21,9 @@ def run_study(study_file: StudyFile) -> None:
 
     with open_instance(captures_output=False) as instance:
         launch(study_file, instance, console.print)
+
+
+def prepare_workers(key: str, fingerprint: str) -> None:
+    """If there may be something to fit, let the workers load their libraries while this process reads the cohort."""
+    if not freshness.is_current(key, "folds", fingerprint):
+        start_workers("fusion_platform.pipeline.study_run", "fusion_platform.evaluation.plots", "scipy.stats")

@@ -1,6 +1,7 @@
 """The blocks that a report is made of."""
 
 import base64
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,12 +47,14 @@ class Drawing:
 @dataclass(frozen=True)
 class Image:
     caption: str
-    content: Drawing | bytes
+    content: Drawing | bytes | Callable[[], Drawing]
+    """A plot is drawn only when the report is written, and perhaps in another process."""
     media_type: str = "image/svg+xml"
 
     @property
     def uri(self) -> str:
         content = self.content.svg if isinstance(self.content, Drawing) else self.content
+        assert isinstance(content, bytes), "it has not been drawn"
         return f"data:{self.media_type};base64,{base64.b64encode(content).decode()}"
 
 

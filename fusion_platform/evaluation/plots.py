@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -38,7 +39,12 @@ PAGE_WIDTH, PHONE_WIDTH = 7.6, 4.3
 _PANEL, _POINTS = "panel", 72
 
 
-def draw(plot: Callable[..., Figure], *arguments: Any) -> Drawing:
+def draw(plot: Callable[..., Figure], *arguments: Any) -> Callable[[], Drawing]:
+    """An `Image`'s content. The arguments should be plain data, since they may be sent to another process."""
+    return partial(_drawn, plot, *arguments)
+
+
+def _drawn(plot: Callable[..., Figure], *arguments: Any) -> Drawing:
     """It is laid out once for both formats, since that takes most of the time."""
     with _styled():
         figure = _laid_out(plot(*arguments))

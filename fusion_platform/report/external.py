@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from fusion_platform.evaluation import plots
 from fusion_platform.evaluation.blocks import Block, Image, Table, with_interval
-from fusion_platform.evaluation.estimates import EXTERNAL, FUSED, POOLED
+from fusion_platform.evaluation.estimates import EXTERNAL, FUSED, POOLED, Row
 from fusion_platform.pipeline.external.answers import UNCORRECTED
 from fusion_platform.pipeline.results.external import ExternalResults
 from fusion_platform.pipeline.results.tables import Results
@@ -21,6 +21,11 @@ def cohorts(results: Results) -> list[Block]:
     if not (externals := results.external_results):
         return []
     heading = results.evaluation.heading
+    names = [f"{plots.wrapped(one.name, 20)}\n(n = {len(one.predictions.filter(model=FUSED))})" for one in externals]
+    series = {
+        "the study's folds": [one.internal(FUSED) for one in externals],
+        "external": [one.alone().pooled(FUSED, one.study.outcome.primary, EXTERNAL) for one in externals],
+    }
     blocks: list[Block] = [
         "Nothing was trained on these patients, and their labels had no part in any correction or prediction.",
         _baseline(results),
@@ -29,7 +34,7 @@ def cohorts(results: Results) -> list[Block]:
         Image(
             f"The fused model's {heading} in each cohort, with its 95% interval. Beside it is the same model, with "
             "that cohort's modalities and features, on the study's own folds.",
-            plots.draw(_forest, externals, heading, results.run.outcome.chance),
+            plots.draw(_forest, names, series, heading, results.run.outcome.chance),
         ),
     ]
     return blocks + [block for one in externals for block in _of_one(one)]
@@ -132,22 +137,17 @@ def _shifts(results: Results) -> Table:
     return Table("external_cohorts", caption, rows, display)
 
 
-def _forest(externals: list[ExternalResults], metric: str, chance: float) -> Figure:
-    figure = Figure((plots.PHONE_WIDTH, 1.1 + 0.42 * len(externals)), layout="constrained")
+def _forest(names: list[str], series: dict[str, list[Row]], metric: str, chance: float) -> Figure:
+    figure = Figure((plots.PHONE_WIDTH, 1.1 + 0.42 * len(names)), layout="constrained")
     axes = figure.subplots()
-    series = {
-        "the study's folds": [one.internal(FUSED) for one in externals],
-        "external": [one.alone().pooled(FUSED, one.study.outcome.primary, EXTERNAL) for one in externals],
-    }
     for index, (label, rows) in enumerate(series.items()):
         value, low, high = (np.array([row[key] for row in rows], float) for key in ("value", "low", "high"))
         heights = np.arange(len(rows)) + 0.3 * (index - 0.5)
         axes.hlines(heights, low, high, color=plots.COLOURS[index])
         axes.plot(value, heights, "os"[index], color=plots.COLOURS[index], markersize=4 + index, label=label)
     axes.axvline(chance, color="0.6", linestyle=":")
-    names = [f"{plots.wrapped(one.name, 20)}\n(n = {len(one.predictions.filter(model=FUSED))})" for one in externals]
-    axes.set_yticks(range(len(externals)), names)
-    axes.set(xlabel=metric, ylim=(len(externals) - 0.5, -0.5))
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel=metric, ylim=(len(names) - 0.5, -0.5))
     axes.grid(axis="x", color="0.9")
     figure.legend(loc="outside upper center", ncols=2)
     return figure

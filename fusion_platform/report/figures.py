@@ -20,6 +20,7 @@ def figure_files(images: Iterable[Image]) -> Iterator[tuple[str, bytes]]:
     """The path and the content of each figure's SVG and PDF."""
     for number, image in enumerate(images, start=1):
         content = image.content
+        assert not callable(content), "it has not been drawn"
         svg, pdf = (content.svg, content.pdf) if isinstance(content, Drawing) else _wrapped(content, image.uri)
         yield from ((f"{figure_stem(number, image)}.{suffix}", file) for suffix, file in (("svg", svg), ("pdf", pdf)))
 

@@ -1,15 +1,18 @@
 """Puts the report together, and writes it with its tables, its figures and its pages of slides beside it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from fusion_platform.core.files import atomic
 from fusion_platform.core.home import fusion_home
 from fusion_platform.core.spreadsheets import write_csv
-from fusion_platform.evaluation.blocks import Block, Table
+from fusion_platform.evaluation.blocks import Block, Image, Table
+from fusion_platform.execution.meanwhile import on_other_cores
 from fusion_platform.pipeline.results.tables import Results
 from fusion_platform.report import evidence, external, performance
 from fusion_platform.report.checklist import checklist
@@ -41,12 +44,12 @@ SECTIONS: dict[str, Callable[[Results], list[Block]] | None] = {
 """The outcome adds its own blocks to any of them."""
 
 
-def report(results: Results) -> Path:
-    """The run's report, written unless it is there."""
+def report(results: Results, meanwhile: Callable[[], object] = lambda: None) -> Path:
+    """The run's report, written unless it is there. `meanwhile` is called while other cores draw its plots."""
     path = fusion_home() / "reports" / results.run.study.cancer_type / results.key[:12] / "report.html"
 
     def write(temporary: Path) -> None:
-        page = _page(results)
+        page = _page(results, meanwhile)
         tables = {"checks": results.tables["checks"].collect()} | {table.name: table.data for table in page.tables}
         tables["verdict"] = pl.DataFrame({"paragraph": page.verdict})
         for name, rows in tables.items():
@@ -62,16 +65,28 @@ def report(results: Results) -> Path:
     return path
 
 
-def _page(results: Results) -> Page:
-    study = results.run.study
-    heading, own = results.evaluation.heading, results.run.outcome.blocks(results.evaluation)
-    name, group_word = study.title or study.cancer_type, results.run.outcome.group_word
-    page = Page(name, study.synthetic, verdict(results), study.note, results.checks, heading, group_word)
-    for title, section in SECTIONS.items():
-        blocks = (section(results) if section else []) + own.get(title, [])
-        if blocks := [block for block in blocks if not (isinstance(block, Table) and block.shown.is_empty())]:
-            page.sections[title] = blocks
-    return page
+def _page(results: Results, meanwhile: Callable[[], object]) -> Page:
+    study, outcome, sections = results.run.study, results.run.outcome, {}
+    with on_other_cores() as start:
+        own = {title: _with_plots(blocks, start) for title, blocks in outcome.blocks(results.evaluation).items()}
+        for title, section in SECTIONS.items():
+            blocks = _with_plots(section(results) if section else [], start) + own.get(title, [])
+            if blocks := [block for block in blocks if not (isinstance(block, Table) and block.shown.is_empty())]:
+                sections[title] = blocks
+        meanwhile()
+        sections = {title: _with_plots(blocks, lambda drawn: drawn()) for title, blocks in sections.items()}
+    name, heading = study.title or study.cancer_type, results.evaluation.heading
+    return Page(
+        name, study.synthetic, verdict(results), study.note, results.checks, heading, outcome.group_word, sections
+    )
+
+
+def _with_plots(blocks: list[Block], change: Callable[[Any], Any]) -> list[Block]:
+    """The blocks, with `change` applied to each plot that is yet to be drawn."""
+    return [
+        replace(block, content=change(block.content)) if isinstance(block, Image) and callable(block.content) else block
+        for block in blocks
+    ]
 
 
 def _write_table(path: Path, rows: pl.DataFrame) -> None:

@@ -63,7 +63,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_an_undisturbed_one(undistu
 
     monkeypatch.setenv("FUSION_WORKERS", "1")
     # A resumed run has fewer files left to write, hence the fraction.
-    for kind, most in [("rename", events["rename"] // 2), *((k, events[k]) for k in ("mlflow schema", "mlflow"))]:
+    for kind, most in [("rename", events["rename"] // 2), ("mlflow", events["mlflow"])]:
         assert exit_status(study, (kind, draw.randint(1, most))) == -signal.SIGKILL
         assert predictions() == []
 

@@ -41,7 +41,7 @@ def on_events(call):
     def on_statement(connection, cursor, statement, *_):
         if statement.lstrip().startswith(("CREATE", "ALTER", "INSERT", "UPDATE", "DELETE")):
             database = connection.engine.url.database
-            call("mlflow" if database.endswith("mlflow.db") else "mlflow schema" if "mlflow" in database else "dagster")
+            call("mlflow" if database.endswith("mlflow.db") else "dagster")
 
     def on_rename(*arguments, **options):
         call("rename")

@@ -1,5 +1,7 @@
 """The last stage: the evaluation, the registered model and its promotion."""
 
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -37,7 +39,8 @@ def evaluation_report(results: "Results") -> Made:
     from fusion_platform.report.verdict import verdict
     from fusion_platform.report.writing import report
 
-    page = report(results)
+    # `registered_model` comes next, and MLflow takes about as long to load as the plots do to draw.
+    page = report(results, meanwhile=partial(import_module, "fusion_platform.registry.tracking"))
     pooled = results.metrics.filter(fold="pooled").select("scheme", "model", *results.run.outcome.headline)
     metadata = {
         "verdict": " ".join(verdict(results)),

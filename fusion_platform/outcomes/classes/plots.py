@@ -10,15 +10,13 @@ from fusion_platform.evaluation.plots import COLOURS, Models, panels, wrapped
 
 
 def roc(models: Models, classes: list[str], positive: int) -> Figure:
-    from sklearn.metrics import roc_curve
-
     def curve(own: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
         """The mean of the strata's curves, weighted by their pairs, so that its area is the AUC in the tables."""
         parts = [rows for number in np.unique(strata) if 0 < own[rows := strata == number].mean() < 1]
         if not parts:
             return np.empty(0), np.empty(0), ""
         false_alarms = np.linspace(0, 1, 401)
-        curves = [np.interp(false_alarms, *roc_curve(own[rows], scores[rows])[:2]) for rows in parts]
+        curves = [np.interp(false_alarms, *_roc_points(own[rows], scores[rows])) for rows in parts]
         hits = np.average(curves, axis=0, weights=[own[rows].sum() * (~own[rows]).sum() for rows in parts])
         area = auc(own.astype(int), np.column_stack([1 - scores, scores]), strata)
         return np.r_[0, false_alarms], np.r_[0, hits], f" {area:.3f}"
@@ -27,11 +25,11 @@ def roc(models: Models, classes: list[str], positive: int) -> Figure:
 
 
 def calibration(models: Models, classes: list[str], positive: int) -> Figure:
-    from sklearn.calibration import calibration_curve
-
     def curve(own: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
-        observed, predicted = calibration_curve(own, scores.clip(0, 1), n_bins=5)
-        return predicted, observed, ""
+        scores = scores.clip(0, 1)
+        bins = np.linspace(0, 1, 6)[1:-1].searchsorted(scores)
+        filled = [bins == number for number in np.unique(bins)]
+        return np.array([scores[rows].mean() for rows in filled]), np.array([own[rows].mean() for rows in filled]), ""
 
     return _class_curves(models, classes, positive, curve, ("Predicted probability", "Observed share"), "o")
 
@@ -58,6 +56,13 @@ def confusion(models: Models, classes: list[str]) -> Figure:
         axes.tick_params(length=0)
         axes.invert_yaxis()
     return figure
+
+
+def _roc_points(own: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of false alarms and of hits, as the threshold falls through the distinct scores."""
+    levels = np.unique(-scores, return_inverse=True)[1]
+    false_alarms, hits = (np.r_[0, np.bincount(levels, part).cumsum()] / part.sum() for part in (~own, own))
+    return false_alarms, hits
 
 
 def _class_curves(
