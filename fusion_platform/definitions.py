@@ -2,7 +2,10 @@
 
 import dagster as dg
 
+from fusion_platform.core.collector import collect_fully_seldom
 from fusion_platform.defs import graph, jobs, refresh
+
+collect_fully_seldom()  # the web UI's runs load this, and not the command line
 
 defs = dg.Definitions.merge(
     graph.graph,

@@ -1,7 +1,7 @@
 """Gathers the commands."""
 
 import atexit
-from gc import freeze, set_threshold
+from gc import freeze
 from pkgutil import resolve_name
 from typing import Annotated
 
@@ -10,6 +10,7 @@ import typer
 from fusion_platform import __version__
 from fusion_platform.cli import models
 from fusion_platform.cli.endings import one_message
+from fusion_platform.core.collector import collect_fully_seldom
 
 app = typer.Typer(
     help="Fused cancer classifiers from slides, omics and clinical data. Everything is kept under FUSION_HOME.",
@@ -49,8 +50,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Print the 
 
 
 def main() -> None:
-    # Imports create a million long-lived objects, so make full garbage collections rare and skip the one at exit.
-    set_threshold(700, 10, 1000)
-    atexit.register(freeze)
+    collect_fully_seldom()
+    atexit.register(freeze)  # which skips the collection at exit
     with one_message():
         app(prog_name="fusion")

@@ -1,6 +1,5 @@
 """Gives work to the cores that would be idle while this process does something else."""
 
-import gc
 import importlib
 import pickle
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from typing import Any
 
 import cloudpickle
 
+from fusion_platform.core.collector import collect_fully_seldom
 from fusion_platform.execution.process import Lost, Task, run_apart
 from fusion_platform.execution.settings import cluster_address, process_count
 
@@ -49,9 +49,9 @@ def on_other_cores() -> Iterator[Callable[[Call], Call]]:
 
 
 def _load(modules: tuple[str, ...]) -> None:
+    collect_fully_seldom()
     for name in modules:
         importlib.import_module(name)
-    gc.freeze()  # or every full collection would look through all that they hold
 
 
 def _run(pickled: bytes) -> Any:
