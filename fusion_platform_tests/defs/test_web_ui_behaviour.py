@@ -289,6 +289,6 @@ def test_mlflow_tells_two_learners_apart_and_hides_our_bookkeeping(ui, good):
     assert {name for name in first if name.startswith("fitted.")} - set(second)
     assert (first["evaluation.folds"], first["site_robust"], first["labels.path"]) == ("2", "yes", "labels.csv")
     shown = {name.removeprefix("fusion.") for name in stored[1].tags}
-    figures = {"samples", "errors", "accuracy", "balanced_accuracy", "auc"}
+    figures = {"samples", "errors", "accuracy", "macro_f1", "weighted_f1", "auc"}
     assert shown - figures == {"run_key", "data_fingerprint", "synthetic", "outcome", "metric", "reason"}
     assert "\n|" not in stored[1].description and "```\nModality  Kind  " in stored[1].description

@@ -3,11 +3,13 @@ import polars as pl
 import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 from fusion_platform.evaluation.bootstrap import patient_weights
 from fusion_platform.evaluation.estimates import Scorer
 from fusion_platform.evaluation.metrics import class_aucs, decide
 from fusion_platform.evaluation.signatures import consensus, stability
+from fusion_platform.outcomes.classes import plots
 from fusion_platform.outcomes.classes.outcome import Classes
 
 
@@ -90,3 +92,11 @@ def test_consensus_and_stability_of_signatures():
     signatures = pl.DataFrame(rows, ["fold", "rank", "feature", "symbol"], orient="row")
     assert consensus(signatures)["feature"].to_list() == ["B", "A", "C"]
     assert stability(signatures) == pytest.approx((2 + 2 + 1) / 9)
+
+
+def test_the_plotted_curves_are_scikit_learns():
+    y, probabilities = noisy(90, 2, 2, seed=0)
+    models, scores = {"fused": predictions(y, probabilities)}, probabilities[:, 1]
+    roc, calibration = (plot(models, ["a", "b"], 1).axes[0].lines[-1] for plot in (plots.roc, plots.calibration))
+    assert roc.get_ydata()[1:] == pytest.approx(np.interp(roc.get_xdata()[1:], *metrics.roc_curve(y, scores)[:2]))
+    assert calibration.get_xydata().T[::-1] == pytest.approx(np.array(calibration_curve(y, scores, n_bins=5)))

@@ -13,6 +13,7 @@ from mlflow.store.db.utils import _get_alembic_config
 from mlflow.store.tracking.dbmodels.initial_models import Base
 
 from fusion_platform import FusionError
+from fusion_platform.registry import local_database
 from fusion_platform.registry.client import connect
 from fusion_platform.registry.server import mlflow_servers
 from fusion_platform_tests.support.running import free_port
@@ -57,6 +58,24 @@ def test_it_is_backed_up_and_migrated_before_the_server_starts(database):
     shutil.copy(backup, database)  # as a person would, to undo it
     with connect():
         assert revision(database) == REVISIONS[0]
+
+
+def test_a_new_one_has_the_schema_that_mlflow_would_make(home, older, tmp_path, monkeypatch):
+    def schema(database):
+        # Alembic writes a table's constraints in no fixed order.
+        made = execute(database, "SELECT name, sql FROM sqlite_master WHERE sql NOT NULL")
+        return {name: sorted(line.strip(" ,\t") for line in sql.splitlines()) for name, sql in made}
+
+    with connect() as client:
+        assert [experiment.name for experiment in client.search_experiments()] == ["Default"]
+
+    # As if MLflow had had ten migrations since the ready-made schema.
+    with closing(sqlite3.connect(older)) as connection:
+        (tmp_path / "older.sql").write_text("\n".join(connection.iterdump()))
+    monkeypatch.setattr(local_database, "_EMPTY_DATABASE", tmp_path / "older.sql")
+    monkeypatch.setenv("FUSION_HOME", str(tmp_path / "later"))
+    with connect():
+        assert schema(tmp_path / "later" / "mlflow" / "mlflow.db") == schema(home / "mlflow" / "mlflow.db")
 
 
 def test_a_migration_that_fails_halfway_changes_nothing(database, monkeypatch):
