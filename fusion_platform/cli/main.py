@@ -29,6 +29,7 @@ _COMMANDS = (
     "ui",
     "embed",
     "predict",
+    "serve",
     "sql",
     "heatmaps",
     "outlines",
