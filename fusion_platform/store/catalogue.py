@@ -121,5 +121,7 @@ def _build(store: Store, views: dict[str, str], catalogue: Path) -> None:
         statements += [template.replace("{table}", table) for table in runs.all_schemas()]
     root = "".join(f"[{letter}]" if letter in "[*?" else letter for letter in store.root.as_posix()).replace("'", "''")
     with atomic(catalogue) as temporary, duckdb.connect(temporary, config=_OFFLINE) as connection:
+        connection.begin()  # or it would wait for the disk after each view
         for statement in statements:
             connection.execute(statement.replace("{store}", root))
+        connection.commit()
