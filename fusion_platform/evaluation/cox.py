@@ -14,48 +14,58 @@ class PartialLikelihood:
         # With the latest time first, those at risk are the rows from the stratum's first to the time's last.
         self._order = np.lexsort((-time, numbers))
         self.event_share = float(event.mean())
-        self._event = event[self._order, None].astype(float)
         numbers, time = numbers[self._order], time[self._order]
-        self._strata = np.flatnonzero(np.diff(numbers)) + 1
-        is_first = np.r_[True, (np.diff(time) != 0) | (np.diff(numbers) != 0)]
-        self._starts, self._tie = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-        self._first, self._last = self._starts[self._tie], np.r_[self._starts[1:], len(time)][self._tie] - 1
+        self._strata, self._places = np.flatnonzero(np.diff(numbers)) + 1, np.argsort(self._order)
+        moments = np.cumsum(np.r_[False, (np.diff(time) != 0) | (np.diff(numbers) != 0)])
+        # Most sums are needed at the events only: their rows, which of them are tied, and each one's last row at risk.
+        self._events = np.flatnonzero(event[self._order])
+        _, self._starts, self._tie = np.unique(moments[self._events], return_index=True, return_inverse=True)
+        self._last = np.searchsorted(moments, moments[self._events], "right") - 1
 
     def loss(self, risks: np.ndarray, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each model's negative log partial likelihood, and its gradient in the risks."""
         risks, hazards, events, share, at_risk = self._risk_sets(risks, rows)
-        gradient = np.empty_like(risks)
-        gradient[self._order] = self._expected(hazards, events, share, at_risk) - events
-        return (events * (np.log(at_risk) - risks)).sum(axis=0), gradient
+        gradient = self._expected(hazards, events, share, at_risk)
+        gradient[:, self._events] -= events
+        losses = (events * (np.log(at_risk) - risks[:, self._events])).sum(axis=1)
+        return losses, gradient.take(self._places, axis=1).T
 
     def information(self, risks: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Features x features: the loss's second derivative in the coefficients of one model."""
         _, hazards, events, share, at_risk = self._risk_sets(risks[:, None], None)
-        values = values[self._order]
-        means = events * self._sum_at_risk(hazards * values, events, share) / at_risk
-        return values.T @ (self._expected(hazards, events, share, at_risk) * values) - means.T @ means
+        values = values[self._order].T
+        means = self._sum_at_risk(hazards * values, share) / at_risk
+        return (self._expected(hazards, events, share, at_risk) * values) @ values.T - means @ means.T
 
     def _risk_sets(self, risks: np.ndarray, rows: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """In sorted order: risks, hazards, events, Efron's share of the tied events, and the hazard at risk."""
-        risks = np.maximum(risks[self._order] - risks.max(axis=0), -500)
-        counted = 1.0 if rows is None else rows[self._order]
-        hazards, events = np.exp(risks) * counted, self._event * counted
-        before = np.cumsum(events, axis=0) - events
-        share = (before - before[self._first]) / np.maximum(self._sum_tied(events), 1)
-        return risks, hazards, events, share, np.where(events > 0, self._sum_at_risk(hazards, events, share), 1)
+        """Models x sorted samples: risks and hazards.
+
+        Then models x events: whether the model has the event, Efron's share of the tied ones, and the hazard at risk.
+        """
+        risks = risks.T.take(self._order, axis=1).astype(float, copy=False)
+        risks = np.maximum(risks - risks.max(axis=1, keepdims=True), -500)
+        counted = np.ones((1, len(self._order)), bool) if rows is None else rows.T.take(self._order, axis=1)
+        hazards, events = np.exp(risks) * counted, counted[:, self._events].astype(float)
+        before = np.cumsum(events, axis=1) - events
+        share = (before - before[:, self._starts[self._tie]]) / np.maximum(self._sum_tied(events), 1)
+        return risks, hazards, events, share, np.where(events > 0, self._sum_at_risk(hazards, share), 1)
 
     def _expected(self, hazards: np.ndarray, events: np.ndarray, share: np.ndarray, at_risk: np.ndarray) -> np.ndarray:
-        """Each sample's expected number of events."""
-        steps = events / at_risk
-        so_far = np.vstack([np.cumsum(part[::-1], axis=0)[::-1] for part in np.split(steps, self._strata)])
-        return hazards * (so_far[self._first] - events * self._sum_tied(steps * share))
+        """Models x sorted samples: the expected number of events."""
+        steps, so_far = events / at_risk, np.zeros(hazards.shape)
+        so_far[:, self._last] = self._sum_tied(steps)
+        for part in np.hsplit(so_far, self._strata):
+            np.cumsum(part[:, ::-1], axis=1, out=part[:, ::-1])
+        so_far[:, self._events] -= self._sum_tied(steps * share)
+        return hazards * so_far
 
-    def _sum_at_risk(self, amounts: np.ndarray, events: np.ndarray, share: np.ndarray) -> np.ndarray:
-        totals = np.vstack([np.cumsum(part, axis=0) for part in np.split(amounts, self._strata)])
-        return totals[self._last] - share * self._sum_tied(amounts * events)
+    def _sum_at_risk(self, amounts: np.ndarray, share: np.ndarray) -> np.ndarray:
+        totals = np.hstack([np.cumsum(part, axis=1) for part in np.hsplit(amounts, self._strata)])
+        return totals[:, self._last] - share * self._sum_tied(amounts[:, self._events])
 
     def _sum_tied(self, amounts: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(amounts, self._starts)[self._tie]
+        """For each event, the sum over the events at its time."""
+        return np.add.reduceat(amounts, self._starts, axis=1)[:, self._tie]
 
 
 def fit_cox(

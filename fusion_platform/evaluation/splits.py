@@ -1,7 +1,7 @@
 """Patient-wise, stratified splits."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,13 +15,13 @@ def assign_folds(
     """Give each patient a fold, evenly within each combination of labels. Patients in `fixed` keep theirs."""
     strata = _strata(labels, patients)
     folds = {patient: fold for patient, fold in (fixed or {}).items() if patient in strata}
-    in_stratum = Counter((strata[patient], fold) for patient, fold in folds.items())
-    in_all = Counter(folds.values())
-    for patient in sorted(strata.keys() - folds.keys(), key=lambda name: (strata[name], _lot(seed, name))):
-        fold = min((in_stratum[strata[patient], fold], in_all[fold], fold) for fold in range(count))[-1]
-        folds[patient] = fold
-        in_stratum[strata[patient], fold] += 1
-        in_all[fold] += 1
+    in_stratum: dict[tuple[str, ...], list[int]] = defaultdict(lambda: [0] * count)
+    in_all = [0] * count
+    for patient in [*folds, *sorted(strata.keys() - folds.keys(), key=lambda name: (strata[name], _lot(seed, name)))]:
+        alike = in_stratum[strata[patient]]
+        if (fold := folds.setdefault(patient, min(zip(alike, in_all, range(count), strict=True))[-1])) < count:
+            alike[fold] += 1
+            in_all[fold] += 1
     return folds
 
 
@@ -33,11 +33,12 @@ def is_stratified(labels: Iterable[object], patients: Iterable[str], folds: Mapp
 
 def inner_splits(y: np.ndarray, patients: np.ndarray, count: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Row numbers to train and to test on, less any split whose training side would lose a class."""
-    by_patient = assign_folds(y, patients, count, seed)
-    folds = np.array([by_patient[str(patient)] for patient in patients])
+    names = patients.astype(str).tolist()
+    by_patient = assign_folds(y.tolist(), names, count, seed)
+    folds = np.array([by_patient[name] for name in names])
     for fold in np.unique(folds):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        if set(y[train]) == set(y):
+        if np.isin(y[test], y[train]).all():
             yield train, test
 
 

@@ -123,9 +123,9 @@ class RowSpace:
         else:
             scaled = scaling.transform(values).astype(np.float64)
             products = scaled.T @ scaled
-        eigenvalues, vectors = np.linalg.eigh(products)
+        eigenvalues, vectors = scipy.linalg.eigh(products.astype(np.float32), driver="evd")  # twice as fast as double
         keep = eigenvalues >= eigenvalues[-1] * 1e-6  # the rest is the rounding of single precision
-        vectors, lengths = vectors[:, keep], np.sqrt(np.maximum(eigenvalues[keep], 1e-12))
+        vectors, lengths = vectors[:, keep].astype(float), np.sqrt(np.maximum(eigenvalues[keep], 1e-12))
         self.coordinates: np.ndarray = vectors * lengths if self._wide else scaled @ vectors
         self._basis: np.ndarray = vectors / lengths if self._wide else vectors
 

@@ -1,5 +1,6 @@
 """Decides, on inner folds of whole sites, whether a linear learner's weights give way to site-robust ones."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -73,11 +74,11 @@ class _Search:
         """Holds whole sites out, or whole batches."""
         folds = _folds(self.names[by], context, self.seed)
         held_out = np.zeros((len(UNCORRECTED), *self.indicators.shape))
-        for fold in np.unique(folds):
-            if len(train := np.flatnonzero(folds != fold)):
-                design = self.designs.on(train, context).reduced(self.indicators, train, self.focus, AXES)[0]
-                weights = candidates(design, self.indicators, _members(self.names, by), train)
-                held_out[:, folds == fold] = np.tensordot(design[folds == fold], weights, 1).swapaxes(0, 1)
+        tests = [folds == fold for fold in np.unique(folds) if (folds != fold).any()]
+        trains, members = [np.flatnonzero(~test) for test in tests], _members(self.names, by)
+        for train, test, design in zip(trains, tests, self._designs(trains, context), strict=True):
+            weights = candidates(design, self.indicators, members, train)
+            held_out[:, test] = np.tensordot(design[test], weights, 1).swapaxes(0, 1)
 
         areas = _concordance(held_out, self.indicators, folds).sum(axis=1)
         shares = [softmax(np.where(some, areas / TEMPERATURE, -np.inf)) for some in (~UNCORRECTED, UNCORRECTED)]
@@ -88,9 +89,15 @@ class _Search:
 
     def weights(self, trial: _Trial) -> np.ndarray:
         rows = np.arange(len(self.indicators))
-        design, to_features = self.designs.reduced(self.indicators, rows, self.focus, AXES)
+        [(design, to_features)] = self.designs.reduced(self.indicators, [rows], self.focus, AXES)
         weights = candidates(design, self.indicators, _members(self.names, trial.by), rows)
         return to_features(trial.shares @ weights)
+
+    def _designs(self, trains: list[np.ndarray], context: Context) -> Iterator[np.ndarray]:
+        """Samples x columns for each set of training rows. The sets share a matrix, unless each chooses features."""
+        for some in [trains] if trains and not context.reselect else ([train] for train in trains):
+            designs = self.designs.on(some[0], context)
+            yield from (design for design, _ in designs.reduced(self.indicators, some, self.focus, AXES))
 
 
 def _groupings(context: Context) -> dict[str, np.ndarray]:
@@ -133,8 +140,8 @@ def _concordance(scores: np.ndarray, indicators: np.ndarray, folds: np.ndarray) 
     parts = np.zeros(scores.shape[:2])
     for fold in np.unique(folds):
         rows = folds == fold
-        places = (mean_ranks(scores[:, rows], axis=1) - 0.5) / rows.sum() - 0.5
-        parts[:, rows] = (places * (indicators[rows] - indicators[rows].mean(axis=0))).sum(axis=2)
+        places = (mean_ranks(scores[:, rows].mT, axis=2) - 0.5) / rows.sum() - 0.5
+        parts[:, rows] = (places * (indicators[rows] - indicators[rows].mean(axis=0)).T).sum(axis=1)
     return parts[:-1] / (2 * parts[-1].sum() or 1)
 
 

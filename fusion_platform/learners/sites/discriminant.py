@@ -5,6 +5,7 @@ weights are (own covariance + strength x between-site covariance + ridge)^-1 x t
 """
 
 import numpy as np
+import scipy
 
 STRENGTHS = np.array([0.0, 2, 8, 32, 128])
 """Factors on the between-site covariance."""
@@ -26,25 +27,25 @@ def candidates(values: np.ndarray, indicators: np.ndarray, members: list[np.ndar
     `values` is samples x centred features. `members` has a 0/1 matrix of sites x samples for each way to group the
     samples. The offsets of all are distrusted, and samples are taken to be correlated within those of the first.
     """
-    products = values.T @ values / len(values)
+    single = values.astype(np.float32)  # precise enough for the scores' spread
+    products, ridges = single.T @ single / len(values), RIDGES * (np.vdot(values, values) / len(values) or 1)
     values, indicators = values[rows], indicators[rows] - indicators[rows].mean(axis=0)
     members = [of_sites[:, rows][of_sites[:, rows].any(axis=1)] for of_sites in members]
+    # The weights are sums of the samples, so few samples need only as many axes.
+    axes = np.linalg.qr(values.T).Q if 2 * len(values) < values.shape[1] else None
+    values = values if axes is None else values @ axes
     effects = np.stack([_effects(values, indicators, members[0], correlation) for correlation in CORRELATIONS])
     within, offsets = _covariances(values, indicators, members)
-    variances, axes = np.linalg.eigh(within)
-    offsets = offsets @ axes
-    if len(offsets) > len(axes):
+    if len(offsets) > len(within):
         offsets = np.linalg.qr(offsets).R
-    effects = effects @ axes
-    ridges = RIDGES * (np.trace(products) or 1)
-    weights = np.stack([_solve(variances.clip(0) + ridge, offsets, effects.mT) for ridge in ridges])
+    weights = np.stack([_solve(within, ridge, offsets, effects) for ridge in ridges])
 
     # With three classes or more, this turns distances towards each class into estimates of its indicator.
     spread = indicators.T @ indicators / len(values)
-    weights = weights @ np.linalg.solve(np.eye(len(spread)) + spread @ effects @ weights, spread)
-    weights = axes @ np.hstack(weights.reshape(-1, *weights.shape[-2:]))
-    lengths = (weights * (products @ weights)).sum(axis=0).reshape(-1, len(spread)).sum(axis=1).clip(1e-30) ** 0.5
-    return weights.reshape(len(axes), len(lengths), -1) / lengths[:, None]
+    weights = np.linalg.solve(np.eye(len(spread)) + spread @ effects @ weights.mT, spread).mT @ weights
+    weights = weights.reshape(-1, len(within)).T if axes is None else axes @ weights.reshape(-1, len(within)).T
+    squares = (weights * (products @ weights.astype(np.float32))).sum(axis=0).reshape(-1, len(spread)).sum(axis=1)
+    return weights.reshape(len(weights), len(squares), -1) / np.sqrt(squares.clip(1e-30))[:, None]
 
 
 def _covariances(
@@ -66,14 +67,16 @@ def _effects(values: np.ndarray, indicators: np.ndarray, members: np.ndarray, co
     return (np.linalg.pinv(weighted.T @ design, 1e-9, hermitian=True) @ (weighted.T @ values))[1:]
 
 
-def _solve(variances: np.ndarray, offsets: np.ndarray, effects: np.ndarray) -> np.ndarray:
-    """(diag(variances) + strength x offsets.T @ offsets)^-1 @ effects, with the strengths on a new first axis.
+def _solve(within: np.ndarray, ridge: float, offsets: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    """`effects` @ (within + ridge + strength x offsets.T @ offsets)^-1, with the strengths on a new first axis.
 
-    By Woodbury's identity, so one decomposition the size of the number of sites serves every strength.
+    By Woodbury's identity, so one factor of the covariance serves every strength.
     """
-    spreads = np.sqrt(variances)
-    offsets, effects = offsets / spreads, effects / spreads[:, None]
-    sizes, turn = np.linalg.eigh(offsets @ offsets.T)
-    offsets = turn.T @ offsets
-    removed = STRENGTHS[:, None] / (1 + STRENGTHS[:, None] * sizes.clip(0))
-    return (effects - offsets.T @ (removed[:, None, :, None] * (offsets @ effects))) / spreads[:, None]
+    penalised = within.copy()
+    penalised.flat[:: len(within) + 1] += ridge
+    factor = scipy.linalg.cho_factor(penalised.T, lower=True, overwrite_a=True, check_finite=False)
+    solved = scipy.linalg.cho_solve(factor, np.vstack([offsets, *effects]).T, check_finite=False)
+    of_offsets, plain = solved[:, : len(offsets)], solved[:, len(offsets) :]
+    strengths = STRENGTHS[:, None, None]
+    removed = np.linalg.solve(np.eye(len(offsets)) + strengths * (offsets @ of_offsets), strengths * (offsets @ plain))
+    return (plain.T - removed.mT @ of_offsets.T).reshape(len(STRENGTHS), *effects.shape)

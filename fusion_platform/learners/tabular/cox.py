@@ -6,7 +6,6 @@ from itertools import cycle
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-import scipy
 from pydantic import Field
 
 from fusion_platform.core.column_blocks import column_blocks
@@ -15,6 +14,7 @@ from fusion_platform.core.softmax import softmax
 from fusion_platform.evaluation.cox import PartialLikelihood, weigh_risks
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
+from fusion_platform.learners.descent import descend
 from fusion_platform.learners.scaling import Ranks, RowSpace, Scaling, Unscaled
 from fusion_platform.learners.sites.correction import correct_for_sites
 from fusion_platform.learners.tabular.designs import Designs
@@ -24,6 +24,7 @@ PENALTIES = np.geomspace(100, 0.03, 8)
 """For features scaled so that a typical sample has length 1."""
 _LOG_PRIOR = -(np.log(PENALTIES / 2) ** 2) / 2
 """Over the penalties. It steadies the choice where there are few events."""
+_TOLERANCE = 1e-7
 MOST_CALLS = 5
 """A feature with no more distinct values is a call, and not a measurement."""
 MANY_FEATURES = 100
@@ -233,17 +234,17 @@ def _averaged(risks: np.ndarray, weights: np.ndarray, likelihood: PartialLikelih
 
 def _path(coordinates: np.ndarray, likelihood: PartialLikelihood, trains: np.ndarray) -> np.ndarray:
     """Coordinates x models x penalties, all solved at once. The coordinates are on principal axes."""
-    penalties, rows = np.tile(PENALTIES, trains.shape[1]), np.repeat(trains, len(PENALTIES), axis=1)
+    penalties, rows = np.tile(PENALTIES, trains.shape[1])[:, None], np.repeat(trains.T, len(PENALTIES), axis=0).T
     # On such axes the loss's curvature is nearly diagonal, so dividing it out leaves the solver few steps to take.
-    unit = 1 / np.sqrt(likelihood.event_share * (coordinates**2).sum(axis=0)[:, None] + penalties)
+    unit = 1 / np.sqrt(likelihood.event_share * (coordinates**2).sum(axis=0) + penalties)
+    # Single precision halves the time of the products, and the solver stops well above its noise.
+    coordinates, penalties, unit = (part.astype(np.float32) for part in (coordinates, penalties, unit))
 
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(unit.shape) * unit
-        losses, gradient = likelihood.loss(coordinates @ weights, rows)
-        total = losses.sum() + (penalties * weights**2).sum() / 2
-        return total, ((coordinates.T @ gradient + penalties * weights) * unit).ravel()
+    def loss(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights = scaled * unit
+        losses, gradient = likelihood.loss((weights @ coordinates.T).T, rows)
+        losses += (penalties * weights**2).sum(axis=1, dtype=float) / 2
+        return losses, (gradient.T.astype(np.float32) @ coordinates + penalties * weights) * unit
 
-    found = scipy.optimize.minimize(
-        loss, np.zeros(unit.size), jac=True, method="L-BFGS-B", options={"ftol": 1e-7, "maxcor": 5}
-    )
-    return (found.x.reshape(unit.shape) * unit).reshape(len(unit), -1, len(PENALTIES))
+    found = descend(loss, np.zeros_like(unit), _TOLERANCE) * unit
+    return found.T.astype(float).reshape(coordinates.shape[1], -1, len(PENALTIES))

@@ -1,6 +1,6 @@
 """The matrices that a linear fit can be made on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -35,11 +35,28 @@ class Designs:
         length = np.sqrt(self.values.shape[1])
         return self.space.coordinates / length, lambda weights: self.space.to_features(weights / length)
 
-    def focused(self, indicators: np.ndarray, train: np.ndarray, focus: int) -> Design:
-        """The features that best follow samples x `indicators` in the `train` rows, the larger the better they do."""
-        departures, spreads = np.zeros(indicators.shape), indicators[train].std(axis=0)
-        departures[train] = (indicators[train] - indicators[train].mean(axis=0)) / np.where(spreads, spreads, 1)
-        strengths = (self.scaling.combine(self.values, departures).astype(float) ** 2).sum(axis=1)
+    def focused(self, indicators: np.ndarray, trains: Sequence[np.ndarray], focus: int) -> list[Design]:
+        """For each set of training rows, the features that best follow samples x `indicators` in those rows.
+
+        One pass over the matrix serves all the sets, since each gives the other rows no weight.
+        """
+        departures = np.zeros((len(indicators), len(trains), indicators.shape[1]))
+        for number, train in enumerate(trains):
+            spreads = indicators[train].std(axis=0)
+            centred = indicators[train] - indicators[train].mean(axis=0)
+            departures[train, number] = centred / np.where(spreads, spreads, 1)
+        sums = self.scaling.combine(self.values, departures.reshape(len(indicators), -1)).T.astype(float, order="C")
+        return [self._on_strongest((own**2).sum(axis=0), focus) for own in np.split(sums, len(trains))]
+
+    def reduced(self, indicators: np.ndarray, trains: Sequence[np.ndarray], focus: int, most_axes: int) -> list[Design]:
+        """The focused designs, or for a `focus` of 0 the samples on their main principal axes."""
+        if focus:
+            return self.focused(indicators, trains, focus)
+        coordinates, turn = self.space.main_axes(most_axes)
+        return [(coordinates, lambda weights: self.space.to_features(turn @ weights))] * len(trains)
+
+    def _on_strongest(self, strengths: np.ndarray, focus: int) -> Design:
+        """The `focus` strongest features, the larger the stronger they are."""
         columns = np.argsort(-strengths, kind="stable")[: focus + 1]
         excess = strengths[columns] - strengths[columns[-1]]
         factors = np.sqrt(excess / (excess.sum() or 1))
@@ -50,10 +67,3 @@ class Designs:
             return on_all
 
         return self.scaling.transform(self.values, columns) * factors, to_features
-
-    def reduced(self, indicators: np.ndarray, train: np.ndarray, focus: int, most_axes: int) -> Design:
-        """The focused design, or for a `focus` of 0 the samples on their main principal axes."""
-        if focus:
-            return self.focused(indicators, train, focus)
-        coordinates, turn = self.space.main_axes(most_axes)
-        return coordinates, lambda weights: self.space.to_features(turn @ weights)

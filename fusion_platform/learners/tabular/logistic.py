@@ -5,12 +5,12 @@ from itertools import cycle
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-import scipy
 from pydantic import Field
 
 from fusion_platform.core.softmax import softmax
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.calibration import confidence_of
+from fusion_platform.learners.descent import descend
 from fusion_platform.learners.scaling import PivotedRowSpace, RowSpace, Scaling
 from fusion_platform.learners.sites.correction import correct_for_sites
 from fusion_platform.learners.tabular.designs import Designs
@@ -22,7 +22,7 @@ SHARPNESS = np.geomspace(1 / 16, 8, 29)
 """Factors on the evidence, of which calibration takes one."""
 MISLABELLED = 0.02
 """The share of labels taken to be drawn at random. Without it one wrong label has unbounded pull on the fit."""
-_PATIENCE = 3
+_PATIENCE, _TOLERANCE = 3, 3e-6
 MANY_SAMPLES = 2000
 """From here on, finding the principal axes takes longer than the solver's steps that they save."""
 FOCUS = 100
@@ -159,11 +159,13 @@ def _best_on_path(coordinates: np.ndarray, y: np.ndarray, trains: np.ndarray, sh
     tried = []
     for strength, fits in zip(STRENGTHS, solve_path(designs, y, trains, STRENGTHS, shares), strict=True):
         evidence = np.vstack([rows @ fit for rows, fit in zip(unseen, fits, strict=False)]) - log_prior
-        answers = _with_noise(softmax(log_prior[:, None] + SHARPNESS[:, None, None] * evidence.T, axis=1))
-        losses = -(targets.T * np.log(answers)).sum(axis=(1, 2))
+        logits = SHARPNESS[:, None, None].astype(np.float32) * np.array(evidence.T, np.float32, order="C")
+        answers = _with_noise(softmax(log_prior[:, None].astype(np.float32) + logits, axis=1))
+        losses = -np.log(answers).reshape(len(SHARPNESS), -1) @ targets.T.ravel()
         sharpness, fitted = SHARPNESS[losses.argmin()], fits[-1]
         weights, intercept = sharpness * fitted[:-1], log_prior + sharpness * (fitted[-1] - log_prior)
-        tried.append(_Fit(losses.min(), float(strength), weights, intercept, confidence_of(answers[losses.argmin()].T)))
+        confidence = confidence_of(answers[losses.argmin()].T.astype(float))
+        tried.append(_Fit(losses.min(), float(strength), weights, intercept, confidence))
         best = int(np.argmin([fit.loss for fit in tried]))
         if len(tried) - best > _PATIENCE:
             break
@@ -177,35 +179,38 @@ def solve_path(
 
     `designs` is matrices x samples x columns: one matrix for all the models, or one for each.
     `shares` scales the strength by model and column, and a share of 0 leaves the column out.
-    The last column is not penalised. Solving the models as one problem, on columns rescaled by their curvature, is
+    The last column is not penalised. Solving the models together, on columns rescaled by their curvature, is
     over ten times faster than a scikit-learn fit for each; that matters, with some sixty such searches per modality.
     """
-    truth = np.eye(y.max() + 1)[:, y]
+    # Single precision halves the time, and the solver stops well above its noise.
+    designs, trains = designs.astype(np.float32), trains.astype(np.float32)
+    truth = np.eye(y.max() + 1, dtype=np.float32)[:, y]
+    # The classes' weights add up to 0 at the minimum, so there is one contrast fewer to solve for than classes.
+    contrasts = np.linalg.eigh(np.eye(len(truth), dtype=np.float32) - 1 / len(truth))[1][:, 1:]
     matrices, _, width = designs.shape
-    weights = np.zeros((len(trains), len(truth), width))
+    weights = before = np.zeros((len(trains), len(truth) - 1, width), np.float32)
     curvature = 0.1 * np.einsum("mij,mij->mj", designs, designs)[:, None]
-    # Single precision halves the time of the products, and the solver stops well above its noise.
-    narrow = designs.astype(np.float32)
 
-    def loss(flat: np.ndarray, penalty: np.ndarray, step: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         trial = flat.reshape(weights.shape) * step
-        logits = trial.reshape(matrices, -1, width).astype(np.float32) @ narrow.mT
-        clean = softmax(logits.reshape(len(trains), len(truth), -1).astype(np.float64), axis=1)
-        likelihood = (_with_noise(clean) * truth).sum(axis=1)
-        label_is_right = (1 - MISLABELLED) * (clean * truth).sum(axis=1) / likelihood
-        residuals = (clean - truth) * (trains * label_is_right)[:, None]
-        gradient = (residuals.reshape(matrices, -1, len(y)).astype(np.float32) @ narrow).reshape(trial.shape)
-        value = (penalty * trial**2).sum() / 2 - (np.log(likelihood) * trains).sum()
-        return value, ((gradient + penalty * trial) * step).ravel()
+        evidence = (trial.reshape(matrices, -1, width) @ designs.mT).reshape(len(trains), -1, len(y))
+        clean = softmax(contrasts @ evidence, axis=1)
+        right = (1 - MISLABELLED) * (clean * truth).sum(axis=1)
+        likelihood = right + MISLABELLED / len(truth)
+        residuals = contrasts.T @ (clean - truth) * (trains * right / likelihood)[:, None]
+        gradient = (residuals.reshape(matrices, -1, len(y)) @ designs).reshape(trial.shape) + penalty * trial
+        value = (penalty * trial**2).sum(axis=(1, 2), dtype=float) / 2
+        return value - (np.log(likelihood) * trains).sum(axis=1, dtype=float), (gradient * step).reshape(flat.shape)
 
     for strength in strengths:
-        penalty = np.zeros((len(trains), 1, width))
+        penalty = np.zeros((len(trains), 1, width), np.float32)
         penalty[:, 0, :-1] = 1 / np.maximum(strength * shares, 1e-30)
         step = 1 / np.sqrt(curvature + penalty)
-        start, options = (weights / step).ravel(), {"maxiter": 200, "ftol": 1e-5, "maxcor": 5}
-        found = scipy.optimize.minimize(loss, start, (penalty, step), "L-BFGS-B", jac=True, options=options)
-        weights = found.x.reshape(weights.shape) * step
-        yield weights.transpose(0, 2, 1)
+        # The path is smooth, so the search starts where its last stretch points.
+        start = (2 * weights - before if before.any() else weights) / step
+        found = descend(loss, start.reshape(len(trains), -1), _TOLERANCE)
+        before, weights = weights, found.reshape(start.shape) * step
+        yield (contrasts @ weights).mT.astype(float)
 
 
 def _with_noise(probabilities: np.ndarray) -> np.ndarray:

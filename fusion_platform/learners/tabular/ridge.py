@@ -76,7 +76,7 @@ class Ridge(Learner):
 
 
 def _design(designs: Designs, y: np.ndarray, train: np.ndarray, focus: int) -> Design:
-    return designs.focused(y[:, None], train, focus) if focus else designs.even()
+    return designs.focused(y[:, None], [train], focus)[0] if focus else designs.even()
 
 
 def ridge_path(design: np.ndarray, y: np.ndarray) -> np.ndarray:
