@@ -1,5 +1,7 @@
 """The patient-level bootstrap. Draw 0 is the cohort as it is, so a figure and its interval share one formula."""
 
+from functools import lru_cache
+
 import numpy as np
 
 LEVEL = 0.95
@@ -8,10 +10,15 @@ LEVEL = 0.95
 def patient_weights(patients: np.ndarray, resamples: int, seed: int) -> np.ndarray:
     """Draws x samples. A patient's samples are drawn together, since they are not independent."""
     names, numbers = np.unique(patients, return_inverse=True)
-    count = len(names)
+    return _times_drawn(len(names), resamples, seed)[numbers].T
+
+
+@lru_cache(maxsize=4)  # most of a study's models are scored on the same patients
+def _times_drawn(count: int, resamples: int, seed: int) -> np.ndarray:
+    """Patients x draws."""
     drawn = np.random.default_rng(seed).integers(count, size=(resamples, count)) + count * np.arange(resamples)[:, None]
     times = np.bincount(drawn.ravel(), minlength=resamples * count).reshape(resamples, count)
-    return np.vstack([np.ones(count), times])[:, numbers]
+    return np.vstack([np.ones(count), times]).T.copy()
 
 
 def estimate(draws: np.ndarray, trials: float | None = None) -> dict[str, float | None]:

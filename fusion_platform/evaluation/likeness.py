@@ -128,8 +128,12 @@ def _individual_traits(profiles: np.ndarray) -> np.ndarray:
     scores = scipy.special.ndtri(mean_ranks(profiles, axis=0) / (len(profiles) + 1)).astype(np.float32)
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
     scores -= scores.mean(axis=1, keepdims=True)
-    axes, lengths, _ = np.linalg.svd(scores, full_matrices=False)
-    traits = axes * np.minimum(lengths, lengths[min(len(scores) // 10, len(lengths) // 2)])
+    # The singular values, from the products along the shorter side. That is quicker than `svd`.
+    is_wide, scores = scores.shape[1] > len(scores), scores.astype(np.float64)
+    squares, axes = np.linalg.eigh(scores @ scores.T if is_wide else scores.T @ scores)
+    lengths = np.sqrt(squares.clip(1e-12))
+    capped = np.minimum(lengths, lengths[-1 - min(len(scores) // 10, len(lengths) // 2)])
+    traits = (axes * capped if is_wide else scores @ (axes * (capped / lengths))).astype(np.float32)
     return traits / np.linalg.norm(traits, axis=1, keepdims=True).clip(1e-12)
 
 

@@ -35,22 +35,20 @@ def class_aucs(
 def aucs(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
     """Draws x columns, from two arrays of samples x columns. With `strata`, only one stratum's samples are compared."""
     strata = np.zeros(len(scores), int) if strata is None else np.unique(strata, return_inverse=True)[1]
-    areas = []
+    by_sample, areas = np.ascontiguousarray(weights.T), []
     for is_positive, column in zip(positive.T, scores.T, strict=True):
-        order = np.lexsort((column, strata))
-        new_stratum = np.diff(strata[order], prepend=-1) > 0
-        ties = np.flatnonzero(new_stratum | (np.diff(column[order], prepend=-np.inf) != 0))
-        ranked, own = weights.T[order], is_positive[order, None]
-        positives, negatives = ranked * own, ranked * ~own
-        if len(ties) < len(order):
-            positives, negatives = np.add.reduceat(positives, ties), np.add.reduceat(negatives, ties)
-        wins = (positives * (negatives.cumsum(axis=0) - negatives / 2)).sum(axis=0)
-        # Those wins include every negative of an earlier stratum.
-        positives, negatives = (
-            np.add.reduceat(side, np.flatnonzero(new_stratum[ties])) for side in (positives, negatives)
-        )
-        wins -= (positives * (negatives.cumsum(axis=0) - negatives)).sum(axis=0)
-        areas.append(ratio(wins, (positives * negatives).sum(axis=0)))
+        # One number orders the samples by stratum, and within it by score.
+        places = strata * len(column) + np.unique(column, return_inverse=True)[1]
+        negatives = np.flatnonzero(~is_positive)
+        negatives = negatives[np.argsort(places[negatives])]
+        before = np.zeros((len(negatives) + 1, len(weights)))
+        np.cumsum(by_sample[negatives], axis=0, out=before[1:])
+        own, first = places[is_positive], strata[is_positive] * len(column)
+        # For each positive, how many negatives lie before its stratum, its score, the next score and the next stratum.
+        ends = np.searchsorted(places[negatives], [first, own, own + 1, first + len(column)])
+        counts = by_sample[is_positive]
+        start, lower, not_higher, end = (np.einsum("ij,ij->j", counts, before[rows]) for rows in ends)
+        areas.append(ratio((lower + not_higher) / 2 - start, end - start))
     return np.column_stack(areas)
 
 

@@ -17,6 +17,8 @@ class ConvexRule(MeanRule):
     in_words = "the weighted mean with the least log loss on out-of-fold training scores"
 
     def _weigh(self, scores: np.ndarray, y: np.ndarray, patients: np.ndarray) -> np.ndarray:
+        scores = scores.mT.copy().mT  # with each class's scores together in memory, sums over classes are far quicker
+
         def loss(weights: np.ndarray) -> float:
             return float(-np.log(self._fuse(scores, weights)[np.arange(len(y)), y] + 1e-6).mean())
 

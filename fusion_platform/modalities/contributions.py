@@ -39,10 +39,13 @@ def contributions(model: ModalityModel, values: Any, ids: Sequence[Any], outcome
 
 def _largest(terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     """Each samples x columns x rows: the features' numbers, with the three last rows after them, and their sizes."""
-    parts, width = terms.parts, terms.parts.shape[2]
+    width = terms.parts.shape[2]
+    # A focused fit gives most features no weight, and so many ties make the search for the largest slow.
+    used = np.flatnonzero(terms.parts.any(axis=(0, 1)) | (np.arange(width) < LARGEST))
+    parts = terms.parts if len(used) == width else terms.parts[..., used]
     top = np.argpartition(np.abs(parts), -min(LARGEST, width))[..., -LARGEST:]
     top = np.take_along_axis(top, np.argsort(-np.abs(np.take_along_axis(parts, top, 2)), kind="stable"), 2)
     sizes = np.take_along_axis(parts, top, 2)
     others = (parts.sum(axis=2) - sizes.sum(axis=2)) * (np.count_nonzero(parts, axis=2) > LARGEST)
     rest = np.stack(np.broadcast_arrays(others, terms.start, terms.limit), axis=2)
-    return np.dstack([top, np.broadcast_to(width + np.arange(3), rest.shape)]), np.dstack([sizes, rest])
+    return np.dstack([used[top], np.broadcast_to(width + np.arange(3), rest.shape)]), np.dstack([sizes, rest])
