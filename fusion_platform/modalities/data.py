@@ -1,11 +1,13 @@
 """What the pipeline and a modality hand each other."""
 
+import pickle
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+import cloudpickle
 import numpy as np
 
 from fusion_platform.core import persistence
@@ -38,6 +40,19 @@ class FeatureSet(Generic[Details]):
     left_out: list[Exclusion]
     details: Details
     """Whatever else the kind needs to read it back."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Every task takes it to a worker, and a thousand files' paths are slow to pickle. So that is done once."""
+        return _feature_set, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return cloudpickle.dumps([getattr(self, one.name) for one in fields(self)])
+
+
+@lru_cache(maxsize=8)
+def _feature_set(pickled: bytes) -> FeatureSet:
+    return FeatureSet(*pickle.loads(pickled))
 
 
 @dataclass(frozen=True)

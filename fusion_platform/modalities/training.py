@@ -124,6 +124,10 @@ class Trainer(ABC):
             self.modality.load(fold.features, samples), len(fold.outcome.columns)
         )
 
+    def represented_training(self, fold: Fold, model: Any) -> np.ndarray | None:
+        """The fold's training samples as its `model` represents them."""
+        return model.represent(self.modality.load(fold.features, fold.train))
+
     def fitted(self, kind: str, fold: Fold, settings: Any, fit: Callable[[], Any], *needs: Step) -> Step:
         """A step that stores what `fit` learns from the fold's training samples."""
         # Kept on the trainer, so that a worker takes the keys over and does not work them out from its own install.

@@ -172,19 +172,19 @@ def tmm_factors(counts: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 def _tmm_factor(counts: np.ndarray, reference: np.ndarray, reference_total: np.float64) -> float:
     total = counts.sum(dtype=np.float64)
-    shared = np.flatnonzero((counts > 0) & (reference > 0))
-    if not len(shared):
+    shared = (counts > 0) & (reference > 0)
+    ours, theirs = counts[shared], reference[shared]
+    if not len(ours):
         return 1.0
-    ours, theirs = counts.take(shared), reference.take(shared)
     # Rounding decides which equal ratios tie, so M is computed in double precision and as published, like edgeR's.
     m = np.log2((ours / total) / (theirs / reference_total))
     # The product of the counts orders genes as A does.
     middle = np.flatnonzero(_untrimmed(m, RATIO_TRIM) & _untrimmed(ours * theirs, ABUNDANCE_TRIM))
-    ours, theirs = ours.take(middle).astype(np.float64), theirs.take(middle).astype(np.float64)
-    variances = 1 / ours - 1 / total + 1 / theirs - 1 / reference_total
+    variances = np.divide(1, ours.take(middle), dtype=float) + np.divide(1, theirs.take(middle), dtype=float)
+    variances -= 1 / total + 1 / reference_total
     if not len(middle) or variances.min() <= 0:
         return 1.0
-    return float(2 ** np.average(m.take(middle), weights=1 / variances))
+    return float(2 ** ((m.take(middle) / variances).sum() / (1 / variances).sum()))
 
 
 def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
@@ -193,8 +193,8 @@ def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
     low, high = ordered[cut], ordered[-1 - cut]
 
     def stays(value: float) -> bool:
-        rank = (np.searchsorted(ordered, value, "left") + 1 + np.searchsorted(ordered, value, "right")) / 2
-        return bool(cut + 1 <= rank <= len(values) - cut)
+        rank = (int(ordered.searchsorted(value, "left")) + 1 + int(ordered.searchsorted(value, "right"))) / 2
+        return cut + 1 <= rank <= len(values) - cut
 
     return (values >= low if stays(low) else values > low) & (values <= high if stays(high) else values < high)
 

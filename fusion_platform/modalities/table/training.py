@@ -154,6 +154,12 @@ class TableTrainer(Trainer):
         features, values = self.modality.stored(fold.features).features(), self.modality.load(fold.features, fold.train)
         return model.expect(features, values, getattr(self.spec, "column", None))
 
+    def represented_training(self, fold: Fold, model: TableModel) -> np.ndarray | None:
+        if model.learner.within_sample:
+            return super().represented_training(fold, model)
+        values = model.normalizer.transform_training(self.modality.load(fold.features, fold.train))
+        return values if model.columns is None else values[:, model.columns]
+
     def signature(self, fold: Fold) -> pl.DataFrame:
         """The fold's ranked features."""
         if self.selector is None:  # the learner chose them

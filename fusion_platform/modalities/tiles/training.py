@@ -102,21 +102,21 @@ def write_tile_scores(
     path: Path, details: TileDetails, samples: Samples, scores: Iterable[TileScores], seen: np.ndarray, columns: int
 ) -> None:
     """`scores` has one entry for each sample, over those of the outcome's `columns` that the model has `seen`."""
-    tables = []
-    for sample_id, items, own in zip(samples.ids, samples.items, scores, strict=True):
-        positions = pl.concat(
-            details.positions(name).select("tile", "x", "y", item=pl.lit(name), slide_id=pl.lit(slide_id(name)))
-            for name in items
-        )
-        probabilities = over_all_columns(own.probabilities, seen, columns)
-        tables.append(
-            positions.with_columns(
-                sample_id=pl.lit(sample_id),
-                probabilities=pl.Series(probabilities.astype(np.float32)),
-                attention=pl.lit(own.attention).cast(pl.Float32),
-            ).collect()
-        )
-    pl.concat(tables).write_parquet(path)
+    slides = [(sample_id, name) for sample_id, items in zip(samples.ids, samples.items, strict=True) for name in items]
+    positions = [pl.read_parquet(details.bags[name], columns=["tile", "x", "y"], glob=False) for _, name in slides]
+    names = pl.DataFrame(
+        [(name, slide_id(name), sample_id) for sample_id, name in slides],
+        ["item", "slide_id", "sample_id"],
+        orient="row",
+    )
+    scores = list(scores)
+    probabilities = over_all_columns(np.concatenate([own.probabilities for own in scores]), seen, columns)
+    attention = [own.attention for own in scores if own.attention is not None]
+    tiles = pl.concat(positions).hstack(names[np.repeat(np.arange(len(slides)), [len(one) for one in positions])])
+    tiles.with_columns(
+        probabilities=pl.Series(probabilities.astype(np.float32)),
+        attention=pl.lit(np.concatenate(attention) if attention else None).cast(pl.Float32),
+    ).write_parquet(path)
 
 
 def by_class(tile_scores: pl.LazyFrame, columns: list[str]) -> pl.LazyFrame:

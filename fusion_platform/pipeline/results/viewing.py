@@ -86,7 +86,7 @@ def _of_fold(task: tuple[Trainer, Fold]) -> Rows:
 def _nearest(trainer: Trainer, fold: Fold, samples: Samples, values: Any) -> Rows:
     """Among the fold's training samples, by the features that its model sees."""
     model = trainer.load_model(fold)
-    train = model.represent(trainer.modality.load(fold.features, fold.train))
+    train = trainer.represented_training(fold, model)
     if train is None:
         return []
     place = {"scheme": fold.scheme, "fold": fold.name, "modality": trainer.name}
