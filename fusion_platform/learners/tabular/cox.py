@@ -234,11 +234,11 @@ def _averaged(risks: np.ndarray, weights: np.ndarray, likelihood: PartialLikelih
 
 def _path(coordinates: np.ndarray, likelihood: PartialLikelihood, trains: np.ndarray) -> np.ndarray:
     """Coordinates x models x penalties, all solved at once. The coordinates are on principal axes."""
-    penalties, rows = np.tile(PENALTIES, trains.shape[1])[:, None], np.repeat(trains.T, len(PENALTIES), axis=0).T
+    # Single precision halves the time of the products, and the solver stops well above its noise.
+    coordinates, penalties = coordinates.astype(np.float32), np.tile(PENALTIES, trains.shape[1]).astype(np.float32)
+    penalties, rows = penalties[:, None], np.repeat(trains.T, len(PENALTIES), axis=0).T
     # On such axes the loss's curvature is nearly diagonal, so dividing it out leaves the solver few steps to take.
     unit = 1 / np.sqrt(likelihood.event_share * (coordinates**2).sum(axis=0) + penalties)
-    # Single precision halves the time of the products, and the solver stops well above its noise.
-    coordinates, penalties, unit = (part.astype(np.float32) for part in (coordinates, penalties, unit))
 
     def loss(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights = scaled * unit
