@@ -1,5 +1,6 @@
 """Tile features in Parquet: a file per slide, a row per tile."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -27,9 +28,12 @@ def write_bag(
     x, y = (None, None) if coords is None else coords.T
     given = {"tile": np.arange(len(features)), "x": x, "y": y, **(columns or {})}
     tiles = pl.DataFrame({"features": features}).with_columns(pl.lit(v).alias(name) for name, v in given.items())
+    # With the count and the sums in its footer, no worker has to read a whole slide for its mean.
+    totals = np.r_[len(features), _sums(features)].astype("<f8")
+    metadata = {**(metadata or {}), "totals": b64encode(totals.tobytes()).decode()}
     # Features hardly compress, and are read in every fold.
     tiles.cast(dict.fromkeys(("tile", "x", "y"), pl.Int32)).write_parquet(
-        path, compression="uncompressed", statistics=False, metadata=dict(metadata or {})
+        path, compression="uncompressed", statistics=False, metadata=metadata
     )
 
 
@@ -68,5 +72,12 @@ def _sample(paths: tuple[Path, ...], count: int, seed: int) -> np.ndarray:
 
 @lru_cache(maxsize=20_000)  # the same in every fold
 def _sum_and_count(path: Path) -> tuple[np.ndarray, int]:
+    if stored := pl.read_parquet_metadata(path).get("totals"):  # the first release wrote none
+        totals = np.frombuffer(b64decode(stored), "<f8")
+        return totals[1:], int(totals[0])
     features = _features(path)
-    return features.sum(axis=0, dtype=np.float64), len(features)
+    return _sums(features), len(features)
+
+
+def _sums(features: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(features, np.float32).sum(axis=0, dtype=np.float64)
