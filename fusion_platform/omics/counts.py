@@ -172,19 +172,21 @@ def tmm_factors(counts: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 def _tmm_factor(counts: np.ndarray, reference: np.ndarray, reference_total: np.float64) -> float:
     total = counts.sum(dtype=np.float64)
-    shared = (counts > 0) & (reference > 0)
-    ours, theirs = counts[shared], reference[shared]
+    ours, theirs = counts, reference
+    if not (is_shared := np.minimum(counts, reference) > 0).all():
+        ours, theirs = counts.compress(is_shared), reference.compress(is_shared)
     if not len(ours):
         return 1.0
     # Rounding decides which equal ratios tie, so M is computed in double precision and as published, like edgeR's.
     m = np.log2((ours / total) / (theirs / reference_total))
     # The product of the counts orders genes as A does.
-    middle = np.flatnonzero(_untrimmed(m, RATIO_TRIM) & _untrimmed(ours * theirs, ABUNDANCE_TRIM))
-    variances = np.divide(1, ours.take(middle), dtype=float) + np.divide(1, theirs.take(middle), dtype=float)
-    variances -= 1 / total + 1 / reference_total
+    [middle] = (_untrimmed(m, RATIO_TRIM) & _untrimmed(ours * theirs, ABUNDANCE_TRIM)).nonzero()
+    ours, theirs = ours.take(middle).astype(np.float64), theirs.take(middle).astype(np.float64)
+    variances = 1 / ours - 1 / total + 1 / theirs - 1 / reference_total
     if not len(middle) or variances.min() <= 0:
         return 1.0
-    return float(2 ** ((m.take(middle) / variances).sum() / (1 / variances).sum()))
+    weights = 1 / variances
+    return float(2 ** ((m.take(middle) * weights).sum() / weights.sum()))
 
 
 def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
