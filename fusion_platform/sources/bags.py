@@ -11,6 +11,7 @@ import numpy as np
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.read_errors import cause_of
 from fusion_platform.slides.saturation import MAY_BE_SATURATED, may_be_saturated
+from fusion_platform.sources.plain_tensors import load_tensors
 
 BAG_SUFFIXES = (".h5", ".hdf5", ".pt", ".npy")
 """Where one slide comes in several formats, the first is used: `.h5` files know where their tiles are."""
@@ -107,6 +108,13 @@ def _read_h5(path: Path) -> Contents:
 
 
 def _read_pt(path: Path) -> Contents:
+    if (loaded := load_tensors(path)) is None:
+        return _read_with_torch(path)
+    named = loaded if isinstance(loaded, dict) else {"features": loaded}
+    return {str(name): value for name, value in named.items()}, {}
+
+
+def _read_with_torch(path: Path) -> Contents:
     import torch
 
     # TRIDENT saves NumPy arrays with torch.save. Files from NumPy 1 name their module without the underscore.
