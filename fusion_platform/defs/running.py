@@ -26,4 +26,4 @@ def run_study(study_file: StudyFile) -> None:
 def prepare_workers(key: str, fingerprint: str) -> None:
     """If there may be something to fit, let the workers load their libraries while this process reads the cohort."""
     if not freshness.is_current(key, "folds", fingerprint):
-        start_workers("fusion_platform.pipeline.study_run", "fusion_platform.evaluation.plots", "scipy.stats")
+        start_workers("fusion_platform.pipeline.study_run", "fusion_platform.evaluation.plots", "scipy.linalg")

@@ -51,3 +51,14 @@ def within_strata(scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
         rows = strata == stratum
         places[rows] = (mean_ranks(np.round(scores[rows], 12), axis=0) - 0.5) / rows.sum()
     return places
+
+
+def p_independent(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's test that two columns of categories are unrelated, with Yates's correction for two of each."""
+    rows, columns = (np.unique(side, return_inverse=True)[1] for side in (first, second))
+    counts = np.zeros((rows.max() + 1, columns.max() + 1))
+    np.add.at(counts, (rows, columns), 1)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(rows)
+    freedom = rows.max() * columns.max()
+    gaps = (np.abs(counts - expected) - 0.5 * (freedom == 1)).clip(0)
+    return float(scipy.special.chdtrc(freedom, (gaps**2 / expected).sum())) if freedom else 1.0

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from fusion_platform.core.column_blocks import column_blocks
+from fusion_platform.core.leading_axes import leading_axes
 from fusion_platform.core.part import Part
 
 ScalingKind = Literal["standard", "robust", "range"]
@@ -167,9 +168,7 @@ class PivotedRowSpace:
 
     def main_axes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """As in `RowSpace`, but found approximately."""
-        from sklearn.utils.extmath import randomized_svd
-
         if count not in self._main_axes:
-            turn = randomized_svd(self.coordinates, count, n_iter=2, random_state=0)[2].T
+            turn = leading_axes(self.coordinates, count, passes=2)[1].T
             self._main_axes[count] = (self.coordinates @ turn).astype(np.float64), turn
         return self._main_axes[count]

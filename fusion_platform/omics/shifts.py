@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
+from fusion_platform.core.false_discoveries import q_values
 from fusion_platform.omics.anova import ClassMeans
 
 SD_PER_MAD = 1.48
@@ -49,7 +50,7 @@ class ClassShifts(NamedTuple):
     def _adjusted_p(self, scores: np.ndarray) -> np.ndarray:
         """The Benjamini-Hochberg adjusted p-value of each feature's largest score."""
         p_values = 2 * scipy.special.stdtr(self.freedom, -scores.max(axis=0)) * (len(scores) - 1)
-        return scipy.stats.false_discovery_control(p_values.clip(max=1))
+        return q_values(p_values.clip(max=1))
 
 
 def differs(measure: np.ndarray, y: np.ndarray, p_value: float, least: float = 0) -> bool:

@@ -4,11 +4,13 @@ from typing import Self
 
 import numpy as np
 
+from fusion_platform.core.leading_axes import leading_axes
 from fusion_platform.core.part import Part
 
 FLAGGED_SHARE = 0.01
 """The false alarm rate among samples that are like the training data."""
 FEWEST_PATIENTS = 10
+_FOLDS = 5
 _MOST_COLUMNS = 2000
 _MOST_COMPONENTS = 10
 # One wild feature should not decide alone, nor wild training values raise the limit out of reach.
@@ -20,12 +22,8 @@ class Familiarity(Part):
 
     def fit(self, values: np.ndarray, patients: np.ndarray) -> Self:
         """Fit to `values` (samples x features). `patients` keeps each patient's samples in one held-out fold."""
-        from sklearn.model_selection import GroupKFold
-
-        held_out = [
-            Familiarity()._describe(values[train]).distances(values[test])
-            for train, test in GroupKFold(5).split(values, groups=patients)
-        ]
+        folds = np.unique(patients, return_inverse=True)[1] % _FOLDS
+        held_out = [Familiarity()._describe(values[folds != n]).distances(values[folds == n]) for n in range(_FOLDS)]
         self.limit_ = float(np.quantile(np.concatenate(held_out), 1 - FLAGGED_SHARE, method="higher"))
         return self._describe(values)
 
@@ -40,8 +38,6 @@ class Familiarity(Part):
         return (along / self.variances_).sum(axis=1) + rest / self.noise_
 
     def _describe(self, values: np.ndarray) -> Self:
-        from sklearn.utils.extmath import randomized_svd
-
         self.step_ = -(-values.shape[1] // _MOST_COLUMNS)
         chosen = values[:, :: self.step_].astype(np.float64)
         self.centre_ = np.nanmean(chosen, axis=0)
@@ -51,7 +47,7 @@ class Familiarity(Part):
         rows, columns = scaled.shape
         # Far fewer components than rows, so that no row can be rebuilt from them.
         count = max(1, min(_MOST_COMPONENTS, rows // 10, columns - 1))
-        _, lengths, self.components_ = randomized_svd(scaled, count, random_state=0)
+        lengths, self.components_ = leading_axes(scaled, count)
         variances = lengths**2 / rows
         self.noise_ = max(float((scaled**2).sum() / rows - variances.sum()) / max(1, columns - count), 1e-3)
         self.variances_ = np.maximum(variances, self.noise_)

@@ -29,7 +29,8 @@ def study(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSION_HOME", str(folder / "home"))
         study = write_panel(folder / "study")
-        assert {"dagster", "mlflow"} <= imported_by("run", study)
+        imported = imported_by("run", study)
+        assert {"dagster", "mlflow"} <= imported and not imported & {"skops", "sklearn", "scipy.stats", "torch"}
         yield study
 
 

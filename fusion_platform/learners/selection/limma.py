@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.false_discoveries import q_values
 from fusion_platform.omics.anova import ClassMeans
 
 
@@ -33,7 +34,7 @@ def moderated_t(values: np.ndarray, y: np.ndarray) -> Contrasts:
     changes = classes.means[first] - classes.means[second]
     t = changes / np.sqrt(np.outer(1 / classes.sizes[first] + 1 / classes.sizes[second], variances))
     p = 2 * scipy.special.stdtr(min(freedom + prior_freedom, freedom * values.shape[1]), -np.abs(t))
-    return Contrasts(changes, t, scipy.stats.false_discovery_control(p, axis=1), classes.f_statistics(variances))
+    return Contrasts(changes, t, q_values(p), classes.f_statistics(variances))
 
 
 def _variance_prior(variances: np.ndarray, freedom: int) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fusion_platform.core.errors import FusionError
+from fusion_platform.core.leading_axes import leading_axes
 from fusion_platform.core.part import Part
 from fusion_platform.core.ranks import mean_ranks
 from fusion_platform.evaluation.cox import PartialLikelihood
@@ -32,14 +33,12 @@ class PairOrders(Part):
 
     def fit(self, values: np.ndarray) -> Self:
         """Describe how the orders vary together, by probabilistic PCA."""
-        from sklearn.utils.extmath import randomized_svd
-
         orders = _orders(values, self.pairs)
         self.means_ = np.nanmean(orders, axis=0)
         centred = np.nan_to_num(orders - self.means_).astype(np.float64)
         # Far fewer factors than rows, so that no row can be rebuilt from them.
         count = max(1, min(MOST_FACTORS, len(centred) // 10, centred.shape[1] - 1))
-        _, lengths, axes = randomized_svd(centred, count, random_state=0)
+        lengths, axes = leading_axes(centred, count)
         self.loadings_ = axes * lengths[:, None] / np.sqrt(len(centred))
         self.noise_ = max(float((centred**2).mean() - (self.loadings_**2).sum(axis=0).mean()), 1e-3)
         return self

@@ -5,8 +5,8 @@ from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
-import scipy
 
+from fusion_platform.core.false_discoveries import q_values
 from fusion_platform.learners.enrichment import enrichment
 from fusion_platform.learners.tabular.set_scores import OnSetScores
 from fusion_platform.modalities.contributions import contributions
@@ -96,7 +96,7 @@ class Explanations:
         )
         symbols, q = (
             names["symbol"].to_numpy(),
-            scipy.stats.false_discovery_control(tests.p, axis=None).reshape(tests.p.shape),
+            q_values(tests.p.ravel()).reshape(tests.p.shape),
         )
 
         def leading(members: np.ndarray, pulls: np.ndarray) -> str:

@@ -1,12 +1,11 @@
 """The audit's checks on a study's held-out results."""
 
+import numpy as np
 import polars as pl
-import scipy
-from scipy.stats.contingency import crosstab
 
 from fusion_platform.evaluation.audit import LEVEL, QUESTIONS, Check, judge
 from fusion_platform.evaluation.blocks import p_in_words
-from fusion_platform.evaluation.chance import CROSS_VALIDATION, p_above_chance, within_strata
+from fusion_platform.evaluation.chance import CROSS_VALIDATION, p_above_chance, p_independent, within_strata
 from fusion_platform.evaluation.estimates import FUSED
 from fusion_platform.pipeline.results.cohort_checks import confounders, depth_groups, site_word
 from fusion_platform.pipeline.results.evaluating import Evaluation
@@ -107,12 +106,9 @@ def _goes_with_the_label(evaluation: Evaluation, rows: pl.DataFrame) -> bool:
         return False
     # An indicator that is no class, such as an amount, is cut into quarters.
     indicators = evaluation.outcome.indicators(people["y"].to_numpy())
-    levels = (
-        indicators.argmax(axis=1)
-        if indicators.shape[1] > 1
-        else scipy.stats.rankdata(indicators, "min") * 4 // (len(people) + 1)
-    )
-    return bool(scipy.stats.chi2_contingency(crosstab(people["fact"].to_numpy(), levels).count).pvalue < ASSOCIATED)
+    ranks = 1 + np.searchsorted(np.sort(indicators[:, 0]), indicators[:, 0])
+    levels = indicators.argmax(axis=1) if indicators.shape[1] > 1 else ranks * 4 // (len(people) + 1)
+    return p_independent(people["fact"].to_numpy(), levels) < ASSOCIATED
 
 
 def _site_drop(evaluation: Evaluation) -> Check:
