@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import ndimage
 
 from fusion_platform.slides.glass import is_stained, on_clear_glass
 
@@ -101,7 +101,7 @@ def _pen(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray, ink: _Ink) 
     likely = tinted(60, 200, 0.1) | tinted(60, 240, ink.likely_blue)
     likely |= (value < 0.3 * 255) | ((saturation < 0.4 * 255) & (value < 0.55 * 255))
     likely |= tinted(338, 25, 0.5) & _grown(red, 12)
-    return _grown(_closed(ndimage.binary_propagation(strokes, mask=_opened(likely, 1) | strokes), 2), 1)
+    return _grown(_closed(scipy.ndimage.binary_propagation(strokes, mask=_opened(likely, 1) | strokes), 2), 1)
 
 
 def _folds(excess: np.ndarray, tissue: np.ndarray, each: Callable[..., Iterable]) -> np.ndarray:
@@ -114,7 +114,7 @@ def _folds(excess: np.ndarray, tissue: np.ndarray, each: Callable[..., Iterable]
     thresholds = thresholds[(thresholds >= present.min() - 12.75) & (thresholds <= present.max() + 12.75)]
 
     def count_objects(group: np.ndarray) -> list[int]:
-        return [ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1] for threshold in group]
+        return [scipy.ndimage.label(excess > int(threshold), _DIAGONALS_TOO)[1] for threshold in group]
 
     counts = np.concatenate(list(each(count_objects, np.array_split(thresholds, COUNTS_AT_ONCE))))
 
@@ -143,7 +143,7 @@ def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
 
 
 def _larger_than(mask: np.ndarray, pixels: int) -> np.ndarray:
-    labels = ndimage.label(mask, _DIAGONALS_TOO)[0][mask]
+    labels = scipy.ndimage.label(mask, _DIAGONALS_TOO)[0][mask]
     kept = mask.copy()
     kept[mask] = np.bincount(labels)[labels] >= pixels
     return kept
