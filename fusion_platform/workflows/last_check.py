@@ -1,4 +1,4 @@
-"""Remembers what a check said, for as long as nothing that it rests on changes. Light to import, to answer at once."""
+"""Repeats a check's last answer while nothing that it rests on has changed. Slow imports wait for a real check."""
 
 import hashlib
 import json
@@ -45,27 +45,40 @@ def check_lines(path: Path, everything: bool = False) -> Iterator[str]:
     lines.append(f"\n{study_file.path.name} is valid.")
     yield lines[-1]
     # The GDC, other studies and encoders change without a sign in the study's files.
-    if not (study.gdc or study.transfer or preview.unread) and load_study(path).text == study_file.text:
+    rests_on_more = study.gdc or study.transfer or preview.unread
+    if state and not rests_on_more and load_study(path).text == study_file.text:
         write_json(memory, {"rests_on": rests_on, "state": state, "lines": lines})
 
 
-def _state(paths: list[str], variables: list[str], key: str) -> str:
-    """Changes with the files, the variables, the study's remembered folds and claim, the code and the libraries."""
+def _state(paths: list[str], variables: list[str], key: str) -> str | None:
+    """Changes with the files, the variables, the study's remembered folds and claim, the code and the libraries.
+
+    None if a file or a folder is closed to this user, since a change there would not show.
+    """
     named = [Path(os.path.realpath(path)) for path in paths]
-    # A sheet, a cart's metadata or the GDC's annotations may lie beside what the study names.
-    beside = [file for folder in {path.parent for path in named} for file in folder.glob("*") if file.is_file()]
-    within = [file for path in named if path.is_dir() for file in walk(path)]
-    claim = read_json(study_folder(key) / "study.json", {}).get("path")
-    remembered = [*study_folder(key).glob("folds-*.json"), *([Path(claim)] if claim else [])]
+    claim = read_json(study_folder(key) / "study.json", {})
+    remembered = [*study_folder(key).glob("folds-*.json"), *([Path(claim["path"])] if claim else [])]
     code = [*_PACKAGE.rglob("*.py"), *(Path(folder) for folder in sys.path if folder.endswith("-packages"))]
     values = [(value := os.environ.get(name, ""), os.path.realpath(value)) for name in (*variables, "HOME")]
-    stamps = _stamps({*beside, *within, *remembered, *code})
-    return _digest([str(fusion_home()), [(str(path), path.exists()) for path in named], values, sorted(stamps)])
+    try:
+        kinds = [(str(path), path.exists(), path.is_dir()) for path in named]
+        within = [file for path in named if path.is_dir() for file in walk(path)]
+        # A sheet, a cart's metadata or the GDC's annotations may lie beside a file that the study names.
+        beside = [file for folder in {path.parent for path in named if path.is_file()} for file in _files_in(folder)]
+        stamps = sorted(_stamps({*within, *beside, *remembered, *code}))
+    except OSError:
+        return None
+    return _digest([str(fusion_home()), kinds, values, claim, stamps])
+
+
+def _files_in(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return [Path(entry) for entry in entries if entry.is_file()]
 
 
 def _stamps(files: Iterable[Path]) -> Iterator[tuple[str, list[int]]]:
     for file in files:
-        with suppress(OSError):  # one that is gone shows by its absence
+        with suppress(FileNotFoundError):  # one that is gone shows by its absence
             yield str(file), stamp(file)
 
 

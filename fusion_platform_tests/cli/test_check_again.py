@@ -1,6 +1,8 @@
 """A repeated check answers from memory, which must never outlive what it rests on."""
 
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -83,3 +85,24 @@ def test_another_study_that_takes_the_key_shows(study, tmp_path):
     record(load_study(write_panel(tmp_path / "other")))
     with pytest.raises(FusionError, match="belongs to"):
         said(study)
+
+
+def test_a_change_shows_in_a_folder_that_may_be_entered_but_not_listed(study, monkeypatch):
+    scandir = os.scandir
+
+    def refusing(folder="."):  # root may list any folder, whatever its mode
+        if not isinstance(folder, int) and Path(folder) == study.parent:
+            raise PermissionError
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    first = said(study)
+    drop_last_row(study.with_name("labels.csv"))
+    assert said(study) != first
+
+
+@pytest.mark.parametrize("target", ["nowhere", "link", "x" * 300], ids=["broken", "circular", "cannot be followed"])
+def test_a_bad_link_beside_the_study_does_no_harm(study, target):
+    first = said(study)
+    study.with_name("link").symlink_to(target)
+    assert said(study) == said(study) == first
