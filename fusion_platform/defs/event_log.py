@@ -9,14 +9,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import dagster as dg
 import sqlalchemy
 
-_INDEX = "index"
-"""Dagster has a database for each run, and this one for what they share."""
+_NEEDED = ("_connect", "store_event", "has_table", "has_asset_key_col", "conn_string_for_shard", "path_for_shard")
+"""Methods of Dagster's log that it does not promise to keep. If one is gone, the log is left as it is."""
 _PATIENCE = {"timeout": 30}
 """Seconds to wait for another writer, as in Dagster."""
 _syncs_late = ContextVar("syncs_late", default=False)
@@ -46,11 +46,12 @@ def kept_open(instance: dg.DagsterInstance) -> Iterator[None]:
     Each event is still committed at once, so other processes see it and a kill loses none.
     """
     log: Any = instance.event_log_storage
-    if type(log).__name__ != "SqliteEventLogStorage" or "run_connection" in vars(log):
+    is_known = type(log).__name__ == "SqliteEventLogStorage" and all(hasattr(log, name) for name in _NEEDED)
+    if not is_known or "_connect" in vars(log):  # or an outer block keeps it open already
         yield
         return
-    engines: dict[str, sqlalchemy.Engine] = {}
-    dagsters_connection = log.run_connection
+    engines: dict[str, sqlalchemy.Engine] = {}  # by shard: each run has a database, and one more is shared
+    dagsters_connection = log._connect
 
     @contextmanager
     def connection(shard: str) -> Iterator[sqlalchemy.Connection]:
@@ -67,8 +68,7 @@ def kept_open(instance: dg.DagsterInstance) -> Iterator[None]:
         os.utime(log.path_for_shard(event.run_id))  # a run's page watches this file, but the event is in its journal
 
     replaced = {
-        "run_connection": connection,
-        "index_connection": partial(connection, _INDEX),
+        "_connect": connection,
         "store_event": store_event,
         "has_table": cache(log.has_table),
         "has_asset_key_col": cache(log.has_asset_key_col),

@@ -1,5 +1,7 @@
 """Dagster's event log while we keep it open, as the web UI's server sees it through an instance of its own."""
 
+from types import SimpleNamespace
+
 import dagster as dg
 import pytest
 
@@ -44,3 +46,12 @@ def test_all_is_in_the_databases_themselves_after_an_interrupt(instances, home):
         raise KeyboardInterrupt
     assert not list(home.glob("dagster/history/runs/*-wal"))
     assert ours.get_latest_materialization_event(dg.AssetKey("cohort"))
+
+
+@pytest.mark.parametrize("renamed", ["_connect", "has_table", "has_asset_key_col", "path_for_shard"])
+def test_the_log_of_a_dagster_that_lacks_a_method_is_left_alone(instances, renamed):
+    ours = type(instances[0].event_log_storage)
+    methods = {name: print for name in dir(ours) if name != renamed and not name.startswith("__")}
+    log = type(ours.__name__, (), methods)()
+    with kept_open(SimpleNamespace(event_log_storage=log)):
+        assert not vars(log)
