@@ -101,7 +101,7 @@ def _read_h5(path: Path) -> Contents:
         for name in sorted(arrays.keys() & {*FEATURE_NAMES, "coords"}):
             dataset = h5py.h5d.open(root, name.encode())
             arrays[name] = np.empty(dataset.shape, dataset.dtype)
-            dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, arrays[name])
+            dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, arrays[name], h5py.h5t.py_create(dataset.dtype))
             facts |= file[name].attrs if h5py.h5a.get_num_attrs(dataset) else {}
     return arrays, facts
 

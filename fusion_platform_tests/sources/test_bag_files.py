@@ -112,3 +112,9 @@ def test_no_code_from_a_file_is_run(tmp_path, name):
     with pytest.raises(FusionError):
         read_bag(save(tmp_path / name, np.array([Touch(tmp_path / "ran")], dtype=object)))
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_h5_file_may_hold_each_tile_as_one_value_of_an_array_type(tmp_path):
+    with h5py.File(tmp_path / "bag.h5", "w") as file:
+        file.create_dataset("features", len(TILES), np.dtype(("f4", TILES.shape[1:])))[...] = TILES
+    assert np.array_equal(read_bag(tmp_path / "bag.h5").features, TILES)
