@@ -15,6 +15,7 @@ PANEL_WIDTH, KEY_HEIGHT, MARGIN = 550, 77, 6
 """In pixels. The key is the colour bar with its title."""
 _OVER_TISSUE = 0.6
 """The tiles' opacity."""
+_SMALLEST_LETTERS = 10
 
 
 def draw(heatmap: Heatmap, class_number: int, image_format: Literal["png", "jpeg"]) -> bytes:
@@ -78,5 +79,11 @@ def _key(title: str, colours: str, opacity: float, low: float, high: float) -> I
     for x, value in zip((left, PANEL_WIDTH // 2, right), np.linspace(low, high, 3), strict=True):
         canvas.line((x, bottom, x, bottom + 5), "black")
         canvas.text((x, bottom + 8), f"{value:z.{decimals}f}", "black", font, anchor="ma")
+    title = " ".join(title.split())[:200]
+    while font.getlength(title) > PANEL_WIDTH - 2 * MARGIN:  # a class may have a long name
+        if font.size > _SMALLEST_LETTERS:
+            font = font.font_variant(size=font.size - 1)
+        else:
+            title = f"{title[:-2]}…"
     canvas.text((PANEL_WIDTH // 2, bottom + 30), title, "black", font, anchor="ma")
     return key

@@ -85,3 +85,11 @@ def test_a_slide_that_two_samples_share_has_each_tile_once(home, tmp_path):
     labels.write_text(labels.read_text().replace("p1,p1,b", "first,p1,b\nsecond,p1,b"))
     invoke("heatmaps", study, "--out", tmp_path / "out", "--slide", "p1")
     assert len(json.loads((tmp_path / "out/slide/p1.geojson").read_text())["features"]) == 24
+
+
+@pytest.mark.parametrize("name", ["Squamous cell carcinoma, large cell, nonkeratinizing, NOS", "W" * 500, "a\nb\nc"])
+def test_a_long_class_name_stays_within_the_picture(name):
+    heatmap = Heatmap(Layout(grid(4), 256), [name, "other"], np.full((4, 2), 0.5))
+    pixels = np.asarray(Image.open(BytesIO(draw(heatmap, 0, "png"))).convert("L"))
+    assert pixels[:, :4].min() == pixels[:, -4:].min() == pixels[-12:].min() == 255
+    assert pixels[-30:-12].min() < 128
