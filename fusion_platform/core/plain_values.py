@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 _PROTOCOL, _SKOPS_VERSION = 2, "0.16.0"
-"""The layout that this knows."""
+"""The version of skops' file format that is read and written here."""
 _KEY_TYPES = {"builtins.str": str, "builtins.int": int}
 
 Node = dict[str, Any]

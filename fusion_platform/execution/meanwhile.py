@@ -17,7 +17,7 @@ from fusion_platform.execution.settings import cluster_address, process_count
 
 Call = Callable[[], Any]
 MOST_WORKERS = 8
-"""More would seldom find work."""
+"""The most workers that are started here. A study seldom has work for more at these moments."""
 
 
 def start_workers(*modules: str) -> None:

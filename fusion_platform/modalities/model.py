@@ -22,7 +22,7 @@ class Unread:
     load: Callable[[], Any]
     """Returns the raw input, or raises a FusionError that says why the file cannot be used."""
     size: float = math.inf
-    """Its bytes, if it is only to be read from a file. What must be encoded is in memory alone."""
+    """The file's size in bytes. Infinite for input that must be encoded, so that it is loaded on its own."""
 
 
 def loaded(raw: Any) -> Any:

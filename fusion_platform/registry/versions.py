@@ -41,7 +41,7 @@ HIDDEN = "mlflow.fusion."
 So a version's are stored on the registered model, as `mlflow.fusion.NUMBER.NAME`, and `Versions.all` gives them back.
 """
 _LONGEST_HIDDEN = 5000
-"""Of a registered model's tag, in PostgreSQL and MySQL."""
+"""The most characters that a registered model's tag can hold in PostgreSQL and MySQL."""
 _EVENT = f"{HIDDEN}event."
 _REPLACED = f"{HIDDEN}replaced"
 _WITHDRAWN = f"{HIDDEN}withdrawn"
@@ -291,7 +291,7 @@ def events_of(version: ModelVersion) -> list[tuple[datetime, str]]:
 
 
 def visible(tags: dict[str, str]) -> dict[str, str]:
-    """Those that belong on the version itself."""
+    """The tags that are not hidden, and so are stored on the version itself."""
     return {key: value for key, value in tags.items() if not key.startswith(HIDDEN)}
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Columns = dict[str, Any]
-"""By name, a list or an array. One that may have gaps is a masked array."""
+"""Each column by its name, as a list or an array. A column that may have gaps is a masked array."""
 
 
 class Scored(NamedTuple):

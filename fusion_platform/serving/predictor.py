@@ -23,7 +23,7 @@ Record = Mapping[str, Any]
 
 _BATCH = 64  # keeps whole-genome input within the processor's cache, and memory flat
 _BATCH_BYTES = 32 * 2**20
-"""Of files of embeddings that are read together."""
+"""The most bytes of embeddings that are read for one batch."""
 
 Corrections = Mapping[str, BatchCorrection]
 OnAnswer = Callable[[Case, dict[str, Any]], object]
@@ -197,7 +197,7 @@ def _print_warnings(answers: Columns) -> None:
 
 
 def _batches(cases: Sequence[Case], most: int) -> list[list[int]]:
-    """The rows of the cases that are in memory together."""
+    """The cases' row numbers, in groups of at most `most` cases and `_BATCH_BYTES` of unread files."""
     batches: list[list[int]] = []
     size = 0.0
     for row, case in enumerate(cases):
