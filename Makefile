@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Files go to the two processes whole, in the order that conftest.py gives them.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo ui test lint docs bench
+.PHONY: install demo ui test test-quick lint docs bench
 
 install: .venv/installed
 
@@ -17,7 +19,10 @@ ui: install
 	$(BIN)/fusion ui
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
+
+test-quick: install
+	$(PYTEST) -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

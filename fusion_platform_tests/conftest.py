@@ -1,9 +1,30 @@
+import gc
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 REFERENCE_DATA = Path(os.environ.get("FUSION_REFERENCE_DATA") or Path(__file__).parents[2] / "shared" / "data")
+SLOW_FIXTURES = {"reference", "resnet", "undisturbed"}
+"""A test that uses one of these, also through another fixture, is slow without saying so."""
+
+gc.set_threshold(200_000)  # the libraries make millions of objects, and each full collection walks them all
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    """Marks tests by their fixtures, and puts the slowest files first, so that no core is left idle at the end."""
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+    tests = Counter(item.path for item in items)
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: -slow[item.path] / tests[item.path])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported stays, so no collection needs to look at it again
 
 
 @pytest.fixture(scope="session", autouse=True)
