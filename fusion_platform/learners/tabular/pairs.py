@@ -5,11 +5,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.stats import rankdata
-from sklearn.utils.extmath import randomized_svd
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.part import Part
+from fusion_platform.core.ranks import mean_ranks
 from fusion_platform.evaluation.cox import PartialLikelihood
 from fusion_platform.learners.base import Context, Learner
 from fusion_platform.learners.tabular.cox import PenalisedCox
@@ -33,6 +32,8 @@ class PairOrders(Part):
 
     def fit(self, values: np.ndarray) -> Self:
         """Describe how the orders vary together, by probabilistic PCA."""
+        from sklearn.utils.extmath import randomized_svd
+
         orders = _orders(values, self.pairs)
         self.means_ = np.nanmean(orders, axis=0)
         centred = np.nan_to_num(orders - self.means_).astype(np.float64)
@@ -160,7 +161,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     ranks = np.full(values.shape, np.nan, np.float32)
     for row, given in zip(ranks, values, strict=True):
         known = ~np.isnan(given)
-        row[known] = (rankdata(given[known]) - 0.5) / known.sum()
+        row[known] = (mean_ranks(given[known]) - 0.5) / known.sum()
     return ranks
 
 
