@@ -5,11 +5,14 @@ import shutil
 
 import dagster as dg
 import psutil
+import pytest
 
 from fusion_platform.defs.instance import open_instance
 from fusion_platform_tests.support.browser import open_page
 from fusion_platform_tests.support.running import fusion, invoke
 from fusion_platform_tests.support.web_ui import wait_for, web_ui
+
+pytestmark = pytest.mark.slow
 
 
 def stored(home):

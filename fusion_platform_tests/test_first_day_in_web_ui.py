@@ -6,6 +6,7 @@ import signal
 
 import dagster as dg
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from fusion_platform.defs.instance import open_instance
@@ -15,6 +16,8 @@ from fusion_platform.store.objects import Store
 from fusion_platform_tests.support.browser import open_page
 from fusion_platform_tests.support.small_study import registered, write_study
 from fusion_platform_tests.support.web_ui import wait_for, web_ui
+
+pytestmark = pytest.mark.slow
 
 Status = dg.DagsterRunStatus
 TERMINATE = "mutation($id: String!) { terminateRun(runId: $id) { __typename } }"

@@ -22,6 +22,8 @@ from fusion_platform.workflows.watching import survey
 from fusion_platform_tests.support.running import invoke, results_of
 from fusion_platform_tests.support.small_study import predictions, write_study
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SCRIPT = """
 import pathlib, tomllib

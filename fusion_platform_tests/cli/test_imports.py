@@ -7,6 +7,8 @@ import pytest
 
 from fusion_platform_tests.support.served import write_panel
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import sys
 from fusion_platform.cli.main import app

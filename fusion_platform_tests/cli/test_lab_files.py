@@ -32,6 +32,7 @@ def intensities(ids, labels, seed):
 
 
 def test_arrays_with_a_geo_cohort_and_a_label_table_that_covers_far_more(tmp_path):
+    """Not marked slow, so that `make test-quick` takes one whole study through Dagster and MLflow."""
     ids, labels = [f"LU-{number:02}" for number in range(24)], np.array(["LUAD", "LUAD", "LUSC"] * 8)
     others = [(f"other {number}", "LUAD" if number % 2 else "") for number in range(300)]
     table = pd.DataFrame([*zip(ids, labels, strict=True), *others, ("LU-24", "")], columns=["sample_id", "label"])

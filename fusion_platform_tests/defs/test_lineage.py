@@ -14,6 +14,8 @@ from fusion_platform.study.loading import load_study, record
 from fusion_platform_tests.support.lineage import GRAPH, NAMES, has_folds, marks, materializations, materialize
 from fusion_platform_tests.support.served import STUDY, write_cohort
 
+pytestmark = pytest.mark.slow
+
 EVERY_STEP = (
     STUDY.replace("by_site = false", "by_site = false, inner_folds = 2, learning_curve = [0.7]")
     .replace('fusion.rule = "mean"', 'fusion = { rule = "mean", compare = ["early"] }')

@@ -11,6 +11,8 @@ from fusion_platform_tests.support.gdc_fixtures import gdc  # noqa: F401
 from fusion_platform_tests.support.running import invoke
 from fusion_platform_tests.support.web_ui import wait_for, web_ui
 
+pytestmark = pytest.mark.slow
+
 # The same methods, at a size that one core can bear.
 SMALLER = {
     "mpp = 0.5": "tile_size = 64\nmpp = 4.0",

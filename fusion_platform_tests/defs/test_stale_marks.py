@@ -11,6 +11,8 @@ from fusion_platform.study.loading import load_study, record
 from fusion_platform_tests.support.lineage import NAMES, marks, materializations, materialize, materialize_alone
 from fusion_platform_tests.support.small_study import write_counts, write_study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def launched(tmp_path_factory):
@@ -26,14 +28,19 @@ def launched(tmp_path_factory):
 def stale(instance, names=NAMES):
     """After a tick of the sensor."""
     refresh.watch_studies(dg.build_sensor_context(instance, repository_def=defs.get_repository_def()))
+    return marked_now(instance, names)
+
+
+def marked_now(instance, names):
     return [name for name, mark in marks(instance, "small", names).items() if mark != "FRESH"]
 
 
 def follow_the_marks(instance):
     """Materialize each asset that is stale when its turn comes, and nothing else. Returns their names."""
     done, studies = [], Studies()
+    assert stale(instance)
     for name in NAMES:
-        if stale(instance, [name]):
+        if marked_now(instance, [name]):
             materialize_alone(instance, "small", name, studies)
             done.append(name)
     assert stale(instance) == []

@@ -30,6 +30,8 @@ from fusion_platform_tests.support.lineage import materializations, materialize
 from fusion_platform_tests.support.running import invoke
 from fusion_platform_tests.support.small_study import registered, write_study
 
+pytestmark = pytest.mark.slow
+
 Status = dg.DagsterRunStatus
 CHECKS = """{ assetNodes { assetChecksOrError { ... on AssetChecks { checks { name blocking description
     partitionStatuses { ... on AssetCheckDefaultPartitionStatuses {

@@ -16,6 +16,8 @@ from fusion_platform_tests.support.small_disk import on_small_disk
 from fusion_platform_tests.support.tasks import decode, is_gone, surroundings, tries
 from fusion_platform_tests.support.web_ui import wait_for
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("distributed", reason="the cluster extra is not installed")
 
 

@@ -15,6 +15,8 @@ from fusion_platform.execution.settings import process_count
 from fusion_platform_tests.support.tasks import decode, is_gone, surroundings, tries
 from fusion_platform_tests.support.web_ui import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def two_cores(monkeypatch):

@@ -15,6 +15,8 @@ from fusion_platform_tests.support.running import free_port, invoke
 from fusion_platform_tests.support.small_study import predictions, registered, write_study
 from fusion_platform_tests.support.web_ui import answers, wait_for
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("distributed", reason="the cluster extra is not installed")
 pytest.importorskip("dagster_postgres", reason="the postgres extra is not installed")
 

@@ -25,6 +25,8 @@ from fusion_platform_tests.support.running import free_port, invoke
 from fusion_platform_tests.support.small_disk import on_small_disk
 from fusion_platform_tests.support.small_study import SLIDES, predictions, registered, write_counts, write_study
 
+pytestmark = pytest.mark.slow
+
 KILL_SEEDS = range(int(os.environ.get("KILL_SEEDS", 1)))
 
 

@@ -71,6 +71,7 @@ def test_it_learns_what_only_two_modalities_show_together():
     assert area(network("class", values, high * 1), values, high) > 0.85
 
 
+@pytest.mark.slow
 def test_it_is_repeatable_and_predicts_without_pytorch(tmp_path):
     values, y, _ = cohort("survival", 1, (0.3, 0.3))
     learner = network("survival", values, y)
@@ -93,6 +94,7 @@ def test_a_tiny_cohort_gets_an_answer_or_is_left_to_the_mean(name, count):
     assert np.isfinite(scores).all() or (count <= 2 and np.isnan(scores).all())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [Planted.make, planted_survival, planted_amounts])
 def test_as_a_studys_rule_it_answers_where_nobody_has_a_modality(make, tmp_path):
     """Only two folds have `two`, so that one fold's held-out samples all lack it."""

@@ -65,6 +65,7 @@ def test_a_heatmap_of_scores_spans_its_colours_and_is_no_probability():
     assert geojson(heatmap)["features"][0]["properties"]["measurements"] == {"Risk": 2}
 
 
+@pytest.mark.slow
 def test_a_survival_study_scores_tiles_by_attention(tmp_path):
     planted, random = planted_survival(90, 1.5), np.random.default_rng(0)
     del planted.tables["two"]

@@ -36,6 +36,7 @@ def counts(samples, seed):
     return pd.DataFrame(values, [f"GENE{n}" for n in range(300)], [f"S{seed}x{n:02d}" for n in range(samples)])
 
 
+@pytest.mark.slow
 def test_fusion_predict_takes_any_increasing_scale_and_a_platform_that_lacks_genes(registry_home, tmp_path):
     training, new = counts(60, 1), counts(20, 2)
     training.to_csv(tmp_path / "counts.csv", index_label="gene")
@@ -64,6 +65,7 @@ def test_fusion_predict_takes_any_increasing_scale_and_a_platform_that_lacks_gen
             predict(table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "kind"), [(Planted.make, "table"), (planted_survival, "expression"), (planted_amounts, "expression")]
 )

@@ -225,6 +225,7 @@ def test_numpy_predicts_what_pytorch_trained(kind, kernel_size):
     assert_allclose(cnn.predict(values), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_stored_cnn_predicts_without_importing_pytorch(tmp_path):
     persistence.save(Cnn(epochs=1).fit(*cohort()), tmp_path / "cnn.skops")
     script = (

@@ -154,6 +154,7 @@ def gdc_study(folder, kinds=KINDS):
     return study_file(folder, modalities=modalities, rest="by_site = false\ncoverage = false\nresamples = 50\n")
 
 
+@pytest.mark.slow
 def test_a_study_from_the_gdc_serves_new_files_and_tests_its_champion(gdc, registry_home, tmp_path):  # noqa: F811
     publish_assays(gdc, range(36))
     study = gdc_study(tmp_path)

@@ -220,6 +220,7 @@ def unpacked(content):
         return b"".join(unpacked(archive.read(name)) for name in archive.namelist())
 
 
+@pytest.mark.slow
 def test_nothing_personal_is_anywhere_after_a_run(tmp_path, home):
     ran = fusion("run", study(tmp_path))
     assert ran.returncode == 0, ran.stderr

@@ -20,6 +20,8 @@ from fusion_platform.slides.network_torch import as_input, load_network
 from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.running import results_of
 
+pytestmark = pytest.mark.slow
+
 SLIDES, TILES, TILE_BYTES = 8, 18, 4 * 4 * 192 * 2
 
 

@@ -20,6 +20,8 @@ from fusion_platform_tests.support.bags import write_h5
 from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.running import invoke, results_of
 
+pytestmark = pytest.mark.slow
+
 
 def blocking(results):
     return {check.name for check in results.checks if check.blocks}

@@ -14,7 +14,7 @@ from fusion_platform_tests.support.planted_survival import LABELS, follow_up
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.xrays import draw_xray, write_png
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 
 def study_of(folder, log_hazards, modality):

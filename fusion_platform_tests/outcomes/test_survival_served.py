@@ -23,6 +23,8 @@ from fusion_platform_tests.support.loopback_gdc import LoopbackGdc
 from fusion_platform_tests.support.planted_survival import follow_up
 from fusion_platform_tests.support.running import invoke, results_of
 
+pytestmark = pytest.mark.slow
+
 KEY = "luad-overall-survival"
 SHARES = np.random.default_rng(0).random(75)
 """Of each synthetic tumour, how much is of the worse kind."""

@@ -64,6 +64,7 @@ def test_the_risk_groups_stay_thirds_though_the_inner_folds_choose_other_penalti
     assert (counts / 80 - 1 / 3).abs().mean() < 0.06
 
 
+@pytest.mark.slow
 def test_a_folds_prognosis_knows_nothing_of_its_held_out_patients(tmp_path):
     def held_out(folder):
         planted.options["evaluation"] = 'folds = "folds.csv"\ntimes = [12, 30]\n'
@@ -110,6 +111,7 @@ def test_the_censored_column_never_becomes_a_feature(tmp_path):
     assert run.cohort.table["y"].to_numpy()[:, 1].tolist() == planted.labels["event"].to_list()
 
 
+@pytest.mark.slow
 def test_a_site_effect_is_caught(tmp_path):
     planted, sites = planted_survival(240, effect=0), np.arange(240) % 8
     site_names = pl.Series([f"site {site}" for site in sites])
@@ -141,6 +143,7 @@ def test_one_person_under_three_ids_stays_in_one_fold_though_few_are_censored(tm
     assert not blocking(results.cohort_checks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "evaluation"),
     [
@@ -206,6 +209,7 @@ def test_longer_follow_up_does_not_contradict_a_label(earlier, later, contradict
     assert Survival(["risk"]).contradicts(f"{earlier} months", f"{later} months") == contradicts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_folds", [False, True])
 def test_another_models_risk_keeps_its_order_and_loses_its_scale(tmp_path, with_folds):
     planted = planted_survival()

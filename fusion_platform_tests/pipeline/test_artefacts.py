@@ -8,7 +8,7 @@ from fusion_platform_tests.support.bags import write_h5
 from fusion_platform_tests.support.designs import HONEST, NO_SIGNAL, Design, signal
 from fusion_platform_tests.support.running import invoke, results_of
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 STOPPED_BY = {
     "survival_time_as_a_feature": "label_as_feature",
     "two_sites_nearly_the_label": "site_chance",

@@ -169,6 +169,7 @@ def test_a_modality_that_a_handful_of_patients_have_is_not_the_best(tmp_path):
     assert evaluation.best_single == "one"
 
 
+@pytest.mark.slow
 def test_a_blocked_study_is_reported_as_a_failed_asset_check_and_not_promoted(tmp_path):
     from dagster import AssetCheckKey, AssetKey
 

@@ -7,7 +7,7 @@ import pytest
 from fusion_platform.core.errors import FusionError
 from fusion_platform_tests.support.planted import CHEAP, Planted
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 
 def fused(results, scheme="cv"):

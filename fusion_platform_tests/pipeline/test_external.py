@@ -15,7 +15,7 @@ from fusion_platform_tests.support.planted_survival import planted_survival
 from fusion_platform_tests.support.running import invoke, results_of
 from fusion_platform_tests.support.served import STUDY, write_cohort
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 
 def planted(patients=40, seed=0, shift=2.5):

@@ -14,6 +14,8 @@ from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.served import STUDY, published, write_cohort
 from fusion_platform_tests.support.small_study import registered, write_study
 
+pytestmark = pytest.mark.slow
+
 LEARNERS = STUDY.replace('path = "rna"', 'path = "rna"\ncompare = ["cnn"]')
 EVERYTHING = {"rna normaliser", "rna", "rna:signature", "rna:cnn", "slide", "clinical", "rules"}
 
@@ -43,22 +45,22 @@ def study(tmp_path_factory):
     return write_cohort(tmp_path_factory.mktemp("cohort"), study=LEARNERS)
 
 
-@pytest.fixture
+def fitted_paths(study):
+    results = results_of(study)
+    run, final = results.run, results.run.splits[-1]
+    found = {"rna normaliser": run.trainers["rna"].normalizer(run.fold("rna", final)).path}
+    for name, trainer in run.trainers.items():
+        for variant in trainer.variants():
+            found[f"{name}:{variant}".rstrip(":")] = trainer.model(run.fold(name, final), variant).path
+    return found | {"rules": results.fusing.fitted(final).path}
+
+
+@pytest.fixture(scope="module")
 def refitted(study):
-    """Names what would be fitted again, since the test began."""
-
-    def paths():
-        results = results_of(study)
-        run, final = results.run, results.run.splits[-1]
-        found = {"rna normaliser": run.trainers["rna"].normalizer(run.fold("rna", final)).path}
-        for name, trainer in run.trainers.items():
-            for variant in trainer.variants():
-                found[f"{name}:{variant}".rstrip(":")] = trainer.model(run.fold(name, final), variant).path
-        return found | {"rules": results.fusing.fitted(final).path}
-
-    before = paths()
+    """Names what would be fitted again, since the source was as it is installed."""
+    before = fitted_paths(study)
     assert set(before) == EVERYTHING
-    return lambda: {name for name, path in paths().items() if path != before[name]}
+    return lambda: {name for name, path in fitted_paths(study).items() if path != before[name]}
 
 
 def test_comments_docstrings_and_layout_refit_nothing(refitted, edit):

@@ -16,6 +16,7 @@ def asking(planted, shares, folder):
     return planted.results(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [Planted.make, planted_survival, planted_amounts])
 def test_it_ends_at_the_studys_figure_and_refits_nothing_that_exists(make, home, tmp_path):
     planted = make(90)

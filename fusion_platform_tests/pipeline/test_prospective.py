@@ -16,6 +16,8 @@ from fusion_platform.store.objects import Store
 from fusion_platform.workflows import champion, watching
 from fusion_platform_tests.support.running import invoke, results_of
 
+pytestmark = pytest.mark.slow
+
 GENES = [f"GENE{number}" for number in range(12)]
 STUDY = """cancer_type = "arrivals"
 synthetic = true

@@ -16,7 +16,7 @@ from fusion_platform_tests.learners.test_site_robust import cohort
 from fusion_platform_tests.support.designs import Design, ids
 from fusion_platform_tests.support.running import STUDIES, results_of
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 
 def results(folder, column="site", top="", effect=2):

@@ -20,6 +20,8 @@ from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.planted_survival import planted_survival
 from fusion_platform_tests.support.running import invoke, results_of
 
+pytestmark = pytest.mark.slow
+
 
 def run(planted, key, folder, **options):
     """Publishes its tables without MLflow, and returns its results."""

@@ -13,6 +13,9 @@ from fusion_platform.workflows.champion import prospective_test
 from fusion_platform.workflows.freshness import source_versions
 from fusion_platform_tests.support.planted_survival import LABELS, follow_up
 from fusion_platform_tests.support.running import invoke, results_of
+from fusion_platform_tests.support.served import published
+
+pytestmark = pytest.mark.slow
 
 GENES = [f"g{number}" for number in range(120)]
 
@@ -42,7 +45,7 @@ def donor_home(tmp_path_factory):
     home, (values, labels) = tmp_path_factory.mktemp("home"), cohort("D", 600, 1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSION_HOME", str(home))
-        invoke("run", write(tmp_path_factory.mktemp("studies"), "donor", 10 * values[GENES[:0:-1]] + 3, labels))
+        published(write(tmp_path_factory.mktemp("studies"), "donor", 10 * values[GENES[:0:-1]] + 3, labels))
     return home
 
 
@@ -93,7 +96,7 @@ def test_the_studys_own_patients_are_never_donors(tmp_path):
 def test_a_donors_patient_who_joins_later_is_not_new_to_the_champion(tmp_path):
     """Five join under their own ids and five under others, beside five who are really new."""
     target, new = cohort("T", 70, 2), cohort("N", 5, 8)
-    assert "(champion)" in invoke("run", write(tmp_path, "growing", *target, ["donor"]))
+    assert published(write(tmp_path, "growing", *target, ["donor"])).promotion == "champion"
     theirs = [table[:10].rename({f"D000{n}": f"X{n}" for n in range(5)}) for table in cohort("D", 600, 1)]
     grown = [pd.concat(tables) for tables in zip(target, new, theirs, strict=True)]
 
@@ -114,7 +117,7 @@ def test_a_patient_who_is_recognised_in_one_modality_is_a_donor_in_none(tmp_path
         return path
 
     values, labels = cohort("P", 60, 9)
-    invoke("run", study("pair", values, labels, 10))
+    published(study("pair", values, labels, 10))
     ours = [table[:40].rename("X{}".format) for table in (values, labels)]
     priors = results_of(study("renamed", *ours, 11, ["pair"])).run.priors
     assert [load_prior(step).patients for step in priors.values()] == [{"pair": 20}] * 2
@@ -130,7 +133,7 @@ def test_strangers_with_the_same_few_mutations_are_not_taken_for_one_patient():
 def test_a_new_run_of_a_donor_is_a_change_of_source(tmp_path):
     study = load_study(write(tmp_path, "waiting", *cohort("T", 40, 2), ["later"])).study
     before = source_versions(study)
-    invoke("run", write(tmp_path, "later", *cohort("L", 40, 6)))
+    published(write(tmp_path, "later", *cohort("L", 40, 6)))
     assert [name for name, version in source_versions(study).items() if version != before[name]] == ["donor_studies"]
 
 

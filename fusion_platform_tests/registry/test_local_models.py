@@ -14,6 +14,7 @@ from fusion_platform.registry.overview import listing_from_mlflow, registered_ch
 from fusion_platform.store.registry_settings import local_database
 
 
+@pytest.mark.slow
 def test_a_local_model_loads_without_mlflow(served):
     script = "import sys, fusion_platform; print(fusion_platform.load_model('nsclc').version, 'mlflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1 False\n"

@@ -17,6 +17,8 @@ from fusion_platform.registry.client import connect
 from fusion_platform.registry.server import mlflow_servers
 from fusion_platform_tests.support.running import free_port
 
+pytestmark = pytest.mark.slow
+
 REVISIONS = [script.revision for script in ScriptDirectory.from_config(_get_alembic_config("")).walk_revisions()]
 
 

@@ -26,6 +26,8 @@ from fusion_platform.workflows.publishing import register_run
 from fusion_platform_tests.support.running import free_port, invoke, results_of
 from fusion_platform_tests.support.served import published, write_panel
 
+pytestmark = pytest.mark.slow
+
 SAMPLE = {"rna": dict(zip("ABCDEFGH", [9.1, 8.5, 9.2, 9.0, 8.1, 7.7, 8.3, 8.2], strict=True))}
 
 

@@ -30,6 +30,8 @@ from fusion_platform_tests.support.served import (
 )
 from fusion_platform_tests.support.xrays import draw_xray, write_png
 
+pytestmark = pytest.mark.slow
+
 PATIENTS = 24
 TUMOURS = [sample for sample in samples(PATIENTS) if sample.label != "normal"]
 WITH_SLIDES = TUMOURS[:12]

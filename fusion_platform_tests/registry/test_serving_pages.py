@@ -19,6 +19,8 @@ from fusion_platform.study.registry import RegistrySpec
 from fusion_platform_tests.support.running import free_port, invoke
 from fusion_platform_tests.support.served import listening, published, write_cohort
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 

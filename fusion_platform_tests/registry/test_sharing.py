@@ -32,6 +32,8 @@ from fusion_platform_tests.support.planted_survival import planted_survival
 from fusion_platform_tests.support.running import invoke, results_of
 from fusion_platform_tests.support.served import _empty_registry, published, write_labels, write_panel
 
+pytestmark = pytest.mark.slow
+
 PARTS, ABOUT = "bundle/parts.skops", "bundle/about.json"
 
 

@@ -18,6 +18,8 @@ from fusion_platform.study.loading import load_recorded
 from fusion_platform_tests.released import questions
 from fusion_platform_tests.support.viewed import viewer
 
+pytestmark = pytest.mark.slow
+
 MADE_IN = "/tmp/format-1"
 each_version = pytest.mark.parametrize(("key", "number"), questions.VERSIONS)
 

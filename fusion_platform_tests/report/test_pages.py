@@ -62,6 +62,7 @@ def screening(tmp_path_factory):
     return results, *served(results, folder)
 
 
+@pytest.mark.slow
 def test_no_page_is_wider_than_a_phone_or_the_paper(strained, tmp_path):
     results, model, cases = strained
     reports = CaseReports(model, tmp_path / "case.html")

@@ -31,6 +31,7 @@ def page_path(tmp_path_factory):
     return report(study.results(tmp_path_factory.mktemp("study")))
 
 
+@pytest.mark.slow
 def test_the_page_opens_offline_with_every_part_and_keeps_text_as_text(page_path):
     with open_page() as page:
         requests = []

@@ -10,6 +10,8 @@ from fusion_platform.study.source import SourceSpec
 from fusion_platform_tests.seams import toy_outcome  # noqa: F401
 from fusion_platform_tests.support.running import invoke, results_of
 
+pytestmark = pytest.mark.slow
+
 IDS = [f"P{number:03d}" for number in range(60)]
 
 

@@ -201,6 +201,7 @@ def test_mistakes_get_a_message(new, arguments, message):
         predict(*arguments)
 
 
+@pytest.mark.slow
 def test_the_case_report_is_one_page_with_the_heatmap(new):
     name = "../<b>x"
     predict("--input", "rna=counts a.tsv", "slide=scan_a.h5", "--sample-id", name, "--report", "out")

@@ -20,7 +20,7 @@ from fusion_platform_tests.support.running import invoke, results_of
 from fusion_platform_tests.support.served import at_training_time
 from fusion_platform_tests.support.slides import write_dicom_level
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 
 def reloaded(results, folder):

@@ -25,7 +25,7 @@ from fusion_platform.study.kinds.tiles import SlidesSpec
 from fusion_platform_tests.support.running import invoke
 from fusion_platform_tests.support.slides import tissue, write_slide
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BIOPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)

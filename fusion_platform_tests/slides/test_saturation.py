@@ -49,6 +49,7 @@ def encoder(home, tmp_path):
     return prepare_encoder(EncoderRequest("resnet18", tmp_path / "weights.pth", options=OPTIONS), 64)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("valgrind") or platform.machine() != "x86_64", reason="needs Valgrind on x86")
 def test_a_cpu_without_vnni_gives_the_same_features(encoder, tmp_path, monkeypatch):
     tile = np.maximum(tissue(64, 64), 200)

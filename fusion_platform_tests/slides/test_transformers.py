@@ -29,7 +29,7 @@ from fusion_platform.store.bags import StoredBag
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.slides import GLASS, tissue, write_slide
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 STUDY = """
 cancer_type = "lung"
 labels.path = "labels.csv"

@@ -22,6 +22,8 @@ from fusion_platform_tests.support.damage import flip_bit
 from fusion_platform_tests.support.running import invoke
 from fusion_platform_tests.support.served import published, write_panel
 
+pytestmark = pytest.mark.slow
+
 SAMPLE = [{"rna": dict(zip("ABCDEFGH", [9.0] * 4 + [8.0] * 4, strict=True))}]
 NAME = "fusion-panel"
 

@@ -13,6 +13,8 @@ from fusion_platform_tests.support import preset_data
 from fusion_platform_tests.support.loopback_gdc import LoopbackGdc
 from fusion_platform_tests.support.running import STUDIES, invoke, results_of
 
+pytestmark = pytest.mark.slow
+
 NAMES = sorted(path.stem for path in PRESETS.glob("*.toml"))
 OF_CLASSES = [name for name in NAMES if name != "luad-overall-survival"]
 """That one is run in `outcomes/test_survival_served.py`."""

@@ -23,6 +23,8 @@ from fusion_platform_tests.support.browser import open_page
 from fusion_platform_tests.support.running import results_of
 from fusion_platform_tests.support.viewed import CLASSES, MARKUP, ODD_ID, publish_all, run_and_publish, viewer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):

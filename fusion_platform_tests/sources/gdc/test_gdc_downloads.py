@@ -114,6 +114,7 @@ def test_a_cut_download_goes_on_where_it_stopped(gdc, ids, fetch):
     assert ranges == [None, "bytes=20000-39999", "bytes=30000-39999"]
 
 
+@pytest.mark.slow
 def test_killing_a_run_and_running_again_ends_with_the_same_files(gdc, ids, fetch, home, tmp_path):
     for file_id in ids[2:4]:
         gdc.faults[file_id] = ["stall"]
