@@ -237,6 +237,7 @@ def test_without_labels_it_asks_and_an_empty_folder_is_refused(lab):
     assert "Which table holds the labels?" in lab.questions
 
 
+@pytest.mark.slow
 def test_the_demos_folder_gets_another_key_and_nothing_is_overwritten(home, monkeypatch):
     demo = generate(home / "demo", patients=10)
     record(load_study(demo))

@@ -16,6 +16,8 @@ from fusion_platform.workflows import freshness, watching
 from fusion_platform_tests.support.gdc_data import publish_lung, study_file
 from fusion_platform_tests.support.gdc_fixtures import gdc  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 STUDY = """cancer_type = "{key}"
 [labels]
 path = "labels.csv"

@@ -17,6 +17,8 @@ from fusion_platform_tests.support.planted import Planted
 from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.planted_survival import planted_survival
 
+pytestmark = pytest.mark.slow
+
 TRAINING, WIDTHS = 240, [10, 4]
 every_outcome = pytest.mark.parametrize("name", ["class", "survival", "continuous"])
 
@@ -71,7 +73,6 @@ def test_it_learns_what_only_two_modalities_show_together():
     assert area(network("class", values, high * 1), values, high) > 0.85
 
 
-@pytest.mark.slow
 def test_it_is_repeatable_and_predicts_without_pytorch(tmp_path):
     values, y, _ = cohort("survival", 1, (0.3, 0.3))
     learner = network("survival", values, y)
@@ -94,7 +95,6 @@ def test_a_tiny_cohort_gets_an_answer_or_is_left_to_the_mean(name, count):
     assert np.isfinite(scores).all() or (count <= 2 and np.isnan(scores).all())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("make", [Planted.make, planted_survival, planted_amounts])
 def test_as_a_studys_rule_it_answers_where_nobody_has_a_modality(make, tmp_path):
     """Only two folds have `two`, so that one fold's held-out samples all lack it."""

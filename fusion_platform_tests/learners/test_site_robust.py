@@ -143,6 +143,7 @@ def test_more_features_than_samples(monkeypatch, many_samples):
     assert elsewhere(robust, **design) > elsewhere(plain, **design) + 0.03
 
 
+@pytest.mark.slow
 @every_outcome
 def test_a_focused_fit_is_corrected_on_its_few_features(outcome):
     def few_genes(sites, size, seed):

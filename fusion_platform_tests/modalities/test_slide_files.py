@@ -16,6 +16,8 @@ from fusion_platform_tests.support.running import invoke, results_of
 from fusion_platform_tests.support.scanner_files import write_dicom_slide, write_ome, write_scn, write_tiff
 from fusion_platform_tests.support.slides import section, write_slide
 
+pytestmark = pytest.mark.slow
+
 STUDY = """
 cancer_type = "lung"
 labels.path = "labels.csv"

@@ -65,6 +65,7 @@ def held_out_auc(kind, values, corrected=True):
     return roc_auc_score(Y[TEST], learner.predict(normalized[TEST])[:, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 def test_depth_alone_is_no_evidence_and_planted_genes_are(design):
     kind, draw = DESIGNS[design]

@@ -107,6 +107,7 @@ def with_gene_sets(folder, study, settings=""):
 each_outcome = pytest.mark.parametrize("make", [lambda: Planted.make(100), planted_survival, planted_amounts])
 
 
+@pytest.mark.slow
 @each_outcome
 def test_the_planted_set_is_enriched_and_a_changed_file_makes_another_run(tmp_path, make):
     results = with_gene_sets(tmp_path, make())
@@ -120,6 +121,7 @@ def test_the_planted_set_is_enriched_and_a_changed_file_makes_another_run(tmp_pa
     assert changed.key != before and "No gene set was tested" in weights(changed)[-1]
 
 
+@pytest.mark.slow
 @each_outcome
 def test_pathway_scores_are_learned_from_and_served(tmp_path, make):
     results = with_gene_sets(tmp_path, make(), "pathway_scores = true")

@@ -33,7 +33,9 @@ def parameters(results, number):
     return joblib.hash([variants, persistence.load(results.fusing.fitted(split).run()), results.fusing.model(split)])
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize(
+    "recipe", [pytest.param(r, marks=() if r == "defaults" else pytest.mark.slow) for r in RECIPES]
+)
 def test_changing_held_out_labels_and_values_changes_no_fitted_parameter(tmp_path, monkeypatch, recipe):
     study, held_out = Planted.make(48), pl.int_range(pl.len()) < 16
     study.tables["clinical"] = study.labels.select(

@@ -94,6 +94,7 @@ def test_the_weights_give_the_fused_column_when_a_modality_never_saw_a_class(str
         assert_the_weights_give_the_fused_column(workings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "rule"),
     [(planted_survival, "cox"), (planted_amounts, "auto"), (Planted.make, "f1"), (Planted.make, "logistic")],

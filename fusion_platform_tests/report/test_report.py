@@ -80,6 +80,7 @@ def test_no_cell_of_a_table_is_a_formula(page_path):
     assert not [cell for cell in cells if cell.startswith(("=", "@"))]
 
 
+@pytest.mark.slow
 def test_results_without_an_auc_or_its_interval_are_shown_and_every_sample_is_accounted_for(tmp_path, home):
     study, number = Planted.make(32, shift=3), pl.int_range(32)
     study.labels = study.labels.with_columns(site=number // 2 % 2, cohort=(number >= 24) & (number % 2 == 0))

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import numpy as np
+import pytest
 
 from fusion_platform.modalities.tiles import slides
 from fusion_platform.report import slide_pages
@@ -23,6 +24,7 @@ def pictures_on(page):
     }
 
 
+@pytest.mark.slow
 def test_the_report_leads_to_every_slides_masks_and_heatmap(home, tmp_path, monkeypatch):
     monkeypatch.setattr(slides, "guarded", lambda work, sizes, *_, **__: {task: work(task) for task in sizes})
     monkeypatch.setattr(small_study, "PATIENTS", 8)

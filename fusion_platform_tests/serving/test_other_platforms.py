@@ -11,6 +11,8 @@ from fusion_platform import FusionError
 from fusion_platform.store.registry_settings import tracking_uri
 from fusion_platform_tests.support.running import invoke
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def counts(served):

@@ -24,6 +24,8 @@ from fusion_platform.slides.recipe import Recipe
 from fusion_platform.study.kinds.tiles import SlidesSpec
 from fusion_platform_tests.support.slides import tissue, write_slide
 
+pytestmark = pytest.mark.slow
+
 OUT_OF_MEMORY = "CUDA out of memory. Tried to allocate 2.00 GiB"
 RECIPE = Recipe(tile_size=64)
 

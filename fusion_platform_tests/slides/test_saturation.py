@@ -103,6 +103,7 @@ def test_a_slide_cannot_pass_on_its_dark_tiles(count, smoothest_is_pale):
     assert not any(features[1] for features in encoded.features.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "is_kept"), [("int8", False), ("fp32", True)])
 def test_unmarked_int8_features_are_made_again_beside_the_old_ones(home, tmp_path, precision, is_kept):
     (tmp_path / "slides").mkdir()

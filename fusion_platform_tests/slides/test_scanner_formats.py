@@ -150,6 +150,7 @@ def written(tmp_path, name):
     return tmp_path / name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_gives_the_four_true_tiles(tmp_path, name):
     path, mpp = written(tmp_path, name), 0.5 if name.endswith(".png") else None

@@ -69,6 +69,7 @@ def test_mistakes_get_a_message(served, call, message):
         call(FeatureStore())
 
 
+@pytest.mark.slow
 def test_a_version_keeps_what_it_saw_and_a_reader_does_not_block_a_run(registry_home, tmp_path):
     store = FeatureStore()
     published(write_panel(tmp_path))

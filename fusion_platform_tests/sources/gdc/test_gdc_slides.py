@@ -16,6 +16,8 @@ from fusion_platform.study.loading import load_study
 from fusion_platform.viewer.slide import ShownSlide
 from fusion_platform_tests.support.gdc_data import publish_lung, study_file
 
+pytestmark = pytest.mark.slow
+
 SLIDES = (
     '[modalities.slide]\nkind = "slides"\ngdc = "frozen_slides"\nencoder = "handcrafted"\ntile_size = 64\nmpp = 4.0'
 )

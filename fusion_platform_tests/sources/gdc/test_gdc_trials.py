@@ -14,6 +14,8 @@ from fusion_platform_tests.support import preset_data
 from fusion_platform_tests.support.gdc_data import FROZEN, MAF, STAR, add
 from fusion_platform_tests.support.running import invoke, results_of
 
+pytestmark = pytest.mark.slow
+
 LABELS = 'rule = "grade"'
 
 
