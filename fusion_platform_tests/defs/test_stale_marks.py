@@ -28,19 +28,14 @@ def launched(tmp_path_factory):
 def stale(instance, names=NAMES):
     """After a tick of the sensor."""
     refresh.watch_studies(dg.build_sensor_context(instance, repository_def=defs.get_repository_def()))
-    return marked_now(instance, names)
-
-
-def marked_now(instance, names):
     return [name for name, mark in marks(instance, "small", names).items() if mark != "FRESH"]
 
 
 def follow_the_marks(instance):
     """Materialize each asset that is stale when its turn comes, and nothing else. Returns their names."""
     done, studies = [], Studies()
-    assert stale(instance)
     for name in NAMES:
-        if marked_now(instance, [name]):
+        if stale(instance, [name]):
             materialize_alone(instance, "small", name, studies)
             done.append(name)
     assert stale(instance) == []

@@ -191,7 +191,7 @@ def test_the_served_model_reads_the_column_that_the_study_read(tmp_path):
         pl.DataFrame({"gene_id": GENES, "gene_name": GENES, **strands}).write_csv(path, separator="\t")
     run = study(tmp_path, 'column = "stranded_second"').run
     (given,) = run.trainers["x"].for_serving(run.fold("x", run.splits[-1])).read(files[0]).values()
-    assert_array_equal(given, counts()[0])
+    assert dict(given) == dict(zip(GENES, counts()[0], strict=True))
 
 
 def betas():
