@@ -16,8 +16,6 @@ from fusion_platform.workflows import freshness
 from fusion_platform_tests.support.running import free_port, invoke, results_of
 from fusion_platform_tests.support.served import published, write_panel
 
-pytestmark = pytest.mark.slow
-
 
 def collect(*options):
     return invoke("gc", *options)
@@ -33,6 +31,7 @@ def put(path):
     return path
 
 
+@pytest.mark.slow
 def test_it_frees_only_what_no_study_or_version_refers_to(registry_home, tmp_path, monkeypatch):
     study = write_panel(tmp_path)
     published(study)
@@ -107,6 +106,7 @@ def test_features_that_were_materialized_singly_are_kept(registry_home, tmp_path
     assert not matrix.exists()
 
 
+@pytest.mark.slow
 def test_mlflow_keeps_the_slide_pages_of_the_latest_run_only(registry_home, tmp_path):
     published(write_panel(tmp_path))
     [earlier] = registry_home.glob("mlflow/artifacts/*/artifacts/report.html")

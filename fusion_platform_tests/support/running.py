@@ -25,7 +25,7 @@ def results_of(study):
 
 def invoke(*arguments):
     """A command in this process. Returns what it printed; a FusionError is raised."""
-    if arguments[0] == "gc":
+    if arguments[0] in ("gc", "predict"):  # predict freezes whatever has not been collected
         gc.collect()  # this process's finished runs give up their leases on the store
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
