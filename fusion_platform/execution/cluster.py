@@ -5,8 +5,9 @@ import pickle
 import socket
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -20,7 +21,7 @@ from fusion_platform.core.home import fusion_home
 from fusion_platform.core.keys import code_key
 from fusion_platform.core.progress import console
 from fusion_platform.execution.process import Lost, Outcomes, Task, run_apart
-from fusion_platform.execution.settings import worker_count
+from fusion_platform.execution.settings import is_scheduler_file, worker_count
 
 GPU = "GPU"
 """The resource that marks a worker with a card: `dask worker --resources GPU=1`."""
@@ -50,16 +51,20 @@ def run_on_cluster(address: str, tasks: Sequence[Task], gpu: bool) -> Outcomes:
             work = partial(_on_worker, replace(task, call=call), gpu)
             places[client.submit(work, pure=False, priority=-place, resources=resources)] = place
         for future in as_completed(places, loop=client.loop):
-            yield places[future], _outcome(future, address)
+            outcome = _outcome(future)
+            future.release()  # or Dask would run the task again if the worker that holds its result were lost
+            yield places[future], outcome
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
     try:
-        from distributed import Client
+        from distributed.client import Client, ClosedClientError
+        from distributed.comm import CommClosedError
+        from distributed.utils import silence_logging_cmgr
     except ModuleNotFoundError:
         raise FusionError('FUSION_CLUSTER is set, but Dask is not installed: pip install ".[cluster]".') from None
-    file = Path(address).expanduser()
-    is_file = "://" not in address and ("/" in address or ":" not in address)
+    file, is_file = Path(address).expanduser(), is_scheduler_file(address)
     if is_file and not file.is_file():
         raise ClusterFault(
             f"FUSION_CLUSTER is {address!r}, which is neither an address such as tcp://host:8786 nor an "
@@ -67,24 +72,28 @@ def _connect(address: str) -> Any:
         )
     where = {"scheduler_file": str(file)} if is_file else {"address": address}
     try:
-        return Client(**where, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+        client = Client(**where, timeout=SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ClusterFault(
             f"The Dask scheduler at {address} cannot be reached ({error}). Start it, or unset FUSION_CLUSTER."
         ) from None
+    # Every fault reaches us as an error. Dask would also log a traceback for a connection that it has lost.
+    with silence_logging_cmgr("critical"), client:
+        try:
+            yield client
+        except (CancelledError, ClosedClientError, CommClosedError):
+            raise ClusterFault(
+                f"The Dask scheduler at {address} has gone. Start it and run again; finished work is kept."
+            ) from None
 
 
-def _outcome(future: Any, address: str) -> Any:
+def _outcome(future: Any) -> Any:
     from distributed import KilledWorker
 
     try:
         return future.result()
     except KilledWorker:
         return Lost("ended with every Dask worker that took it up")
-    except CancelledError:
-        raise ClusterFault(
-            f"The Dask scheduler at {address} has gone. Start it and run again; finished work is kept."
-        ) from None
     except (ModuleNotFoundError, RuntimeError) as error:
         if "No module named 'fusion_platform" in str(error) or "during deserialization" in str(error):
             raise ClusterFault(f"The Dask scheduler or a worker cannot load our tasks. {_SAME_INSTALL}") from None
@@ -121,4 +130,10 @@ def _if_alike(expected: str, proof: Path, call: bytes) -> Any:
             f"{worker} does not share FUSION_HOME ({proof.parent}) with this run. Put it on a file system that every "
             "worker has at the same path."
         )
-    return pickle.loads(call)()
+    try:
+        return pickle.loads(call)()
+    except (FileNotFoundError, PermissionError) as error:  # the launch may well have the file, so say who does not
+        raise ClusterFault(
+            f"{worker} cannot use a file ({error}). Every worker needs the study's files and FUSION_HOME at the same "
+            "paths as this run, and with the same rights."
+        ) from error
