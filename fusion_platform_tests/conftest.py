@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from fusion_platform.core.collector import collect_fully_seldom
+
 REFERENCE_DATA = Path(os.environ.get("FUSION_REFERENCE_DATA") or Path(__file__).parents[2] / "shared" / "data")
 SLOW_FIXTURES = {"reference", "resnet", "undisturbed"}
 """A test that uses one of these, also through another fixture, is slow without saying so."""
 
-gc.set_threshold(200_000)  # the libraries make millions of objects, and each full collection walks them all
+collect_fully_seldom()
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses
