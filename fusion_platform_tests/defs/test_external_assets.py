@@ -1,6 +1,7 @@
 """An external cohort through `fusion run`: added, changed, and kept by `fusion gc`. The data is synthetic."""
 
 import polars as pl
+import pytest
 
 from fusion_platform import FeatureStore
 from fusion_platform.study.loading import load_study
@@ -10,6 +11,8 @@ from fusion_platform_tests.support.launches import exit_status
 from fusion_platform_tests.support.planted import CHEAP, Planted
 from fusion_platform_tests.support.running import invoke
 from fusion_platform_tests.support.served import registry_home  # noqa: F401
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_cohort_is_added_and_refreshed_without_retraining_and_survives_gc(registry_home, tmp_path):  # noqa: F811

@@ -11,6 +11,8 @@ from fusion_platform.study.loading import load_study, record
 from fusion_platform_tests.support.lineage import NAMES, marks, materializations, materialize, materialize_alone
 from fusion_platform_tests.support.small_study import write_counts, write_study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def launched(tmp_path_factory):

@@ -17,6 +17,8 @@ from fusion_platform_tests.support.planted import Planted
 from fusion_platform_tests.support.planted_amounts import planted_amounts
 from fusion_platform_tests.support.planted_survival import planted_survival
 
+pytestmark = pytest.mark.slow
+
 TRAINING, WIDTHS = 240, [10, 4]
 every_outcome = pytest.mark.parametrize("name", ["class", "survival", "continuous"])
 

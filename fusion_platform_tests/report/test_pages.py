@@ -62,6 +62,7 @@ def screening(tmp_path_factory):
     return results, *served(results, folder)
 
 
+@pytest.mark.slow
 def test_no_page_is_wider_than_a_phone_or_the_paper(strained, tmp_path):
     results, model, cases = strained
     reports = CaseReports(model, tmp_path / "case.html")
@@ -93,6 +94,7 @@ def test_the_weights_give_the_fused_column_when_a_modality_never_saw_a_class(str
         assert_the_weights_give_the_fused_column(workings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "rule"),
     [(planted_survival, "cox"), (planted_amounts, "auto"), (Planted.make, "f1"), (Planted.make, "logistic")],

@@ -49,6 +49,7 @@ def encoder(home, tmp_path):
     return prepare_encoder(EncoderRequest("resnet18", tmp_path / "weights.pth", options=OPTIONS), 64)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("valgrind") or platform.machine() != "x86_64", reason="needs Valgrind on x86")
 def test_a_cpu_without_vnni_gives_the_same_features(encoder, tmp_path, monkeypatch):
     tile = np.maximum(tissue(64, 64), 200)
@@ -102,6 +103,7 @@ def test_a_slide_cannot_pass_on_its_dark_tiles(count, smoothest_is_pale):
     assert not any(features[1] for features in encoded.features.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "is_kept"), [("int8", False), ("fp32", True)])
 def test_unmarked_int8_features_are_made_again_beside_the_old_ones(home, tmp_path, precision, is_kept):
     (tmp_path / "slides").mkdir()
