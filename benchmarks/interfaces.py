@@ -89,6 +89,8 @@ def check_and_run(study, key, out, aim=None):
     counting = timed_command(*plain("check"), study, times=3)
     row("check, from nothing", "command", timed_command(*FUSION, "check", study), counting)
     row("check, again", "command", timed_command(*FUSION, "check", study, times=3), counting)
+    # A check remembers its answer for each set of options, so this one works it out from the stored features.
+    row("check, after a change of settings", "command", timed_command(*FUSION, "check", study, "--all"), counting)
 
     use_empty_home(WORK / "home")
     run, peer = timed_command(*FUSION, "run", study), timed_command(*plain("study"), study, out, worker_count())
