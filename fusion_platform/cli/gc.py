@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fusion_platform.cli.output import print_table
-from fusion_platform.core.home import study_folder, writable_home
+from fusion_platform.core.home import STAGES, recorded_studies, study_folder, writable_home
 
 
 def gc(
@@ -57,11 +57,9 @@ def gc(
 
 def _unfinished_studies() -> list[str]:
     from fusion_platform.store.lease import piecemeal_mark
-    from fusion_platform.study.loading import recorded_keys
-    from fusion_platform.workflows.freshness import STAGES
 
     return [
         key
-        for key in recorded_keys()
+        for key in recorded_studies()
         if len(list(study_folder(key).glob("stage-*.json"))) < len(STAGES) or piecemeal_mark(key).exists()
     ]

@@ -5,6 +5,11 @@ from pathlib import Path
 
 from fusion_platform.core.errors import FusionError
 
+RECORD = "study.json"
+"""In a study's folder: where its study file is."""
+STAGES = ("cohort", "folds", "report")
+"""The parts of a run, in order. A study's folder has a record of each that has finished."""
+
 
 def fusion_home() -> Path:
     # Path.expanduser raises on a slip such as `~fusion`.
@@ -24,6 +29,10 @@ def writable_home() -> Path:
 def study_folder(cancer_type: str) -> Path:
     """What a study remembers between runs: its file, its folds, its finished stages and its lock."""
     return fusion_home() / "studies" / cancer_type
+
+
+def recorded_studies() -> list[str]:
+    return sorted(path.parent.name for path in fusion_home().glob(f"studies/*/{RECORD}"))
 
 
 def frames_folder() -> Path:

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
+from fusion_platform.core.home import STAGES
 from fusion_platform.defs import upstream
 from fusion_platform.defs.assets.table import ASSETS, SOURCE_ASSETS
-from fusion_platform.workflows.freshness import STAGES
 
 _STAGE_JOBS = {
     "cohort": "A study's first stage: reads its files, extracts their features and splits its patients into folds.",

@@ -9,7 +9,7 @@ import dagster as dg
 
 from fusion_platform.core.errors import FusionError, some_of
 from fusion_platform.core.files import naming_a_full_disk
-from fusion_platform.core.home import fusion_home
+from fusion_platform.core.home import STAGES, fusion_home
 from fusion_platform.defs.event_log import kept_open
 from fusion_platform.defs.graph import graph
 from fusion_platform.defs.inner_runs import LAUNCH_TAG, end_dead_stages, execute
@@ -40,7 +40,7 @@ def launch(
         with kept_open(instance):
             observe(instance, study_file.study)
         studies = Studies(study_file)
-        for stage in freshness.STAGES:
+        for stage in STAGES:
             if freshness.is_current(key, stage, fingerprint):
                 say(f"{key}: {stage} is up to date")
                 continue

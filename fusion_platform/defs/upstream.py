@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import dagster as dg
 
+from fusion_platform.core.home import STAGES
 from fusion_platform.defs.assets.table import ASSETS, SOURCE_ASSETS
 from fusion_platform.defs.inner_runs import execute
 from fusion_platform.defs.partitions import FOLD_KEYS, RANGE_TAGS, cancer_type_folds, cancer_types, no_study_chosen
@@ -72,7 +73,7 @@ def _catch_up(
     needed = {parent for partition in asked for parent in _parents(partition)} - asked
     for asset in reversed(_SPECS):
         needed |= {parent for partition in needed if partition[0] == asset for parent in _parents(partition)}
-    for stage in freshness.STAGES:
+    for stage in STAGES:
         due = [partition for partition in needed if _SPECS[partition[0]].group_name == stage]
         if due and not freshness.has_lost_outputs(key, stage):
             due = [partition for partition in due if _made_from(instance, key, partition) != studies.fingerprint(key)]

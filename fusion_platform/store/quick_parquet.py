@@ -22,6 +22,8 @@ _PLAIN_PAGE = re.compile(
 )
 """The header, in Thrift's compact form, of a page that ends with its values just as they lie in memory."""
 _LONGEST_HEADER = 32
+_POOL = pa.system_memory_pool()
+"""Arrow's own pool takes memory in huge pages, and clearing one can take longer than a small read."""
 
 
 class QuickParquet:
@@ -29,7 +31,8 @@ class QuickParquet:
 
     def __init__(self, source: Path | str | bytes) -> None:
         self._file = pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(os.fsencode(source))
-        self._reader = pq.ParquetFile(self._file, pre_buffer=False)
+        self._reader = pq.ParquetReader(_POOL)
+        self._reader.open(self._file, pre_buffer=False)
         self.names: list[str] = self._reader.schema_arrow.names
 
     def __enter__(self) -> Self:
@@ -39,7 +42,8 @@ class QuickParquet:
         self._file.close()
 
     def arrays(self, *names: str) -> list[pa.Array]:
-        columns = self._reader.read(names, use_threads=False).columns
+        """For a file in which each column is one leaf, as any is but a struct."""
+        columns = self._reader.read_all(list(map(self.names.index, names)), use_threads=False).columns
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
 
     def lists(self, *names: str) -> list[list[Any]]:
@@ -58,7 +62,7 @@ class QuickParquet:
         written = chunk.path_in_schema, chunk.physical_type, chunk.compression
         if written != (f"{name}.list.element", "FLOAT", "UNCOMPRESSED"):
             return None
-        values = pa.allocate_buffer(4 * chunk.num_values)
+        values = pa.allocate_buffer(4 * chunk.num_values, _POOL)
         descriptor, place, unread = self._file.fileno(), chunk.data_page_offset, memoryview(values)
         while len(unread):
             if not (header := _PLAIN_PAGE.match(os.pread(descriptor, _LONGEST_HEADER, place))):

@@ -11,14 +11,12 @@ from pydantic import ValidationError
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import read_json, write_json
-from fusion_platform.core.home import fusion_home, study_folder
+from fusion_platform.core.home import RECORD, fusion_home, recorded_studies, study_folder
 from fusion_platform.core.limits import MAX_STUDY_BYTES
 from fusion_platform.store.objects import Store
 from fusion_platform.study.faults import describe_fault, describe_syntax
 from fusion_platform.study.fields import Origin, from_home
 from fusion_platform.study.schema import Study
-
-RECORD = "study.json"
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ def file_of(cancer_type: str) -> Path | None:
 
 def recorded_keys() -> list[str]:
     _follow_a_move()
-    return sorted(path.parent.name for path in fusion_home().glob(f"studies/*/{RECORD}"))
+    return recorded_studies()
 
 
 def _validated(document: dict[str, Any], origin: Origin, name: str) -> Study:

@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from fusion_platform.core.errors import SourceDown
 from fusion_platform.core.files import read_json, write_json
-from fusion_platform.core.home import frames_folder, study_folder
+from fusion_platform.core.home import STAGES, frames_folder, study_folder
 from fusion_platform.core.keys import code_key, key_of, library_versions
 from fusion_platform.core.progress import console
 from fusion_platform.registry.latest import is_still_registered
@@ -28,8 +28,6 @@ from fusion_platform.study.source import SourceSpec
 
 if TYPE_CHECKING:
     from fusion_platform.sources.gdc.offer import GdcOffer
-
-STAGES = ("cohort", "folds", "report")
 
 
 def poll(study: Study) -> SourceDown | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from fusion_platform.core.checksums import stamp
 from fusion_platform.core.files import read_json, write_json
-from fusion_platform.core.home import fusion_home, study_folder
+from fusion_platform.core.home import RECORD, fusion_home, study_folder
 from fusion_platform.sources.listing import walk
 from fusion_platform.store.objects import Store
 
@@ -56,7 +56,7 @@ def _state(paths: list[str], variables: list[str], key: str) -> str | None:
     None if a file or a folder is closed to this user, since a change there would not show.
     """
     named = [Path(os.path.realpath(path)) for path in paths]
-    claim = read_json(study_folder(key) / "study.json", {})
+    claim = read_json(study_folder(key) / RECORD, {})
     remembered = [*study_folder(key).glob("folds-*.json"), *([Path(claim["path"])] if claim else [])]
     code = [*_PACKAGE.rglob("*.py"), *(Path(folder) for folder in sys.path if folder.endswith("-packages"))]
     values = [(value := os.environ.get(name, ""), os.path.realpath(value)) for name in (*variables, "HOME")]

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from fusion_platform.core.errors import FusionError
 from fusion_platform.core.files import read_json, write_json
-from fusion_platform.core.home import fusion_home, study_folder
+from fusion_platform.core.home import STAGES, fusion_home, study_folder
 from fusion_platform.core.keys import code_key, key_of
 from fusion_platform.store.digests import being_written, stamp
 from fusion_platform.store.objects import Store
@@ -115,7 +115,7 @@ def forget_study(key: str) -> None:
     if path := file_of(key):
         raise FusionError(f"{path} is still the file of {key}, and would bring it back. Remove or rename it first.")
     if not current_run(Store.open(), key):  # so that `fusion gc` can free its work
-        for stage in freshness.STAGES:
+        for stage in STAGES:
             freshness.forget(key, stage)
     for name in (RECORD, "attempt.json", "requested.json", "seen.json"):
         (study_folder(key) / name).unlink(missing_ok=True)
@@ -132,7 +132,7 @@ def _consider(study_file: StudyFile, scheduled: bool, run: LastRun | None, found
         found.waiting.append(f"{key} is running.")
         return
     settled, fingerprint = _has_settled(study_file), freshness.fingerprint(study_file.study)
-    if all(freshness.is_current(key, stage, fingerprint, ask_server=scheduled) for stage in freshness.STAGES):
+    if all(freshness.is_current(key, stage, fingerprint, ask_server=scheduled) for stage in STAGES):
         return
     last = freshness.last_attempt(key)
     if run and run.fingerprint == fingerprint and run.time > last.get("time", 0):

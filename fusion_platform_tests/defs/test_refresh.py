@@ -8,6 +8,7 @@ import dagster as dg
 import pytest
 
 from fusion_platform.core.errors import FusionError, SourceDown
+from fusion_platform.core.home import STAGES
 from fusion_platform.definitions import defs
 from fusion_platform.defs import refresh
 from fusion_platform.pipeline.study_run import StudyRun
@@ -56,7 +57,7 @@ class Daemon:
             self.instance.report_run_canceled(run)
         freshness.poll(study)
         with freshness.locked(key), freshness.attempt(study) as fingerprint:
-            for stage in freshness.STAGES:
+            for stage in STAGES:
                 freshness.forget(key, stage)
                 if error:
                     raise error

@@ -15,6 +15,7 @@ from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 from dagster_graphql.test.utils import execute_dagster_graphql
 
 from fusion_platform.cli.dagster_server import dagster_server
+from fusion_platform.core.home import STAGES
 from fusion_platform.definitions import defs
 from fusion_platform.defs import refresh
 from fusion_platform.defs.assets import cohort
@@ -141,7 +142,7 @@ def test_stages_say_which_run_launched_them(ui, good):
     _, run = good
     assert run.is_success
     assert [(stage.job_name, stage.tags["user"]) for stage in ui.stages(run)] == [
-        (f"{stage}_stage", f"run {run.run_id[:8]}") for stage in freshness.STAGES
+        (f"{stage}_stage", f"run {run.run_id[:8]}") for stage in STAGES
     ]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fusion_platform import FeatureStore, FusionError, load_model
+from fusion_platform.core.home import STAGES
 from fusion_platform.defs.resources import Studies
 from fusion_platform.registry.client import connect
 from fusion_platform.store import runs
@@ -92,7 +93,7 @@ def test_a_running_or_unfinished_study_loses_nothing(registry_home, tmp_path):
 def test_features_that_were_materialized_singly_are_kept(registry_home, tmp_path):
     study = write_panel(tmp_path)
     record(load_study(study))
-    for stage in freshness.STAGES:
+    for stage in STAGES:
         freshness.remember("panel", stage, "fingerprint", [])
     [matrix, _] = Studies().run("panel").features("rna").outputs  # as an asset does outside a launch
     collect("--yes")
