@@ -63,10 +63,10 @@ def over_rest(key, folder, counts):
         for what, count, times in (("one sample", 1, 15), (f"{REST_BATCH} samples", REST_BATCH, 5)):
             theirs = ask(client, peer, "inputs", records[:count], times)
             took = ask(client, ours, "inputs", records[:count], times)
-            row(f"predict {what}", "REST", took, theirs, note="fusion serve")
-            for form, (note, address) in product(("inputs", "dataframe_records"), by_mlflow.items()):
+            row(f"predict {what}, by `fusion serve`", "REST", took, theirs)
+            for form, (server, address) in product(("inputs", "dataframe_records"), by_mlflow.items()):
                 took = ask(client, address, form, records[:count], times)
-                row(f"predict {what} as {form}", "REST", took, theirs, note=note)
+                row(f"predict {what}, by {server}, as `{form}`", "REST", took, theirs)
 
 
 @contextmanager
@@ -76,7 +76,7 @@ def servers(key, folder):
     code, columns = ROOT / "benchmarks" / "idle_model.py", ModelSignature(signature(load_model(key).bundle).inputs)
     with warnings.catch_warnings(action="ignore"):  # MLflow's advice to add an example
         mlflow.pyfunc.save_model(idle, python_model=code, signature=columns, pip_requirements=[])
-    models = {"MLflow's server": f"models:/fusion-{key}@champion", "MLflow's, with a model that does nothing": idle}
+    models = {"MLflow": f"models:/fusion-{key}@champion", "MLflow with a model that does nothing": idle}
     options = {"log": folder / "servers.log", "cwd": ROOT, "env": os.environ | {"MLFLOW_TRACKING_URI": local_uri()}}
     with ExitStack() as stack:
 

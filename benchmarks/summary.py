@@ -8,7 +8,9 @@ def markdown(studies):
     studies, measured = {name: rows for name, rows in studies.items() if any(map(_target, rows))}, {}
     for name, rows in studies.items():
         for row in filter(_target, rows):
-            measured.setdefault((row.what, row.interface), {})[name] = row
+            same = measured.setdefault((row.what, row.interface), {})
+            assert name not in same, f"two measurements of {name} are called {row.what!r}"
+            same[name] = row
     lines = [
         ["What", "Through", *map(str.capitalize, studies), "Target"],
         ["---", "---", *["---:"] * len(studies), "---"],

@@ -119,7 +119,7 @@ class Row(NamedTuple):
 
 ROWS: list[Row] = []
 """All that this process has printed."""
-_LINE = "{:<46} {:<7} {:>9} {:>9} {:>9} {:>9} {:>7}  {}"
+_LINE = "{:<80} {:<7} {:>9} {:>9} {:>9} {:>9} {:>7}  {}"
 
 
 def heading(title):
