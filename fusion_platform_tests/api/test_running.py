@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = """
-import pathlib, tomllib
+import pathlib, signal, tomllib
 import pandas as pd
 import fusion_platform
 
@@ -36,7 +36,9 @@ labels = pd.read_csv(here / "labels.csv", index_col=0)
 study["labels"]["path"] = labels.assign(**{"Patient name": [f"Zebedee {n}" for n in range(len(labels))]})
 study["modalities"]["rna"]["path"] = counts = pd.read_csv(here / "counts.tsv", sep="\\t", index_col=0)
 print("started")
+on_sigterm = signal.getsignal(signal.SIGTERM)
 result = fusion_platform.run(study)
+assert signal.getsignal(signal.SIGTERM) == on_sigterm, "the run has changed what SIGTERM does"
 """
 
 

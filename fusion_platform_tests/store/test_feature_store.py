@@ -185,6 +185,8 @@ def test_forked_workers_read_slides_and_query_as_their_parent_did(served):
     expected = slides_and_queries(store)
     with multiprocessing.get_context("fork").Pool(2) as workers:
         assert workers.map_async(slides_and_queries, [store] * 2).get(30) == [expected] * 2
+        workers.close()  # `terminate` would depend on what earlier tests have made of SIGTERM
+        workers.join()
     assert slides_and_queries(store) == expected
 
 
