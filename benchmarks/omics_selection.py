@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import scipy.linalg  # noqa: F401  # it has a BLAS of its own, and only a loaded one can be limited
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import DATA, SCRATCH, emptied, need_reference_data, skip, timed

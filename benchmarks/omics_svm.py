@@ -10,6 +10,7 @@ import warnings
 
 import numpy as np
 import polars as pl
+import scipy.linalg  # noqa: F401  # it has a BLAS of its own, and only a loaded one can be limited
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC

@@ -6,6 +6,7 @@ import time
 import warnings
 
 import numpy as np
+import scipy.linalg  # noqa: F401  # it has a BLAS of its own, and only a loaded one can be limited
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sksurv.linear_model import CoxnetSurvivalAnalysis

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import scipy.linalg  # noqa: F401  # it has a BLAS of its own, and only a loaded one can be limited
 from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import (
