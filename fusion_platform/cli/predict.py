@@ -7,7 +7,7 @@ import typer
 
 from fusion_platform.cli.output import print_table
 from fusion_platform.cli.parameters import CancerType
-from fusion_platform.cli.starting import uncollected
+from fusion_platform.core.collector import uncollected
 from fusion_platform.core.errors import FusionError
 
 if TYPE_CHECKING:

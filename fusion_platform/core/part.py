@@ -82,6 +82,8 @@ def located(package: str, **parts: str) -> dict[str, str]:
 
 def build(table: Mapping[str, str], method: str, settings: Mapping[str, Any], where: str, seed: int = 0) -> Any:
     """Make the part that `table` names as `module:Class`, checking `settings` against its constructor's types."""
+    from pydantic import ConfigDict, TypeAdapter, ValidationError  # slow to import, and serving builds nothing
+
     if not table:
         raise FusionError(f"{where}: this study's outcome offers no such method. Take the key out.")
     if method not in table:
@@ -91,8 +93,6 @@ def build(table: Mapping[str, str], method: str, settings: Mapping[str, Any], wh
     allowed = [name for name in parameters if name != "seed"]
     checked: dict[str, Any] = {"seed": seed} if "seed" in parameters else {}
     for name, value in settings.items():
-        from pydantic import ConfigDict, TypeAdapter, ValidationError  # slow to import, and serving builds nothing
-
         if name not in allowed:
             raise FusionError(f"{where}: {method} has no setting {name!r}. It takes {', '.join(allowed) or 'none'}.")
         try:

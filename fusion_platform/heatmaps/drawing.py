@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from fusion_platform.core.ranks import mean_ranks
 from fusion_platform.heatmaps.heatmap import Heatmap, Layout
 
 PANEL_WIDTH, KEY_HEIGHT, MARGIN = 550, 77, 6
@@ -23,7 +24,8 @@ def draw(heatmap: Heatmap, class_number: int, image_format: Literal["png", "jpeg
     panels = [(heatmap.title(class_number), heatmap.probabilities[:, class_number], "coolwarm", heatmap.limits())]
     if heatmap.attention is not None:
         # Ranks, since a few tiles take nearly all the attention and the rest would be one colour.
-        panels.append(("Attention, by rank within the slide", _ranks(heatmap.attention), "viridis", (0, 1)))
+        ranks = (mean_ranks(heatmap.attention) - 0.5) / len(heatmap.attention)
+        panels.append(("Attention, by rank within the slide", ranks, "viridis", (0, 1)))
 
     ground, boxes, opacity = _ground(heatmap.layout)
     height = ground.height + 2 * MARGIN
@@ -41,12 +43,6 @@ def draw(heatmap: Heatmap, class_number: int, image_format: Literal["png", "jpeg
     content = BytesIO()
     picture.save(content, image_format)
     return content.getvalue()
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """From 0 to 1. Equal values share their middle rank."""
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / (2 * len(values))
 
 
 def _ground(layout: Layout) -> tuple[Image.Image, np.ndarray, float]:

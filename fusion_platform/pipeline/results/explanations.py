@@ -94,10 +94,7 @@ class Explanations:
         tests = enrichment(
             sets.values(), slopes, values, outcome.indicators(fold.train.y)[:, columns], fold.train.patients
         )
-        symbols, q = (
-            names["symbol"].to_numpy(),
-            q_values(tests.p.ravel()).reshape(tests.p.shape),
-        )
+        symbols, q = names["symbol"].to_numpy(), q_values(tests.p.ravel()).reshape(tests.p.shape)
 
         def leading(members: np.ndarray, pulls: np.ndarray) -> str:
             first = np.argsort(-pulls, kind="stable")[:LEADING_GENES]
